@@ -1,0 +1,16 @@
+/* What this process may use, and what it has used. */
+#ifndef ET_BASE_MACHINE_H
+#define ET_BASE_MACHINE_H
+
+#include <stddef.h>
+
+/* Physical cores in the affinity mask, capped by the container's quota and OMP_NUM_THREADS. At least 1. */
+int et_machine_cores(void);
+
+size_t et_resident_bytes(void);
+size_t et_peak_resident_bytes(void);
+
+/* Seconds on a clock that never jumps. */
+double et_now(void);
+
+#endif

@@ -1,0 +1,15 @@
+/* Notices tell the user what was assumed or left out. The library never prints them itself. */
+#ifndef ET_BASE_NOTICE_H
+#define ET_BASE_NOTICE_H
+
+#include "base/error.h"
+
+typedef struct {
+    void (*receive)(void *user, const char *message);
+    void *user;
+} et_notices;
+
+/* `notices` may be NULL, which drops the message. */
+void et_notice(const et_notices *notices, const char *format, ...) ET_PRINTF(2, 3);
+
+#endif

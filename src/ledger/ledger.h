@@ -1,0 +1,32 @@
+/* Where the time went. Exactly one phase runs at any moment, so the phases add up to the wall time. */
+#ifndef ET_LEDGER_LEDGER_H
+#define ET_LEDGER_LEDGER_H
+
+typedef enum {
+    ET_PHASE_PREPARATION, /* reading, fitting transforms, building the model and its plans */
+    ET_PHASE_INPUT,       /* forming batches */
+    ET_PHASE_FORWARD,
+    ET_PHASE_BACKWARD,
+    ET_PHASE_UPDATE, /* adding shards' gradients, and the optimizer */
+    ET_PHASE_EVALUATION,
+    ET_PHASE_CHECKPOINTS, /* keeping and writing models */
+    ET_PHASE_CALLBACKS,
+    ET_PHASE_COUNT
+} et_phase;
+
+typedef struct {
+    double seconds[ET_PHASE_COUNT];
+    double since; /* when the current phase was entered */
+    et_phase current;
+} et_ledger;
+
+/* Starts the clock, in the preparation phase. */
+void et_ledger_start(et_ledger *ledger);
+/* Charges the time since the last switch and enters `phase`. Returns the phase that was left. A NULL ledger
+ * records nothing. */
+et_phase et_ledger_enter(et_ledger *ledger, et_phase phase);
+/* Wall time up to the last switch. */
+double et_ledger_total(const et_ledger *ledger);
+const char *et_phase_name(et_phase phase);
+
+#endif
