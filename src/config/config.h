@@ -14,6 +14,9 @@
 typedef struct et_config et_config;
 
 et_status et_config_new(et_config **out, et_error *err);
+/* Starts from a copy of the map `tree`, such as a config stored with a model. `origin` names it in messages.
+ */
+et_status et_config_from_json(et_config **out, const json_t *tree, const char *origin, et_error *err);
 void et_config_free(et_config *config); /* accepts NULL */
 /* Always a map. Components add their choices to it directly. */
 json_t *et_config_root(const et_config *config);
