@@ -1,0 +1,100 @@
+/* Features: what was learnt from the training rows about turning each column into a model's numbers. */
+#ifndef ET_DATA_FEATURE_H
+#define ET_DATA_FEATURE_H
+
+#include "config/config.h"
+#include "data/table.h"
+
+#define ET_FEATURE_TYPES "number binary category vector"
+typedef enum {
+    ET_NUMBER,
+    ET_BINARY,
+    ET_CATEGORY,
+    ET_VECTOR
+} et_feature_type;
+
+/* The `preprocessing` section of each kind of feature. */
+extern const et_schema et_number_input_preprocessing, et_number_output_preprocessing;
+extern const et_schema et_binary_input_preprocessing, et_binary_output_preprocessing;
+extern const et_schema et_category_input_preprocessing, et_category_output_preprocessing;
+extern const et_schema et_vector_input_preprocessing, et_vector_output_preprocessing;
+
+/* What becomes of a missing cell or an outlier, once fitting has turned means and modes into constants. */
+#define ET_GAP_RULES "keep fill learn previous next drop"
+typedef enum {
+    ET_GAP_KEEP, /* outliers only: there is no rule */
+    ET_GAP_FILL,
+    ET_GAP_LEARN,    /* value 0 and position -1 */
+    ET_GAP_PREVIOUS, /* the nearest usable cell above, else below */
+    ET_GAP_NEXT,
+    ET_GAP_DROP /* the row leaves training and evaluation; a prediction uses the fill value */
+} et_gap_rule;
+
+#define ET_SCALINGS "linear log1p quantile"
+typedef enum {
+    ET_SCALING_LINEAR, /* (x - center) / spread */
+    ET_SCALING_LOG1P,
+    ET_SCALING_QUANTILE /* interpolates from `knots` to `scores` */
+} et_scaling;
+
+typedef struct {
+    const double *items;
+    int count;
+} et_reals;
+
+typedef struct {
+    const char *name, *column;
+    et_feature_type type;
+    bool is_output;
+    int width; /* floats in a row of values: a vector's length, otherwise 1 */
+
+    /* Binary: 2, false then true. Category: the ids, by falling frequency; an input's id 0 is "unknown". */
+    int classes;
+    const char *const *labels; /* [classes], in the data's own words */
+    int bins;                  /* number inputs: 0 for none, otherwise at most as many as were asked for */
+    et_gap_rule missing;       /* ET_GAP_LEARN only if training rows had missing cells */
+
+    /* The rest matters only to the data layer. */
+    bool lowercase;
+    int fill_id;
+    et_scaling scaling;
+    et_reals fill, center, spread; /* [width] */
+    et_reals knots, scores;        /* strictly increasing */
+    et_reals edges;                /* [bins + 1], strictly increasing */
+    et_gap_rule outlier;
+    double lowest, highest, outlier_fill; /* a number outside these bounds is an outlier */
+} et_feature;
+
+typedef struct {
+    et_feature *inputs, *outputs; /* in the config's order; one array, outputs last */
+    int input_count, output_count;
+    const char *const *columns; /* the training file's, to find features in a file without a header */
+    int column_count;
+    et_pool pool;
+} et_features;
+
+/* Fits the features of a resolved config on the `training` rows, less those that et_features_drop_rows would
+ * remove. `bins` is [inputs], the most bins for each number input, or NULL for none. */
+et_status et_features_fit(et_features **out, const et_config *config, const et_table *table, et_rows training,
+                          const int *bins, const et_notices *notices, et_error *err);
+void et_features_free(et_features *features); /* accepts NULL */
+
+/* Removes in place the rows that cannot be trained on or scored: those with no target at all, and those that
+ * a `drop_row` strategy rejects. Call it on each split, and not for predictions. `name` names the rows in the
+ * notice, such as "training". */
+et_status et_features_drop_rows(const et_features *features, const et_table *table, et_rows *rows,
+                                const char *name, const et_notices *notices, et_error *err);
+
+/* The caller owns the JSON. It reads back exactly, provided that reals are written with 17 digits. */
+et_status et_features_to_json(const et_features *features, json_t **out, et_error *err);
+et_status et_features_from_json(et_features **out, const json_t *json, et_error *err);
+
+/* The feature's column: by name or, in a file without a header, by its place in the training file. An absent
+ * column is an error if `required`, and otherwise gives NULL. */
+et_status et_feature_column(const et_features *features, const et_feature *feature, const et_table *table,
+                            bool required, const et_column **out, et_error *err);
+
+/* Maps the `width` predicted values of one row of a number or vector output back to the data's units. */
+void et_feature_restore(const et_feature *feature, const float *values, double *out);
+
+#endif

@@ -1,0 +1,30 @@
+/* Cuts a table into training, validation and test rows: a function of the data, the config and the seed. */
+#ifndef ET_DATA_SPLIT_H
+#define ET_DATA_SPLIT_H
+
+#include "config/config.h"
+#include "data/table.h"
+
+typedef enum {
+    ET_TRAINING,
+    ET_VALIDATION,
+    ET_TEST,
+    ET_SPLIT_COUNT
+} et_split;
+
+/* The global `preprocessing` section: `reader`, `split`, `sample_ratio` and `sample_size`. */
+extern const et_schema et_preprocessing_schema;
+
+/* The splits that come from files of their own. */
+typedef struct {
+    bool validation; /* every row of the table trains */
+    bool test;       /* only the validation share is cut from the table */
+} et_split_files;
+
+/* `config` is resolved. The lists are sorted, disjoint and allocated from `pool`; training is never empty. */
+et_status et_split_rows(et_rows out[ET_SPLIT_COUNT], et_pool *pool, const et_table *table,
+                        const et_config *config, uint64_t seed, et_split_files files, et_error *err);
+
+et_status et_all_rows(et_rows *out, et_pool *pool, const et_table *table, et_error *err);
+
+#endif
