@@ -1,0 +1,75 @@
+# make          build/etude and build/libetude.so
+# make demo     train on Fashion-MNIST
+# make test     every test, plain and under the sanitizers
+# make lint     every linter; `make format` mends the layout
+# make bench    measure against the peers and rewrite docs/performance.md (PARTS="steps process accuracy")
+# On Debian and Ubuntu, each but plain `make` first installs what it lacks.
+
+BUILD_DIR ?= build
+CMAKE_FLAGS ?=
+DEMO_DATA ?= /usr/share/datasets/fashion-mnist
+JOBS ?= $(shell nproc)
+
+MAKEFLAGS += --no-print-directory
+VENV = $(BUILD_DIR)/venv
+C_FILES = $(shell find include src tests bench -name '*.[ch]')
+PYTEST = ETUDE_LIBRARY=$(BUILD_DIR)/libetude.so $(VENV)/bin/pytest -q
+
+# $(call build,FOLDER,CMAKE OPTIONS,TARGETS)
+define build
+	@command -v cmake >/dev/null || { echo "Missing: cmake. Run scripts/install_packages build" >&2; exit 1; }
+	@cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS)
+	@cmake --build $(1) --parallel $(JOBS) --target $(3)
+endef
+
+.PHONY: all demo test lint format bench clean
+.NOTPARALLEL:
+
+all:
+	$(call build,$(BUILD_DIR),-DETUDE_TESTS=OFF,all)
+
+demo:
+	@scripts/install_packages build demo
+	@$(MAKE) all
+	$(BUILD_DIR)/etude train $(DEMO_DATA)/train-images-idx3-ubyte.gz --target label \
+		--test $(DEMO_DATA)/t10k-images-idx3-ubyte.gz -o $(BUILD_DIR)/demo --overwrite
+
+test: $(VENV)/installed
+	@scripts/install_packages build test
+	$(call build,$(BUILD_DIR),-DETUDE_TESTS=ON,all)
+	$(call build,$(BUILD_DIR)/sanitize,-DETUDE_TESTS=ON -DETUDE_SANITIZE=ON,all)
+	cd $(BUILD_DIR) && ctest --output-on-failure
+	cd $(BUILD_DIR)/sanitize && ctest --output-on-failure
+	ETUDE_BINARY=$(BUILD_DIR)/etude $(PYTEST)
+	ETUDE_BINARY=$(BUILD_DIR)/sanitize/etude $(PYTEST)
+
+lint: $(VENV)/installed
+	@scripts/install_packages build test lint
+	scripts/check_layers
+	shellcheck .ci/run scripts/*
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	@clang-format --dry-run --Werror $(C_FILES)
+	@cmake -S . -B $(BUILD_DIR) --log-level=WARNING -DETUDE_TESTS=ON $(CMAKE_FLAGS)
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p $(BUILD_DIR) --quiet \
+		--extra-arg=-fno-caret-diagnostics
+
+format: $(VENV)/installed
+	@scripts/install_packages lint
+	@clang-format -i $(C_FILES)
+	$(VENV)/bin/ruff format
+
+bench: $(VENV)/installed
+	@scripts/install_packages build demo
+	$(call build,$(BUILD_DIR),-DETUDE_TESTS=OFF,etude floor)
+	$(VENV)/bin/python bench/run.py --build $(BUILD_DIR) $(PARTS)
+
+clean:
+	rm -rf $(BUILD_DIR)
+
+$(VENV)/installed: requirements-dev.txt
+	@scripts/install_packages python
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r requirements-dev.txt
+	@touch $@

@@ -1,0 +1,43 @@
+# Compiler options: for all code, and for a file by its name.
+
+add_compile_definitions(_GNU_SOURCE ET_VERSION="${PROJECT_VERSION}")
+# Contraction is off so that the bits of a result do not depend on the compiler's choices.
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -ffp-contract=off -fno-math-errno -g)
+add_link_options(LINKER:--as-needed)
+if(ETUDE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(ETUDE_SANITIZE)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+else()
+  add_compile_options(-O2)
+endif()
+
+# The baseline overrides the -march of CFLAGS (conda sets one), so that the binary runs on any x86-64.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(ETUDE_X86_64 TRUE)
+  add_compile_options(-march=x86-64 -mtune=generic)
+endif()
+
+# Sets `out` to the C files under `folder`. Those named *_avx2.c and *_avx512.c get their instruction set, and
+# are left out on other processors.
+function(etude_sources out folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${folder}/*.c)
+  if(NOT ETUDE_X86_64)
+    list(FILTER sources EXCLUDE REGEX "_avx(2|512)\\.c$")
+  endif()
+  foreach(source ${sources})
+    set(options "")
+    if(source MATCHES "_avx2\\.c$")
+      set(options -mavx2 -mfma)
+    elseif(source MATCHES "_avx512\\.c$")
+      set(options -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+    endif()
+    if(source MATCHES "^src/(backend/cpu|data)/" AND NOT ETUDE_SANITIZE)
+      list(APPEND options -O3)
+    endif()
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${options}")
+  endforeach()
+  set(${out} ${sources} PARENT_SCOPE)
+endfunction()

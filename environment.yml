@@ -1,0 +1,19 @@
+# The build without root: conda env create -f environment.yml && conda activate etude && make
+name: etude
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - c-compiler
+  - cmake
+  - make
+  - pkg-config
+  - onednn=3.*=omp_* # the OpenMP build, whose threads Etude shares
+  - jansson
+  - libutf8proc
+  - xxhash
+  - yaml
+  - zlib
+  # For `make test`.
+  - cmocka
+  - python=3.12

@@ -1,0 +1,15 @@
+/* Results laid out for people. Each function appends whole lines. */
+#ifndef ET_REPORT_TABLES_H
+#define ET_REPORT_TABLES_H
+
+#include "base/text.h"
+
+#include <jansson.h>
+
+/* `metrics` is SPLIT.OUTPUT.METRIC: a row for each output's metric and a column for each split. */
+void et_report_metrics(et_text *out, const json_t *metrics);
+
+/* A run's summary: its metrics, how it ended, time by phase, memory and where it is. */
+void et_report_summary(et_text *out, const json_t *summary);
+
+#endif
