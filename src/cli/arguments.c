@@ -1,0 +1,153 @@
+#include "cli/arguments.h"
+
+#include "cli/console.h"
+#include "cli/words.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define wrong_usage(...) cli_fail(CLI_WRONG_USAGE, __VA_ARGS__)
+
+static cli_word word_of(const char *string) {
+    return (cli_word){string, (int)strlen(string)};
+}
+
+int cli_find_command(const cli_command **out, const char *name) {
+    cli_nearest nearest = {.wanted = word_of(name)};
+    for (const cli_command *command = cli_commands; command->name; command++) {
+        *out = command;
+        if (strcmp(command->name, name) == 0) return CLI_DONE;
+        cli_nearest_offer(&nearest, command->name);
+    }
+    if (cli_list_has(cli_unbuilt_commands, nearest.wanted))
+        return wrong_usage("the command '%s' is not in this build", name);
+    if (nearest.best.length)
+        return wrong_usage("unknown command '%s'; did you mean '%s'?", name, nearest.best.start);
+    return wrong_usage("unknown command '%s'; `etude --help` lists the commands", name);
+}
+
+static const cli_option *find_option(unsigned commands, cli_word flag) {
+    for (const cli_option *option = cli_options; option->field; option++)
+        if ((option->commands & commands) &&
+            (cli_list_has(option->spellings, flag) || cli_list_has(option->aliases, flag)))
+            return option;
+    return NULL;
+}
+
+static int refuse_flag(const cli_command *command, cli_word flag) {
+    if (cli_list_has(cli_unbuilt_options, flag))
+        return wrong_usage("the option %.*s is not in this build", flag.length, flag.start);
+    if (find_option(~command->id, flag))
+        return wrong_usage("%.*s does not apply to %s; `etude %s --help` lists its options", flag.length,
+                           flag.start, command->name, command->name);
+    cli_nearest nearest = {.wanted = flag};
+    for (const cli_option *option = cli_options; option->field; option++) {
+        if (!(option->commands & command->id)) continue;
+        cli_nearest_offer(&nearest, option->spellings);
+        cli_nearest_offer(&nearest, option->aliases);
+    }
+    if (nearest.best.length)
+        return wrong_usage("unknown option %.*s; did you mean %.*s?", flag.length, flag.start,
+                           nearest.best.length, nearest.best.start);
+    return wrong_usage("unknown option %.*s; `etude %s --help` lists the options", flag.length, flag.start,
+                       command->name);
+}
+
+static int convert_integer(json_t **out, cli_word name, const char *text) {
+    char *end;
+    errno = 0;
+    long long number = strtoll(text, &end, 10);
+    if (*end) return wrong_usage("%.*s needs a whole number, not '%s'", name.length, name.start, text);
+    if (errno) return wrong_usage("%.*s: %s is out of range", name.length, name.start, text);
+    *out = json_integer(number);
+    return CLI_DONE;
+}
+
+static int convert_text(json_t **out, cli_word name, const char *text) {
+    json_error_t error;
+    *out = json_pack_ex(&error, 0, "s", text);
+    if (!*out && json_error_code(&error) == json_error_invalid_utf8)
+        return wrong_usage("the value of %.*s is not valid UTF-8", name.length, name.start);
+    return CLI_DONE;
+}
+
+/* Takes `value`, which is NULL if memory ran out. */
+static int store(json_t *options, const cli_option *option, json_t *value) {
+    json_t *list = json_object_get(options, option->field);
+    int failed;
+    if (option->kind != CLI_LIST)
+        failed = json_object_set_new(options, option->field, value);
+    else if (list)
+        failed = json_array_append_new(list, value);
+    else
+        failed = json_object_set_new(options, option->field, json_pack("[o]", value));
+    return failed ? cli_fail(CLI_FAILED, "out of memory") : CLI_DONE;
+}
+
+/* `name` is what the user called the option. */
+static int take_value(json_t *options, const cli_option *option, cli_word name, const char *text) {
+    if (!text || !*text) return wrong_usage("%.*s needs a value", name.length, name.start);
+    if (option->kind != CLI_LIST && json_object_get(options, option->field))
+        return wrong_usage("%.*s is given twice", name.length, name.start);
+    json_t *value = NULL;
+    int status = (option->kind == CLI_INTEGER ? convert_integer : convert_text)(&value, name, text);
+    return status == CLI_DONE ? store(options, option, value) : status;
+}
+
+/* Reads the flag at `**cursor`, and moves the cursor on to its value if that is the next argument. */
+static int take_flag(json_t *options, const cli_command *command, char *const **cursor) {
+    const char *argument = **cursor, *next = (*cursor)[1];
+    cli_word flag = {argument, (int)strcspn(argument, "=")};
+    const char *value = argument[flag.length] ? argument + flag.length + 1 : NULL;
+    const cli_option *option = find_option(command->id, flag);
+    if (!option) return refuse_flag(command, flag);
+    if (option->kind == CLI_SWITCH)
+        return value ? wrong_usage("%.*s takes no value", flag.length, flag.start)
+                     : store(options, option, json_true());
+    if (!value && next && strncmp(next, "--", 2) != 0 && !find_option(command->id, word_of(next)))
+        value = *++*cursor;
+    return take_value(options, option, flag, value);
+}
+
+static const cli_option *first_missing_operand(const json_t *options, const cli_command *command) {
+    for (const cli_option *option = cli_options; option->field; option++)
+        if (option->kind == CLI_OPERAND && (option->commands & command->id) &&
+            !json_object_get(options, option->field))
+            return option;
+    return NULL;
+}
+
+static int take_operands(json_t *options, const cli_command *command, const char *const *operands,
+                         int count) {
+    for (int i = 0; i < count; i++) {
+        const cli_option *option = first_missing_operand(options, command);
+        if (!option)
+            return wrong_usage("unexpected argument '%s'; see `etude %s --help`", operands[i], command->name);
+        int status = take_value(options, option, word_of(option->value), operands[i]);
+        if (status != CLI_DONE) return status;
+    }
+    const cli_option *missing = first_missing_operand(options, command);
+    if (!missing) return CLI_DONE;
+    return wrong_usage("%s needs %s, %s; see `etude %s --help`", command->name, missing->value, missing->help,
+                       command->name);
+}
+
+int cli_parse(json_t *options, const cli_command *command, char *const *arguments) {
+    /* Operands come last, since a later flag may stand for one. No command takes as many as are kept here. */
+    const char *operands[8];
+    int count = 0;
+    bool flags_ended = false;
+    for (; *arguments; arguments++) {
+        const char *argument = *arguments;
+        if (flags_ended || argument[0] != '-' || !argument[1]) {
+            if (count < (int)(sizeof operands / sizeof *operands)) operands[count++] = argument;
+        } else if (strcmp(argument, "--") == 0) {
+            flags_ended = true;
+        } else {
+            int status = take_flag(options, command, &arguments);
+            if (status != CLI_DONE || json_object_get(options, "help")) return status;
+        }
+    }
+    return take_operands(options, command, operands, count);
+}

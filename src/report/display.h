@@ -1,0 +1,24 @@
+/* Text and numbers as they are shown to people. */
+#ifndef ET_REPORT_DISPLAY_H
+#define ET_REPORT_DISPLAY_H
+
+#include "base/text.h"
+
+#include <stdint.h>
+
+/* Appends users' text. Whatever could drive a terminal or forge a line, and bytes that are not UTF-8, become
+ * escapes such as \x1b. */
+void et_display_append(et_text *out, const char *string);
+/* The terminal columns that et_display_append fills with `string`. */
+int et_display_width(const char *string);
+
+typedef struct {
+    char text[32];
+} et_figure;
+
+et_figure et_figure_count(int64_t count);     /* 1,234,567 */
+et_figure et_figure_score(double score);      /* 0.8738, 12.35, 46,167, 3.100e-05 */
+et_figure et_figure_duration(double seconds); /* 12 ms, 3.4 s, 2 min 05 s, 1 h 07 min */
+et_figure et_figure_bytes(double bytes);      /* 37.5 MiB, 1.25 GiB */
+
+#endif
