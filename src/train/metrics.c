@@ -1,0 +1,291 @@
+#include "train/metrics.h"
+
+#include "base/pool.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    double mean, spread; /* of the targets: Welford's running mean and sum of squared deviations */
+    double squared_error;
+} column_sums;
+
+typedef struct {
+    size_t rows;
+    bool poisoned;                               /* by a prediction that is not finite */
+    size_t confusion[2][2];                      /* binary: [target][prediction] */
+    size_t correct, hits;                        /* category */
+    double absolute, relative, relative_squared; /* errors of number and vector */
+} totals;
+
+struct et_metrics {
+    et_metrics_spec spec;
+    totals sums;
+    /* Binary: [2][capacity], the second half being room to sort. A score is the bits of P(true), which order
+     * as the numbers do, with the target as a last bit in place of the sign. */
+    uint32_t *scores;
+    size_t capacity;
+    column_sums columns[]; /* number and vector: [width] */
+};
+
+static size_t own_bytes(const et_metrics_spec *spec) {
+    bool has_columns = spec->kind == ET_METRICS_NUMBER || spec->kind == ET_METRICS_VECTOR;
+    return sizeof(et_metrics) + (has_columns ? spec->width * sizeof(column_sums) : 0);
+}
+
+size_t et_metrics_bytes(const et_metrics_spec *spec) {
+    return own_bytes(spec) + (spec->kind == ET_METRICS_BINARY ? 2 * spec->rows * sizeof(uint32_t) : 0);
+}
+
+static et_status reserve_scores(et_metrics *metrics, size_t rows, et_error *err) {
+    if (rows <= metrics->capacity) return ET_OK;
+    size_t capacity = ET_MAX(rows, 2 * metrics->capacity);
+    uint32_t *larger;
+    ET_ALLOC(larger, reallocarray(metrics->scores, capacity, 2 * sizeof *larger), err);
+    metrics->scores = larger;
+    metrics->capacity = capacity;
+    return ET_OK;
+}
+
+et_status et_metrics_new(et_metrics **out, const et_metrics_spec *spec, et_error *err) {
+    ET_ALLOC(*out, calloc(1, own_bytes(spec)), err);
+    (*out)->spec = *spec;
+    et_status status = spec->kind == ET_METRICS_BINARY ? reserve_scores(*out, spec->rows, err) : ET_OK;
+    if (status != ET_OK) {
+        et_metrics_free(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+void et_metrics_free(et_metrics *metrics) {
+    if (metrics) free(metrics->scores);
+    free(metrics);
+}
+
+void et_metrics_reset(et_metrics *metrics) {
+    metrics->sums = (totals){0};
+    memset(metrics->columns, 0, own_bytes(&metrics->spec) - sizeof *metrics);
+}
+
+static void add_binary(et_metrics *metrics, float probability, bool target) {
+    uint32_t bits;
+    memcpy(&bits, &probability, sizeof bits);
+    metrics->scores[metrics->sums.rows] = bits << 1 | target;
+    metrics->sums.confusion[target][probability >= metrics->spec.threshold]++;
+    metrics->sums.poisoned |= !isfinite(probability);
+}
+
+/* Among equally likely classes, the first ranks highest. */
+static void add_category(et_metrics *metrics, const float *probabilities, int32_t target) {
+    size_t width = metrics->spec.width, place = (size_t)target, rank = 0;
+    bool known = target >= 0 && place < width;
+    float own = known ? probabilities[place] : 0, sum = 0;
+    for (size_t i = 0; i < width; i++) {
+        rank += i < place ? probabilities[i] >= own : probabilities[i] > own;
+        sum += probabilities[i];
+    }
+    metrics->sums.correct += known && rank == 0;
+    metrics->sums.hits += known && rank < metrics->spec.top_k;
+    metrics->sums.poisoned |= !isfinite(sum);
+}
+
+et_status et_metrics_add_classes(et_metrics *metrics, const float *probabilities, const int32_t *targets,
+                                 size_t rows, et_error *err) {
+    bool binary = metrics->spec.kind == ET_METRICS_BINARY;
+    if (binary) ET_TRY(reserve_scores(metrics, metrics->sums.rows + rows, err));
+    for (size_t row = 0; row < rows; row++, metrics->sums.rows++) {
+        if (binary)
+            add_binary(metrics, probabilities[2 * row + 1], targets[row] == 1);
+        else
+            add_category(metrics, probabilities + row * metrics->spec.width, targets[row]);
+    }
+    return ET_OK;
+}
+
+void et_metrics_add_values(et_metrics *metrics, const double *predictions, const double *targets,
+                           size_t rows) {
+    totals *sums = &metrics->sums;
+    for (size_t row = 0; row < rows; row++) {
+        sums->rows++;
+        for (size_t i = 0; i < metrics->spec.width; i++, predictions++, targets++) {
+            column_sums *column = &metrics->columns[i];
+            double error = *predictions - *targets, relative = error / *targets;
+            double deviation = *targets - column->mean;
+            column->mean += deviation / (double)sums->rows;
+            column->spread += deviation * (*targets - column->mean);
+            column->squared_error += error * error;
+            sums->absolute += fabs(error);
+            sums->relative += fabs(relative);
+            sums->relative_squared += relative * relative;
+            sums->poisoned |= !isfinite(*predictions);
+        }
+    }
+}
+
+/* Each metric below is NaN or infinite where it is undefined. */
+
+static double share(size_t part, size_t whole) {
+    return whole ? (double)part / (double)whole : NAN;
+}
+
+/* By bytes, lowest first. After the fourth pass the keys are back in their own array. */
+static void radix_sort(uint32_t *keys, uint32_t *room, size_t count) {
+    for (int shift = 0; shift < 32; shift += 8) {
+        size_t starts[257] = {0};
+        for (size_t i = 0; i < count; i++) starts[(keys[i] >> shift & 255) + 1]++;
+        for (size_t digit = 1; digit < 256; digit++) starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < count; i++) room[starts[keys[i] >> shift & 255]++] = keys[i];
+        uint32_t *sorted = room;
+        room = keys;
+        keys = sorted;
+    }
+}
+
+/* The share of (true, false) pairs that are in the right order, a tie counting half. */
+static double roc_auc(et_metrics *metrics) {
+    size_t rows = metrics->sums.rows, seen[2] = {0}, half_wins = 0;
+    radix_sort(metrics->scores, metrics->scores + metrics->capacity, rows);
+    for (size_t i = 0; i < rows;) {
+        size_t tied[2] = {0};
+        for (uint32_t score = metrics->scores[i] >> 1; i < rows && metrics->scores[i] >> 1 == score; i++)
+            tied[metrics->scores[i] & 1]++;
+        half_wins += tied[1] * (2 * seen[0] + tied[0]);
+        seen[0] += tied[0];
+        seen[1] += tied[1];
+    }
+    return share(half_wins, 2 * seen[0] * seen[1]);
+}
+
+static double binary_accuracy(et_metrics *metrics) {
+    return share(metrics->sums.confusion[0][0] + metrics->sums.confusion[1][1], metrics->sums.rows);
+}
+
+static double precision(et_metrics *metrics) {
+    size_t right = metrics->sums.confusion[1][1];
+    return share(right, right + metrics->sums.confusion[0][1]);
+}
+
+static double recall(et_metrics *metrics) {
+    size_t right = metrics->sums.confusion[1][1];
+    return share(right, right + metrics->sums.confusion[1][0]);
+}
+
+static double specificity(et_metrics *metrics) {
+    size_t right = metrics->sums.confusion[0][0];
+    return share(right, right + metrics->sums.confusion[0][1]);
+}
+
+static double category_accuracy(et_metrics *metrics) {
+    return share(metrics->sums.correct, metrics->sums.rows);
+}
+
+static double hits_at_k(et_metrics *metrics) {
+    return share(metrics->sums.hits, metrics->sums.rows);
+}
+
+static double per_value(const et_metrics *metrics, double sum) {
+    return sum / (double)(metrics->sums.rows * metrics->spec.width);
+}
+
+static double mean_squared_error(et_metrics *metrics) {
+    double sum = 0;
+    for (size_t i = 0; i < metrics->spec.width; i++) sum += metrics->columns[i].squared_error;
+    return per_value(metrics, sum);
+}
+
+static double root_mean_squared_error(et_metrics *metrics) {
+    return sqrt(mean_squared_error(metrics));
+}
+
+static double mean_absolute_error(et_metrics *metrics) {
+    return per_value(metrics, metrics->sums.absolute);
+}
+
+static double mean_absolute_percentage_error(et_metrics *metrics) {
+    return per_value(metrics, metrics->sums.relative);
+}
+
+static double root_mean_squared_percentage_error(et_metrics *metrics) {
+    return sqrt(per_value(metrics, metrics->sums.relative_squared));
+}
+
+/* The mean over the columns whose targets vary. */
+static double r2(et_metrics *metrics) {
+    double sum = 0, varying = 0;
+    for (size_t i = 0; i < metrics->spec.width; i++) {
+        if (metrics->columns[i].spread == 0) continue;
+        sum += 1 - metrics->columns[i].squared_error / metrics->columns[i].spread;
+        varying++;
+    }
+    return sum / varying;
+}
+
+enum {
+    BINARY = 1 << ET_METRICS_BINARY,
+    CATEGORY = 1 << ET_METRICS_CATEGORY,
+    NUMBER = 1 << ET_METRICS_NUMBER,
+    VECTOR = 1 << ET_METRICS_VECTOR
+};
+
+/* A kind's first metric is its default. */
+static const struct {
+    et_metric metric;
+    unsigned kinds;
+    double (*compute)(et_metrics *metrics);
+} definitions[] = {
+    {{"roc_auc", true}, BINARY, roc_auc},
+    {{"accuracy", true}, BINARY, binary_accuracy},
+    {{"precision", true}, BINARY, precision},
+    {{"recall", true}, BINARY, recall},
+    {{"specificity", true}, BINARY, specificity},
+    {{"accuracy", true}, CATEGORY, category_accuracy},
+    {{"hits_at_k", true}, CATEGORY, hits_at_k},
+    {{"mean_squared_error", false}, NUMBER | VECTOR, mean_squared_error},
+    {{"root_mean_squared_error", false}, NUMBER | VECTOR, root_mean_squared_error},
+    {{"mean_absolute_error", false}, NUMBER | VECTOR, mean_absolute_error},
+    {{"mean_absolute_percentage_error", false}, NUMBER | VECTOR, mean_absolute_percentage_error},
+    {{"root_mean_squared_percentage_error", false}, NUMBER, root_mean_squared_percentage_error},
+    {{"r2", true}, NUMBER | VECTOR, r2},
+    {{"loss", false}, BINARY | CATEGORY | NUMBER | VECTOR, NULL},
+};
+
+static bool belongs(size_t definition, et_metrics_kind kind) {
+    return definitions[definition].kinds >> kind & 1;
+}
+
+et_status et_metrics_report(et_metrics *metrics, json_t *out, et_error *err) {
+    bool defined = metrics->sums.rows && !metrics->sums.poisoned;
+    for (size_t i = 0; i < ET_COUNT(definitions); i++) {
+        if (!belongs(i, metrics->spec.kind) || !definitions[i].compute) continue;
+        double value = defined ? definitions[i].compute(metrics) : NAN;
+        if (json_object_set_new(out, definitions[i].metric.name,
+                                isfinite(value) ? json_real(value) : json_null()))
+            return et_fail_memory(err);
+    }
+    if (json_object_set_new(out, "rows", json_integer((json_int_t)metrics->sums.rows)))
+        return et_fail_memory(err);
+    return ET_OK;
+}
+
+et_status et_metric_find(const et_metric **out, et_metrics_kind kind, const char *name, et_error *err) {
+    static const char *const kind_names[] = {"binary", "category", "number", "vector"};
+    const char *wanted = strcmp(name, "accuracy_micro") == 0 ? "accuracy" : name;
+    for (size_t i = 0; i < ET_COUNT(definitions); i++) {
+        if (!belongs(i, kind) || strcmp(definitions[i].metric.name, wanted) != 0) continue;
+        *out = &definitions[i].metric;
+        return ET_OK;
+    }
+    et_error_set(err, "a %s output has no metric `%.100s`; the choices are", kind_names[kind], name);
+    for (size_t i = 0, listed = 0; i < ET_COUNT(definitions); i++)
+        if (belongs(i, kind))
+            et_error_set(err, "%s%s %s", err->message, listed++ ? "," : "", definitions[i].metric.name);
+    return ET_INVALID;
+}
+
+const et_metric *et_metric_default(et_metrics_kind kind) {
+    size_t first = 0;
+    while (first + 1 < ET_COUNT(definitions) && !belongs(first, kind)) first++;
+    return &definitions[first].metric;
+}
