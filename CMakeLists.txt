@@ -60,11 +60,8 @@ if(type STREQUAL STATIC_LIBRARY AND command_sources)
   target_link_libraries(etude PRIVATE et_api)
 endif()
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/bench/floor.c)
-  etude_sources(floor_sources bench)
-  add_executable(floor EXCLUDE_FROM_ALL ${floor_sources})
-  target_link_libraries(floor PRIVATE et_base oneDNN)
-endif()
+add_executable(floor EXCLUDE_FROM_ALL bench/floor.c)
+target_link_libraries(floor PRIVATE et_base oneDNN)
 
 if(ETUDE_TESTS)
   include(cmake/tests.cmake)

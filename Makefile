@@ -61,7 +61,7 @@ format: $(VENV)/installed
 	$(VENV)/bin/ruff format
 
 bench: $(VENV)/installed
-	@scripts/install_packages build demo
+	@scripts/install_packages build bench
 	$(call build,$(BUILD_DIR),-DETUDE_TESTS=OFF,etude floor)
 	$(VENV)/bin/python bench/run.py --build $(BUILD_DIR) $(PARTS)
 
