@@ -94,7 +94,7 @@ static void write_key(const page *p, const et_key *key) {
     et_text_puts(p->out, " | ");
     write_cell(p->out, key->help);
     if (key->unsupported) {
-        et_text_puts(p->out, " Not supported: ");
+        et_text_puts(p->out, key->help ? " Not supported: " : "Not supported: ");
         et_words_list(p->out, key->unsupported, "`");
         et_text_puts(p->out, ".");
     }
