@@ -38,7 +38,8 @@ static void prefix_path(const et_config *config, const trail *path, et_error *er
         et_slot step = path->steps[i];
         const char *name = step.key, *joint = i + 1 == path->count ? ": " : ".";
         et_numeral buffer;
-        if (!name) name = et_slot_text(config, et_at_key(et_slot_get(step), "name"), &buffer);
+        et_slot own_name = et_at_key(et_slot_get(step), "name");
+        if (!name && !json_is_null(et_slot_get(own_name))) name = et_slot_text(config, own_name, &buffer);
         if (name && (step.key || *name))
             et_error_set(err, "%.120s%s%s", name, joint, err->message);
         else

@@ -49,8 +49,9 @@ static et_status check_text(et_config *config, et_slot slot, et_error *err) {
     if (json_is_string(et_slot_get(slot))) return ET_OK;
     et_numeral buffer;
     const char *text = et_slot_text(config, slot, &buffer);
-    bool is_blank = json_is_null(et_slot_get(slot)) && !et_slot_origin(config, slot).spelling;
-    if (!text || !*text || is_blank) return et_refuse_type(config, slot, "text", err);
+    /* A list of texts may spell out the words for a missing value, but a key set to null has no value. */
+    if (!text || !*text || (slot.key && et_words_have("null ~", text)))
+        return et_refuse_type(config, slot, "text", err);
     return et_slot_replace(slot, json_string(text), err);
 }
 

@@ -3,6 +3,8 @@
 #ifndef ET_CONFIG_SCHEMA_H
 #define ET_CONFIG_SCHEMA_H
 
+#include <stddef.h>
+
 typedef struct et_schema et_schema;
 
 typedef enum {
@@ -56,5 +58,8 @@ struct et_schema {
      * which asks for nothing) pass, and drops the key. */
     const char *unsupported;
 };
+
+/* A list for `includes` or `variants`. */
+#define ET_SCHEMAS(...) ((const et_schema *const[]){__VA_ARGS__, NULL})
 
 #endif

@@ -50,7 +50,8 @@ bool et_shape_knows(const et_shape *shape, const char *name) {
 
 const et_key *et_shape_next(const et_shape *shape, et_key_cursor *cursor) {
     for (; cursor->part < shape->count; cursor->part++, cursor->key = 0) {
-        const et_key *keys = shape->parts[(shape->variant_parts + cursor->part) % shape->count]->keys;
+        size_t part = shape->variant_parts + cursor->part;
+        const et_key *keys = shape->parts[part < shape->count ? part : part - shape->count]->keys;
         while (keys && keys[cursor->key].name) {
             const et_key *key = &keys[cursor->key++];
             if (et_shape_key(shape, key->name) == key) return key;

@@ -5,6 +5,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <yaml.h>
 
@@ -59,11 +60,19 @@ static int line_of_byte(const reader *r, size_t offset) {
     return line;
 }
 
-static bool is_indented_by_tab(const reader *r, size_t lines_before) {
+/* Names what is wrong with a line if it is hard to see, or came along when the text was pasted. */
+static const char *hidden_cause(const reader *r, size_t lines_before) {
     size_t at = 0;
     for (; lines_before && at < r->size; at++) lines_before -= ends_line(r, at);
     while (at < r->size && r->yaml[at] == ' ') at++;
-    return at < r->size && r->yaml[at] == '\t';
+    size_t length = 0;
+    while (at + length < r->size && !ends_line(r, at + length)) length++;
+    const char *line = r->yaml + at;
+    if (length && *line == '\t') return "this line is indented with a tab; YAML takes only spaces";
+    if (length >= 3 && memcmp(line, "```", 3) == 0)
+        return "remove Markdown's ``` lines from around the config";
+    if (memmem(line, length, "\xC2\xA0", 2)) return "this line holds a no-break space; use a plain space";
+    return NULL;
 }
 
 static et_status explain_failure(const reader *r, et_error *err) {
@@ -73,8 +82,12 @@ static et_status explain_failure(const reader *r, et_error *err) {
         return refuse_at(r, line_of_byte(r, parser->problem_offset), err,
                          "this is not UTF-8 text (%s); save the config as UTF-8", parser->problem);
     int line = line_at(r, parser->problem_mark), start = line_at(r, parser->context_mark);
-    if (parser->error == YAML_SCANNER_ERROR && is_indented_by_tab(r, parser->problem_mark.line))
-        return refuse_at(r, line, err, "this line is indented with a tab; YAML takes only spaces");
+    /* A key that went unrecognised shows only on the next line. */
+    for (size_t back = 0; back <= ET_MIN(1, parser->problem_mark.line); back++) {
+        const char *cause = hidden_cause(r, parser->problem_mark.line - back);
+        if (cause && parser->error == YAML_SCANNER_ERROR)
+            return refuse_at(r, line - (int)back, err, "%s", cause);
+    }
     if (parser->context && start != line)
         return refuse_at(r, line, err, "invalid YAML: %s %s that starts on line %d", parser->problem,
                          parser->context, start);
@@ -259,18 +272,59 @@ static et_status read_stream(reader *r, et_error *err) {
     return ET_OK;
 }
 
+static et_status parse(reader *r, et_error *err) {
+    if (!yaml_parser_initialize(&r->parser)) return et_fail_memory(err);
+    yaml_parser_set_input_string(&r->parser, (const unsigned char *)r->yaml, r->size);
+    r->anchors = json_object();
+    et_status status = r->anchors ? read_stream(r, err) : et_fail_memory(err);
+    json_decref(r->anchors);
+    yaml_event_delete(&r->event);
+    yaml_parser_delete(&r->parser);
+    return status;
+}
+
+static unsigned long escaped_unit(const char *escape) {
+    char digits[5] = "";
+    memcpy(digits, escape + 2, 4);
+    return strtoul(digits, NULL, 16);
+}
+
+/* JSON is YAML, except that it escapes a character past U+FFFF as two surrogates. Gives such a text with
+ * YAML's escapes in their place, and nothing for any other. */
+static et_text without_surrogates(const char *yaml, size_t size) {
+    enum {
+        ESCAPE = sizeof "\\uD800" - 1
+    };
+    et_text out = {0};
+    if (!memmem(yaml, size, "\\ud", 3) && !memmem(yaml, size, "\\uD", 3)) return out;
+    json_t *valid = json_loadb(yaml, size, 0, NULL);
+    for (size_t at = 0, step; valid && at < size; at += step) {
+        step = yaml[at] == '\\' ? 2 : 1;
+        unsigned long high = step == 2 && yaml[at + 1] == 'u' ? escaped_unit(yaml + at) : 0;
+        if (high >= 0xD800 && high < 0xDC00) {
+            et_text_printf(&out, "\\U%08lX",
+                           0x10000 + (high - 0xD800) * 0x400 + escaped_unit(yaml + at + ESCAPE) - 0xDC00);
+            step = ESCAPE + ESCAPE;
+        } else {
+            et_text_append(&out, yaml + at, step);
+        }
+    }
+    json_decref(valid);
+    return out;
+}
+
 et_status et_yaml_read(et_config *config, et_slot slot, const char *yaml, size_t size, et_origin origin,
                        et_error *err) {
     if (size > (size_t)MAX_MEBIBYTES << 20)
         return et_fail(err, ET_INVALID, "%.300s: a config can be at most %d MiB", origin.source,
                        MAX_MEBIBYTES);
     reader r = {.config = config, .yaml = size ? yaml : "", .size = size, .origin = origin, .document = slot};
-    if (!yaml_parser_initialize(&r.parser)) return et_fail_memory(err);
-    yaml_parser_set_input_string(&r.parser, (const unsigned char *)r.yaml, size);
-    r.anchors = json_object();
-    et_status status = r.anchors ? read_stream(&r, err) : et_fail_memory(err);
-    json_decref(r.anchors);
-    yaml_event_delete(&r.event);
-    yaml_parser_delete(&r.parser);
+    et_text mended = without_surrogates(r.yaml, size);
+    if (mended.data) {
+        r.yaml = mended.data;
+        r.size = mended.length;
+    }
+    et_status status = mended.failed ? et_fail_memory(err) : parse(&r, err);
+    et_text_free(&mended);
     return status;
 }

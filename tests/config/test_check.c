@@ -26,6 +26,7 @@ TEST(refuses_with_line_path_and_cause) {
         {AGE "- name: 007",
          "c.yaml:4: input_features.007.type: is required; the choices are number, category"},
         {AGE "- {name: , type: number}", "c.yaml:4: input_features.1.name: expected text, found nothing"},
+        {AGE "- {name: null, type: number}", "c.yaml:4: input_features.1.name: expected text, found `null`"},
         {"input_features: [age]", "c.yaml:1: input_features.0: expected a section of keys, found `age`"},
         {"input_features: {name: age}", "c.yaml:1: input_features: expected a list, found a section of keys"},
         {"trainer: {model_soup: 1}",

@@ -5,6 +5,7 @@
 TEST(reads_yaml_as_people_write_it) {
     static const example examples[] = {
         {"", "{}"},
+        {"{\"a\": \"\\ud83d\\ude00 \\\\ud83d \\u00e9\"}", "{'a': '\xF0\x9F\x98\x80 \\\\ud83d \xC3\xA9'}"},
         {"# nothing\n---\n", "{}"},
         {"---\na: 1\n---\n", "{'a': 1}"},
         {"\xEF\xBB\xBF"
@@ -51,6 +52,8 @@ TEST(refuses_bad_yaml_by_line) {
         {"a: 1\n---\nb: 2", "c.yaml:3: a second YAML document"},
         {"- a", "c.yaml:1: a config is made of `key: value` lines, but this is a list"},
         {"x,y\n1,2\n", "this is plain text"},
+        {"```yaml\na: 1\n```", "c.yaml:1: remove Markdown's"},
+        {"a:\n- b:\xC2\xA0x\n  c: 1", "c.yaml:2: this line holds a no-break space"},
         {"a: *x", "c.yaml:1: *x has no finished anchor"},
         {"a: &x [*x]", "*x has no finished anchor"},
         {"a: {<<: 1}", "`<<` takes a section"},
