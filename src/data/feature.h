@@ -56,6 +56,7 @@ typedef struct {
 
     /* The rest matters only to the data layer. */
     bool lowercase;
+    bool has_unknown; /* id 0 takes the values that have no id of their own */
     int fill_id;
     et_scaling scaling;
     et_reals fill, center, spread; /* [width] */

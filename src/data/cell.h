@@ -1,0 +1,47 @@
+/* What the text of one cell spells. Nothing here depends on the locale. */
+#ifndef ET_DATA_CELL_H
+#define ET_DATA_CELL_H
+
+#include "data/table.h"
+
+typedef struct {
+    const char *text; /* not NUL-terminated */
+    size_t length;
+} et_span;
+
+et_span et_span_of(const char *text);
+/* Whether the span is one of the space-separated lower-case `words`, in any letter case. */
+bool et_span_is_one_of(et_span span, const char *words);
+
+static inline bool et_is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+static inline bool et_is_letter(char c) {
+    return (c | 32) >= 'a' && (c | 32) <= 'z';
+}
+/* Lowers the letters of the Latin, Greek and Cyrillic alphabets in UTF-8 text, in place. */
+void et_lower_case(char *text);
+
+/* A plain decimal, such as -12.50, is stored as its value and a code from which its exact text follows. Codes
+ * have this bit, which levels lack. */
+#define ET_PLAIN_CODE 0x80000000U
+bool et_parse_plain(et_span span, double *value, uint32_t *code);
+const char *et_spell_plain(double value, uint32_t code, et_cell_buffer *buffer);
+static inline int et_plain_decimals(uint32_t code) {
+    return (int)(code >> 26 & 31);
+}
+
+/* Any number as people write it: with an exponent, thousands marks, a currency sign, a per cent sign or an
+ * accountant's brackets. `decimal_mark` is '.' or ','. The result is correctly rounded. */
+bool et_parse_number(et_span span, char decimal_mark, double *value);
+/* Numbers separated by spaces or, within brackets, by commas. Stores the first `capacity` of them, and
+ * returns how many there are: 0 if the text is anything else. */
+size_t et_parse_vector(const char *text, float *values, size_t capacity);
+/* 1, 0, or -1 for text that is no usual word for true or false. */
+int et_parse_truth(const char *text);
+
+bool et_spells_missing(et_span span);
+/* Text such as "-" or "None", which stands for a missing number but is a fine name for a category. */
+bool et_spells_no_number(et_span span);
+
+#endif

@@ -1,0 +1,69 @@
+#include "data/dictionary.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+et_span et_dictionary_text(const et_dictionary *dictionary, uint32_t id) {
+    const uint64_t *start = dictionary->starts + id;
+    return (et_span){dictionary->text.data + start[0], start[1] - start[0] - 1};
+}
+
+/* The slot that holds the text, or the empty one where it belongs. */
+static uint32_t *find_slot(const et_dictionary *dictionary, et_span text) {
+    for (uint64_t probe = et_hash(text.text, text.length, 0);; probe++) {
+        uint32_t *slot = &dictionary->slots[probe & (dictionary->slot_count - 1)];
+        if (!*slot) return slot;
+        et_span known = et_dictionary_text(dictionary, *slot - 1);
+        if (known.length == text.length && !memcmp(known.text, text.text, text.length)) return slot;
+    }
+}
+
+static bool grow(et_dictionary *dictionary) {
+    if (dictionary->slot_count > UINT32_MAX / 2) return false;
+    uint32_t slot_count = dictionary->slot_count ? 2 * dictionary->slot_count : 64;
+    uint64_t *starts = realloc(dictionary->starts, (slot_count / 2 + 1) * sizeof *starts);
+    if (!starts) return false;
+    starts[0] = 0;
+    dictionary->starts = starts;
+    uint32_t *slots = calloc(slot_count, sizeof *slots);
+    if (!slots) return false;
+    free(dictionary->slots);
+    dictionary->slots = slots;
+    dictionary->slot_count = slot_count;
+    for (uint32_t id = 0; id < dictionary->count; id++)
+        *find_slot(dictionary, et_dictionary_text(dictionary, id)) = id + 1;
+    return true;
+}
+
+int32_t et_dictionary_add(et_dictionary *dictionary, et_span text) {
+    if (dictionary->count >= dictionary->slot_count / 2 && !grow(dictionary)) return -1;
+    uint32_t *slot = find_slot(dictionary, text);
+    if (!*slot) {
+        et_text_append(&dictionary->text, text.text, text.length);
+        et_text_append(&dictionary->text, "", 1);
+        if (dictionary->text.failed) return -1;
+        *slot = ++dictionary->count;
+        dictionary->starts[dictionary->count] = dictionary->text.length;
+    }
+    return (int32_t)(*slot - 1);
+}
+
+int32_t et_dictionary_find(const et_dictionary *dictionary, et_span text) {
+    return dictionary->count ? (int32_t)*find_slot(dictionary, text) - 1 : -1;
+}
+
+et_status et_dictionary_export(const et_dictionary *dictionary, et_pool *pool, et_levels *levels,
+                               et_error *err) {
+    levels->count = dictionary->count;
+    ET_ALLOC(levels->starts, et_pool_copy(pool, dictionary->starts, dictionary->count, sizeof(uint64_t)),
+             err);
+    ET_ALLOC(levels->text, et_pool_copy(pool, dictionary->text.data, dictionary->text.length, 1), err);
+    return ET_OK;
+}
+
+void et_dictionary_free(et_dictionary *dictionary) {
+    free(dictionary->slots);
+    free(dictionary->starts);
+    et_text_free(&dictionary->text);
+    *dictionary = (et_dictionary){0};
+}

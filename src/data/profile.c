@@ -1,0 +1,214 @@
+#include "data/profile.h"
+
+#include "data/date.h"
+#include "data/labels.h"
+#include "data/sort.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    FEW_VALUES = 20,
+    MOST_NAMED_CLASSES = 1000,
+    FEWEST_IDENTIFIERS = 8
+};
+
+/* The last word of customer_id, "Customer ID" or customerID. */
+static bool name_ends_in(const char *name, const char *words) {
+    const char *end = name + strlen(name), *start = end;
+    while (start > name && et_is_letter(start[-1])) {
+        start--;
+        if (start > name && *start < 'a' && start[-1] >= 'a') break;
+    }
+    return start < end && et_span_is_one_of((et_span){start, (size_t)(end - start)}, words);
+}
+
+static bool is_named_as_identifier(const et_column *column) {
+    return column->flags & ET_COLUMN_UNNAMED || !strcmp(column->name, "Unnamed: 0") ||
+           name_ends_in(column->name, "id uid uuid key");
+}
+
+typedef struct {
+    uint32_t present;
+    double least, greatest;
+    bool whole, two_values, counts_rows;
+} number_facts;
+
+static number_facts survey_numbers(const double *numbers, uint32_t rows) {
+    number_facts facts = {0,    INFINITY, -INFINITY,
+                          true, true,     rows >= FEWEST_IDENTIFIERS && (numbers[0] == 0 || numbers[0] == 1)};
+    for (uint32_t row = 0; row < rows; row++) {
+        double value = numbers[row];
+        facts.counts_rows &= value == numbers[0] + row;
+        if (isnan(value)) continue;
+        facts.present++;
+        facts.two_values &= facts.least >= facts.greatest || value == facts.least || value == facts.greatest;
+        facts.whole &= fabs(value) >= 0x1p53 || value == (double)(int64_t)value;
+        facts.least = ET_MIN(facts.least, value);
+        facts.greatest = ET_MAX(facts.greatest, value);
+    }
+    facts.two_values &= facts.least < facts.greatest;
+    return facts;
+}
+
+static et_status count_distinct(const double *numbers, uint32_t rows, et_pool *pool, uint32_t *out,
+                                et_error *err) {
+    double *sorted;
+    uint32_t count = 0;
+    ET_NEW(pool, sorted, rows, err);
+    for (uint32_t row = 0; row < rows; row++)
+        if (!isnan(numbers[row])) sorted[count++] = numbers[row];
+    ET_TRY(et_sort(sorted, NULL, count, err));
+    *out = 0;
+    for (uint32_t i = 0; i < count; i++) *out += i == 0 || sorted[i] != sorted[i - 1];
+    return ET_OK;
+}
+
+/* Classes are numbered from 0 or 1 without gaps, or named as such. Grades and amounts seldom are. */
+static void judge_whole_target(const et_column *column, number_facts facts, uint32_t distinct,
+                               et_profile *out) {
+    bool named = name_ends_in(column->name, "label labels class category") && distinct <= MOST_NAMED_CLASSES;
+    bool numbered = (facts.least == 0 || facts.least == 1) && facts.greatest - facts.least + 1 == distinct;
+    if (distinct > facts.present / 2 || (distinct > FEW_VALUES && !named)) return;
+    out->whole_values = distinct;
+    if (named || numbered) out->type = ET_CATEGORY;
+}
+
+static et_status profile_numbers(const et_table *table, const et_column *column, bool is_target,
+                                 et_pool *pool, et_profile *out, et_error *err) {
+    number_facts facts = survey_numbers(column->numbers, table->rows);
+    bool truth_values = facts.greatest == 1 && (facts.least == 0 || facts.least == -1);
+    *out = (et_profile){.type = facts.two_values && (is_target || truth_values) ? ET_BINARY : ET_NUMBER};
+    /* One value among missing cells still tells rows apart. */
+    if (!facts.present || (facts.least == facts.greatest && (is_target || facts.present == table->rows)))
+        out->content = ET_CONSTANT;
+    if (out->content != ET_USEFUL || out->type == ET_BINARY || !facts.whole) return ET_OK;
+    if (column->flags & ET_COLUMN_CLASSES) {
+        out->type = ET_CATEGORY;
+        return ET_OK;
+    }
+    if (!is_target && facts.counts_rows) out->content = ET_ROW_NUMBER;
+    if (!is_target && !is_named_as_identifier(column)) return ET_OK;
+    uint32_t distinct;
+    ET_TRY(count_distinct(column->numbers, table->rows, pool, &distinct, err));
+    if (is_target)
+        judge_whole_target(column, facts, distinct, out);
+    else if (distinct > facts.present / 2 && (distinct > FEW_VALUES || distinct == table->rows))
+        out->content = ET_IDENTIFIER;
+    return ET_OK;
+}
+
+/* Digits that are a name rather than an amount: 007, or more of them than a double holds. */
+static bool holds_codes(const et_table *table, const et_column *column) {
+    bool found = false;
+    for (uint32_t level = 0; level < column->levels.count; level++) {
+        const char *text = et_level_text(&column->levels, level);
+        size_t digits = strspn(text, "0123456789");
+        if (text[digits] && !column->levels.missing[level]) return false;
+        found |= !text[digits] && (digits > 15 || (digits > 1 && *text == '0'));
+    }
+    for (uint32_t row = 0; found && row < table->rows; row++) {
+        uint32_t code = column->levels.codes[row];
+        if (code & ET_PLAIN_CODE && (et_plain_decimals(code) || column->numbers[row] < 0)) return false;
+    }
+    return found;
+}
+
+/* Counts of cells, except for `distinct` and `distinct_numbers`. */
+typedef struct {
+    uint32_t present, distinct, distinct_numbers;
+    uint32_t numbers, dates, vectors, phrases, truths[2];
+} text_facts;
+
+static void survey_text(const char *text, uint32_t cells, text_facts *facts) {
+    double value;
+    et_span span = et_span_of(text);
+    int truth = et_parse_truth(text), spaces = 0;
+    for (const char *at = text; (at = strchr(at, ' ')) && spaces < 2; at++) spaces++;
+    facts->present += cells;
+    facts->distinct++;
+    if (truth >= 0) facts->truths[truth] += cells;
+    if (et_parse_number(span, '.', &value) || et_parse_number(span, ',', &value)) {
+        facts->numbers += cells;
+        facts->distinct_numbers++;
+    } else if (et_parse_date(text, true, &value) || et_parse_date(text, false, &value)) {
+        facts->dates += cells;
+    } else if (et_parse_vector(text, NULL, 0) > 1) {
+        facts->vectors += cells;
+    } else if (spaces == 2) {
+        facts->phrases += cells;
+    }
+}
+
+/* Whether the levels are two values, apart from how they are spelt. */
+static et_status has_two_values(const et_levels *levels, bool *out, et_error *err) {
+    et_text keys[3] = {0};
+    et_span known[3];
+    size_t count = 0;
+    for (uint32_t level = 0; level < levels->count && count < 3; level++) {
+        if (levels->missing[level]) continue;
+        known[count] = et_loose_key(et_level_text(levels, level), &keys[count]);
+        bool fresh = true;
+        for (size_t i = 0; i < count; i++)
+            fresh &= known[i].length != known[count].length ||
+                     memcmp(known[i].text, known[count].text, known[i].length) != 0;
+        count += fresh;
+    }
+    bool failed = keys[0].failed || keys[1].failed || keys[2].failed;
+    for (size_t i = 0; i < 3; i++) et_text_free(&keys[i]);
+    *out = count == 2;
+    return failed ? et_fail_memory(err) : ET_OK;
+}
+
+/* A few stray cells must not turn numbers into classes: the type stays, and the first of them is refused. */
+static bool is_nearly_all(uint32_t part, text_facts facts) {
+    return part > facts.present / 2 && facts.present - part <= ET_MAX(1, facts.present / 20);
+}
+
+static et_profile judge_text(const et_column *column, text_facts facts, uint32_t rows, bool is_target) {
+    bool mostly_distinct = facts.distinct > facts.present / 2 &&
+                           (facts.distinct > FEW_VALUES ||
+                            (facts.distinct == facts.present && facts.distinct >= FEWEST_IDENTIFIERS));
+    bool many_numbers = facts.distinct_numbers > FEW_VALUES || facts.distinct_numbers > facts.present / 2;
+    bool identifier = mostly_distinct && is_named_as_identifier(column);
+    if (facts.distinct == 1 && (is_target || facts.present == rows))
+        return (et_profile){ET_CONSTANT, ET_CATEGORY, 0};
+    if (facts.truths[0] && facts.truths[1] && facts.truths[0] + facts.truths[1] == facts.present)
+        return (et_profile){ET_USEFUL, ET_BINARY, 0};
+    if (column->kind == ET_COLUMN_TEXT && !identifier &&
+        (facts.numbers == facts.present || (many_numbers && is_nearly_all(facts.numbers, facts))))
+        return (et_profile){ET_USEFUL, ET_NUMBER, 0};
+    if (is_nearly_all(facts.vectors, facts)) return (et_profile){ET_USEFUL, ET_VECTOR, 0};
+    if (is_nearly_all(facts.dates, facts)) return (et_profile){ET_DATE, ET_CATEGORY, 0};
+    if (!mostly_distinct) return (et_profile){ET_USEFUL, ET_CATEGORY, 0};
+    return (et_profile){facts.phrases > facts.present / 2 ? ET_FREE_TEXT : ET_IDENTIFIER, ET_CATEGORY, 0};
+}
+
+static et_status profile_text(const et_table *table, const et_column *column, bool is_target, et_pool *pool,
+                              et_profile *out, et_error *err) {
+    et_levels levels;
+    uint32_t *counts;
+    ET_TRY(et_table_levels(table, column, pool, &levels, err));
+    ET_NEW(pool, counts, levels.count, err);
+    for (uint32_t row = 0; row < table->rows; row++) counts[levels.codes[row]]++;
+    text_facts facts = {0};
+    for (uint32_t level = 0; level < levels.count; level++)
+        if (!levels.missing[level]) survey_text(et_level_text(&levels, level), counts[level], &facts);
+    *out = judge_text(column, facts, table->rows, is_target);
+    bool two_values = false;
+    if (is_target) ET_TRY(has_two_values(&levels, &two_values, err));
+    if (two_values && out->type == ET_CATEGORY) *out = (et_profile){.type = ET_BINARY};
+    return ET_OK;
+}
+
+et_status et_profile_column(const et_table *table, const et_column *column, bool is_target, et_profile *out,
+                            et_error *err) {
+    *out = (et_profile){.type = ET_VECTOR};
+    if (column->kind == ET_COLUMN_BYTES) return ET_OK;
+    et_pool pool = {0};
+    et_status status = column->kind == ET_COLUMN_NUMBERS && !holds_codes(table, column)
+                           ? profile_numbers(table, column, is_target, &pool, out, err)
+                           : profile_text(table, column, is_target, &pool, out, err);
+    et_pool_free(&pool);
+    return status;
+}

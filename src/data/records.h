@@ -1,0 +1,36 @@
+/* Cuts delimited text into records and cells, without copying it. */
+#ifndef ET_DATA_RECORDS_H
+#define ET_DATA_RECORDS_H
+
+#include "data/reader.h"
+
+/* A position in the text. Copy it to look ahead. */
+typedef struct {
+    const char *at, *end;
+    uint32_t line;
+    char delimiter; /* a space stands for runs of spaces and tabs */
+    bool quoting;
+    const char *path;
+} et_scanner;
+
+typedef struct {
+    et_span span; /* without its quotes and the spaces around it */
+    bool quoted;  /* so each quote within it is doubled */
+} et_field;
+
+typedef struct {
+    et_field *fields; /* the caller's, with room for ET_MOST_COLUMNS */
+    uint32_t count;   /* 0 at the end of the text */
+    uint32_t filled;  /* fields that are not empty */
+    uint32_t line;    /* where it starts */
+    uint32_t skipped; /* rows before it that held only delimiters */
+} et_record;
+
+/* Reads the next record that is not blank. */
+et_status et_scan_record(et_scanner *scanner, et_record *record, et_error *err);
+void et_scan_past_line(et_scanner *scanner);
+
+/* The field's text with its doubled quotes undone, in `scratch` if need be. Check `scratch->failed`. */
+et_span et_field_text(et_field field, et_text *scratch);
+
+#endif
