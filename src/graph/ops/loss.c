@@ -1,0 +1,81 @@
+/* Losses. One op gives both the loss and its gradient, which share most of their work. */
+#include "graph/ops.h"
+
+#include <math.h>
+
+static bool loss_shape(et_call *call) {
+    const et_loss_attrs *attrs = call->attrs;
+    const et_shape *scores = &call->in[0].shape, *targets = &call->in[1].shape;
+    int64_t batch = scores->dims[0];
+    bool classes = attrs->kind == ET_LOSS_SOFTMAX;
+    call->out[0].shape = ET_SHAPE(ET_F32, batch, 1);
+    call->out[1].shape = *scores;
+    return targets->dtype == (classes ? ET_I32 : ET_F32) &&
+           et_elements(targets) == batch * (classes ? 1 : et_width(scores)) &&
+           et_elements(&call->in[2].shape) == batch;
+}
+
+static double loss_flops(const et_call *call) {
+    return 40 * (double)et_elements(&call->in[0].shape);
+}
+
+double et_value_loss(const et_loss_attrs *attrs, double score, double target, double *slope) {
+    double error = score - target, clamped = fmin(fmax(error, -attrs->delta), attrs->delta);
+    switch (attrs->kind) {
+    case ET_LOSS_SQUARED: *slope = 2 * error; return error * error;
+    case ET_LOSS_ABSOLUTE: *slope = (error > 0) - (error < 0); return fabs(error);
+    case ET_LOSS_HUBER: *slope = clamped; return clamped * (error - clamped / 2);
+    default:
+        *slope = 1 / (1 + exp(-score)) - target;
+        return fmax(score, 0) + log1p(exp(-fabs(score))) - score * target;
+    }
+}
+
+/* Each gives one member's loss for one row, and writes its gradient times `weight`. */
+static double values_loss(const et_loss_attrs *attrs, const float *scores, const float *targets,
+                          int64_t width, double weight, float *dscores) {
+    double sum = 0;
+    for (int64_t n = 0; n < width; n++) {
+        double slope;
+        sum += et_value_loss(attrs, scores[n], targets[n], &slope);
+        dscores[n] = (float)(weight * slope / (double)width);
+    }
+    return sum / (double)width;
+}
+
+static double class_loss(const float *scores, int32_t target, int64_t width, double weight, float *dscores) {
+    double largest = scores[0], sum = 0;
+    for (int64_t n = 0; n < width; n++) largest = fmax(largest, scores[n]);
+    for (int64_t n = 0; n < width; n++) sum += exp(scores[n] - largest);
+    for (int64_t n = 0; n < width; n++)
+        dscores[n] = (float)(weight * (exp(scores[n] - largest) / sum - (n == target)));
+    return log(sum) + largest - scores[target];
+}
+
+static void loss_reference(const et_call *call) {
+    const et_loss_attrs *attrs = call->attrs;
+    const et_shape *shape = &call->in[0].shape;
+    const float *scores = call->in[0].data, *weights = call->in[2].data;
+    float *losses = call->out[0].data, *dscores = call->out[1].data;
+    int64_t members = et_height(shape) / shape->dims[0], width = et_width(shape);
+    for (int64_t row = 0; row < shape->dims[0]; row++) {
+        double weight = weights[row] / (double)members, sum = 0;
+        for (int64_t m = 0; m < members; m++, scores += width, dscores += width) {
+            if (attrs->kind == ET_LOSS_SOFTMAX)
+                sum += class_loss(scores, ((const int32_t *)call->in[1].data)[row], width, weight, dscores);
+            else
+                sum += values_loss(attrs, scores, (const float *)call->in[1].data + row * width, width,
+                                   weight, dscores);
+        }
+        losses[row] = (float)(weight * sum);
+    }
+}
+
+const et_op et_op_loss = {
+    .name = "loss",
+    .attrs_size = sizeof(et_loss_attrs),
+    .input_count = 3,
+    .shape = loss_shape,
+    .flops = loss_flops,
+    .reference = loss_reference,
+};

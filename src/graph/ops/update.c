@@ -1,0 +1,102 @@
+/* Ops that change persistent state: the optimizers, and blending. */
+#include "graph/ops.h"
+
+#include <math.h>
+
+#define OPTIMIZER_UPDATES (~ET_INPUT(ET_UPDATE_GRADIENT))
+
+static bool optimizer_shape(et_call *call) {
+    for (int i = ET_UPDATE_WEIGHTS; i < call->input_count; i++)
+        if (call->in[i].shape.rank && !et_same_dims(&call->in[i].shape, &call->in[0].shape)) return false;
+    return call->in[ET_UPDATE_STATE].shape.rank && call->in[ET_UPDATE_WEIGHTS].shape.rank;
+}
+
+static double optimizer_flops(const et_call *call) {
+    return 16 * (double)et_elements(&call->in[0].shape);
+}
+
+static double store(float *place, double value, et_update_state *state) {
+    *place = (float)value;
+    if (!isfinite(*place)) state->diverged = 1;
+    return value;
+}
+
+static void sgd_reference(const et_call *call) {
+    const et_sgd_attrs *sgd = call->attrs;
+    const float *gradient = call->in[ET_UPDATE_GRADIENT].data;
+    et_update_state *state = call->in[ET_UPDATE_STATE].data;
+    float *weights = call->in[ET_UPDATE_WEIGHTS].data, *velocity = call->in[ET_UPDATE_MOMENTS].data;
+    for (int64_t i = 0; i < et_elements(&call->in[0].shape); i++) {
+        double g = gradient[i] + sgd->weight_decay * weights[i];
+        if (velocity) {
+            double v = state->step == 1 ? g : sgd->momentum * velocity[i] + (1 - sgd->dampening) * g;
+            store(&velocity[i], v, state);
+            g = sgd->nesterov ? g + sgd->momentum * v : v;
+        }
+        store(&weights[i], weights[i] - state->learning_rate * g, state);
+    }
+}
+
+const et_op et_op_sgd = {
+    .name = "sgd",
+    .attrs_size = sizeof(et_sgd_attrs),
+    .input_count = ET_UPDATE_MOMENTS + 1,
+    .updates = OPTIMIZER_UPDATES,
+    .shape = optimizer_shape,
+    .flops = optimizer_flops,
+    .reference = sgd_reference,
+};
+
+static void adam_reference(const et_call *call) {
+    const et_adam_attrs *adam = call->attrs;
+    const float *gradient = call->in[ET_UPDATE_GRADIENT].data;
+    et_update_state *state = call->in[ET_UPDATE_STATE].data;
+    const et_tensor *moments = &call->in[ET_UPDATE_MOMENTS];
+    float *weights = call->in[ET_UPDATE_WEIGHTS].data;
+    float *mean = moments[0].data, *square = moments[1].data, *largest = moments[2].data;
+    double rate = state->learning_rate, step = (double)state->step;
+    for (int64_t i = 0; i < et_elements(&call->in[0].shape); i++) {
+        double w = weights[i], g = gradient[i];
+        if (adam->decoupled)
+            w *= 1 - rate * adam->weight_decay;
+        else
+            g += adam->weight_decay * w;
+        double m = store(&mean[i], adam->beta1 * mean[i] + (1 - adam->beta1) * g, state);
+        double v = store(&square[i], adam->beta2 * square[i] + (1 - adam->beta2) * g * g, state);
+        if (largest) v = store(&largest[i], fmax(largest[i], v), state);
+        m /= 1 - pow(adam->beta1, step);
+        v /= 1 - pow(adam->beta2, step);
+        store(&weights[i], w - rate * m / (sqrt(v) + adam->epsilon), state);
+    }
+}
+
+const et_op et_op_adam = {
+    .name = "adam",
+    .attrs_size = sizeof(et_adam_attrs),
+    .input_count = ET_UPDATE_MOMENTS + 3,
+    .updates = OPTIMIZER_UPDATES,
+    .shape = optimizer_shape,
+    .flops = optimizer_flops,
+    .reference = adam_reference,
+};
+
+static bool blend_shape(et_call *call) {
+    return et_same_dims(&call->in[0].shape, &call->in[1].shape);
+}
+
+static void blend_reference(const et_call *call) {
+    const et_blend_attrs *blend = call->attrs;
+    const float *x = call->in[0].data;
+    float *into = call->in[1].data;
+    for (int64_t i = 0; i < et_elements(&call->in[0].shape); i++)
+        into[i] = blend->keep * into[i] + blend->take * x[i];
+}
+
+const et_op et_op_blend = {
+    .name = "blend",
+    .attrs_size = sizeof(et_blend_attrs),
+    .input_count = 2,
+    .updates = ET_INPUT(1),
+    .shape = blend_shape,
+    .reference = blend_reference,
+};

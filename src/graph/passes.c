@@ -1,0 +1,106 @@
+#include "graph/passes.h"
+
+#include "graph/ops.h"
+
+void et_graph_differentiate(et_graph *graph, et_value *gradients) {
+    graph->backward = true;
+    for (int n = graph->node_count - 1; n >= 0 && graph->status == ET_OK; n--) {
+        et_node node = graph->nodes[n];
+        et_value dy = gradients[node.outputs[0]];
+        if (dy == ET_NO_VALUE || !node.op->gradient) continue;
+        et_value *dx = et_graph_alloc(graph, (size_t)node.input_count, sizeof *dx);
+        if (!dx) return;
+        graph->layer = node.layer;
+        node.op->gradient(graph, &node, dy, dx);
+        for (int i = 0; i < node.input_count; i++) {
+            et_value *sum = &gradients[node.inputs[i]];
+            if (node.inputs[i] != ET_NO_VALUE && dx[i] != ET_NO_VALUE)
+                *sum = *sum == ET_NO_VALUE ? dx[i] : ET_APPLY(graph, &et_op_add, NULL, *sum, dx[i]);
+        }
+    }
+}
+
+static bool in_arena(const et_graph *graph, et_value value) {
+    return graph->values[value].place.slot == ET_SLOT_ARENA;
+}
+
+/* Passes delete a node by clearing its op. */
+static void close_gaps(et_graph *graph) {
+    int kept = 0;
+    for (int n = 0; n < graph->node_count; n++)
+        if (graph->nodes[n].op) graph->nodes[kept++] = graph->nodes[n];
+    graph->node_count = kept;
+}
+
+void et_graph_prune(et_graph *graph) {
+    bool *read = et_graph_alloc(graph, (size_t)graph->value_count, sizeof *read);
+    if (!read) return;
+    for (int n = graph->node_count - 1; n >= 0; n--) {
+        et_node *node = &graph->nodes[n];
+        bool needed = node->op->updates != 0;
+        for (int i = 0; i < ET_MAX_OUTPUTS; i++) {
+            et_value output = node->outputs[i];
+            needed |= output != ET_NO_VALUE && (read[output] || !in_arena(graph, output));
+        }
+        if (!needed) node->op = NULL;
+        for (int i = 0; needed && i < node->input_count; i++) read[node->inputs[i]] = true;
+    }
+    close_gaps(graph);
+}
+
+void et_graph_fuse(et_graph *graph) {
+    struct {
+        int readers;
+        et_node *producer;
+    } *uses = et_graph_alloc(graph, (size_t)graph->value_count, sizeof *uses);
+    if (!uses) return;
+    for (int n = 0; n < graph->node_count; n++)
+        for (int i = 0; i < graph->nodes[n].input_count; i++) uses[graph->nodes[n].inputs[i]].readers++;
+    for (int n = 0; n < graph->node_count; n++) {
+        et_node *node = &graph->nodes[n];
+        et_value link = node->inputs[0];
+        et_node *producer = uses[link].producer;
+        if (producer && producer->op->absorb && uses[link].readers == 1 && in_arena(graph, link) &&
+            producer->op->absorb(producer, node)) {
+            /* The fused node takes the later position, where all of its inputs exist. */
+            producer->outputs[0] = node->outputs[0];
+            *node = *producer;
+            producer->op = NULL;
+        }
+        uses[node->outputs[0]].producer = node;
+    }
+    close_gaps(graph);
+}
+
+/* Converting an operand costs a pass over it, which a skinny product does not earn back. */
+static bool worth_narrowing(et_graph *graph, const et_node *node) {
+    const double least_flops_per_byte = 8;
+    et_call call;
+    if (!node->op->narrows) return false;
+    graph->status = et_call_describe(&call, graph, node, &graph->pool, &graph->error);
+    if (graph->status != ET_OK) return false;
+    et_cost cost = et_call_cost(node->op, &call);
+    return cost.flops >= least_flops_per_byte * cost.bytes;
+}
+
+void et_graph_narrow(et_graph *graph, et_dtype stored) {
+    et_value *narrowed = et_graph_alloc(graph, (size_t)graph->value_count, sizeof *narrowed);
+    if (!narrowed) return;
+    const et_node *old = graph->nodes; /* stays valid: the pool frees nothing before the graph ends */
+    int old_count = graph->node_count;
+    graph->node_count = 0;
+    for (int n = 0; n < old_count && graph->status == ET_OK; n++) {
+        et_node node = old[n];
+        graph->layer = node.layer;
+        graph->backward = node.backward;
+        unsigned operands = worth_narrowing(graph, &node) ? node.op->narrows : 0;
+        for (int i = 0; operands >> i; i++) {
+            et_value wide = node.inputs[i];
+            if (!(operands & ET_INPUT(i))) continue;
+            if (narrowed[wide] == ET_NO_VALUE) narrowed[wide] = ET_APPLY(graph, &et_op_narrow, &stored, wide);
+            node.inputs[i] = narrowed[wide];
+        }
+        et_graph_add(graph, node.op, node.attrs, node.inputs, node.input_count);
+        if (graph->status == ET_OK) graph->nodes[graph->node_count - 1] = node; /* keeps its outputs */
+    }
+}
