@@ -1,0 +1,53 @@
+/* What a back end implements. Private to this folder. */
+#ifndef ET_BACKEND_BACKEND_H
+#define ET_BACKEND_BACKEND_H
+
+#include "backend/device.h"
+#include "base/team.h"
+
+/* A kernel does one worker's share of a call. `scratch` is the worker's own. */
+typedef void et_kernel(const et_call *call, et_worker worker, float *scratch);
+
+typedef struct {
+    const et_node *node;
+    et_call call;
+    bool waits; /* it touches memory that steps since the last wait touch too, so they must finish first */
+
+    /* Chosen by the back end: */
+    void *primitive;   /* a library's part of the step, which runs before the kernel; may be NULL */
+    et_kernel *kernel; /* may be NULL after a primitive */
+    int threads;
+    size_t scratch_bytes; /* for each of the device's threads */
+} et_step;
+
+struct et_plan {
+    et_device *device;
+    et_graph *graph; /* owns the plan's memory too */
+    et_step *steps;
+    int step_count;
+    size_t scratch_stride;           /* the arena starts with this much scratch for each thread */
+    size_t slot_bytes[ET_MAX_SLOTS]; /* what each buffer must hold */
+    char *bound[ET_MAX_SLOTS];       /* the memory that the steps' tensors point into */
+};
+
+typedef struct {
+    et_status (*lower)(et_device *device, et_step *step, et_error *err);
+    et_status (*run)(const et_plan *plan, et_ledger *ledger, et_error *err);
+    void (*free_primitive)(void *primitive);
+    void (*close)(et_device *device); /* releases what the back end added to the device; may be NULL */
+} et_backend;
+
+/* A back end's own state may follow this struct in the same allocation. */
+struct et_device {
+    const et_backend *backend;
+    et_device_info info;
+    et_buffer *arena;
+};
+
+struct et_buffer {
+    char *data;
+    size_t bytes;
+    void *mapping; /* for a large buffer; NULL if `data` came from the heap */
+};
+
+#endif

@@ -1,0 +1,119 @@
+/* The tuned back end. A run of vector kernels shares one parallel region, in which threads meet only where
+ * the plan says so; oneDNN's products run between such regions, never inside one. */
+#include "backend/cpu/onednn.h"
+#include "backend/cpu/processor.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    et_device device;
+    et_isa isa;
+    et_products products;
+    et_onednn *onednn; /* opened by the first product that needs it */
+} cpu_device;
+
+/* Threads follow from a step's cost, never from a timing: each must get a few microseconds of work. */
+static int threads_for(et_cost cost, int available) {
+    const double flops_per_thread = 256e3, bytes_per_thread = 24e3;
+    double deserved = cost.flops / flops_per_thread + cost.bytes / bytes_per_thread;
+    return (int)ET_MAX(1, ET_MIN(deserved, available));
+}
+
+static bool wants_onednn(const cpu_device *cpu, const et_call *call, et_cost cost) {
+    if (call->in[0].shape.dtype == ET_BF16) return true;
+    if (cpu->products != ET_PRODUCTS_BY_COST) return cpu->products == ET_PRODUCTS_ONEDNN;
+    return cost.flops >= cpu->isa.onednn_flops;
+}
+
+static et_status lower_to_onednn(cpu_device *cpu, et_step *step, const et_kernel_entry *entry,
+                                 et_error *err) {
+    int threads = cpu->device.info.threads;
+    if (!cpu->onednn) ET_TRY(et_onednn_open(&cpu->onednn, threads, err));
+    et_product sizes = entry->product(&step->call);
+    et_onednn_product *product;
+    size_t scratch_bytes;
+    ET_TRY(et_onednn_product_new(&product, cpu->onednn, &sizes, step->call.in[0].shape.dtype, &scratch_bytes,
+                                 err));
+    step->primitive = product;
+    step->kernel = entry->finish;
+    step->scratch_bytes = (scratch_bytes + (size_t)threads - 1) / (size_t)threads;
+    return ET_OK;
+}
+
+static et_status lower(et_device *device, et_step *step, et_error *err) {
+    cpu_device *cpu = (cpu_device *)device;
+    const et_op *op = step->node->op;
+    const et_kernel_entry *entry = cpu->isa.kernels;
+    while (entry->op && entry->op != op) entry++;
+    if (!entry->op)
+        return et_fail(err, ET_FAILED, "%s: the CPU has no kernel for %s", step->node->layer, op->name);
+    et_cost cost = et_call_cost(op, &step->call);
+    step->threads = threads_for(cost, device->info.threads);
+    if (entry->product && wants_onednn(cpu, &step->call, cost)) return lower_to_onednn(cpu, step, entry, err);
+    step->kernel = entry->run;
+    step->scratch_bytes = entry->scratch_floats ? entry->scratch_floats(&step->call) * sizeof(float) : 0;
+    return ET_OK;
+}
+
+typedef struct {
+    const et_plan *plan;
+    const et_step *first, *end;
+    et_ledger *ledger;
+} region;
+
+static void note_phase(et_ledger *ledger, const et_step *step) {
+    if (ledger && step->node->backward && ledger->current != ET_PHASE_BACKWARD)
+        et_ledger_enter(ledger, ET_PHASE_BACKWARD);
+}
+
+static void run_kernels(void *user, et_worker worker) {
+    const region *work = user;
+    char *scratch = work->plan->bound[ET_SLOT_ARENA] + (size_t)worker.index * work->plan->scratch_stride;
+    uint64_t float_mode = et_flush_denormals();
+    for (const et_step *step = work->first; step < work->end; step++) {
+        if (step->waits && step != work->first) et_team_wait(worker);
+        if (worker.index == 0) note_phase(work->ledger, step);
+        et_worker part = {.index = worker.index, .count = ET_MIN(step->threads, worker.count)};
+        if (step->kernel && part.index < part.count) step->kernel(&step->call, part, (float *)scratch);
+    }
+    et_restore_float_mode(float_mode);
+}
+
+static et_status run(const et_plan *plan, et_ledger *ledger, et_error *err) {
+    const et_step *last = plan->steps + plan->step_count;
+    for (region work = {plan, plan->steps, plan->steps, ledger}; work.first < last; work.first = work.end) {
+        note_phase(ledger, work.first);
+        if (work.first->primitive)
+            ET_TRY(et_onednn_product_run(work.first->primitive, &work.first->call, plan->bound[ET_SLOT_ARENA],
+                                         err));
+        /* The team is whole or absent: libgomp ends and restarts threads whenever its size changes. */
+        bool parallel = false;
+        do {
+            parallel |= work.end->kernel && work.end->threads > 1;
+        } while (++work.end < last && !work.end->primitive);
+        et_team_run(parallel ? plan->device->info.threads : 1, run_kernels, &work);
+    }
+    return ET_OK;
+}
+
+static void free_primitive(void *primitive) {
+    et_onednn_product_free(primitive);
+}
+
+static void close_device(et_device *device) {
+    et_onednn_close(((cpu_device *)device)->onednn);
+}
+
+et_status et_cpu_device_new(et_device **out, const et_cpu_options *options, et_error *err) {
+    static const et_backend backend = {lower, run, free_primitive, close_device};
+    *out = NULL;
+    et_isa isa;
+    ET_TRY(et_choose_isa(&isa, options->isa, err));
+    cpu_device *cpu;
+    ET_ALLOC(cpu, calloc(1, sizeof *cpu), err);
+    et_device_info info = {isa.name, et_team_granted(options->threads), isa.bfloat16};
+    *cpu = (cpu_device){
+        .device = {.backend = &backend, .info = info}, .isa = isa, .products = options->products};
+    *out = &cpu->device;
+    return ET_OK;
+}

@@ -1,0 +1,57 @@
+/* Gathers over category columns. Forward passes are shared out by rows, the gradient by columns. */
+#ifndef ET_KERNELS_EMBED_H
+#define ET_KERNELS_EMBED_H
+
+#include "backend/cpu/kernels/vector.h"
+
+KERNEL(one_hot) {
+    const et_columns *columns = call->attrs;
+    const int32_t *ids = call->in[0].data;
+    int64_t width = et_width(&call->out[0].shape);
+    et_range rows = et_worker_share(worker, et_height(&call->in[0].shape), 1);
+    float *y = (float *)call->out[0].data + rows.begin * width;
+    memset(y, 0, (size_t)((rows.end - rows.begin) * width) * sizeof *y);
+    for (int64_t row = rows.begin; row < rows.end; row++)
+        for (int64_t c = 0; c < columns->count; y += columns->sizes[c++])
+            y[ids[row * columns->count + c]] = 1;
+}
+
+KERNEL(embed) {
+    const et_columns *columns = call->attrs;
+    const int32_t *ids = call->in[0].data;
+    et_range rows = et_worker_share(worker, et_height(&call->in[0].shape), 1);
+    float *y = (float *)call->out[0].data + rows.begin * et_width(&call->out[0].shape);
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        const float *table = call->in[1].data;
+        for (int64_t c = 0; c < columns->count; c++) {
+            int64_t width = columns->widths[c];
+            copy_floats(y, table + ids[row * columns->count + c] * width, width);
+            y += width;
+            table += columns->sizes[c] * width;
+        }
+    }
+}
+
+KERNEL(embed_grad) {
+    const et_columns *columns = call->attrs;
+    const float *dy = call->in[0].data;
+    const int32_t *ids = call->in[1].data;
+    float *dtable = call->out[0].data;
+    int64_t rows = et_height(&call->in[0].shape), dy_width = et_width(&call->in[0].shape);
+    et_range share = et_worker_share(worker, columns->count, 1);
+    for (int64_t c = 0; c < share.end; c++) {
+        int64_t width = columns->widths[c], count = columns->sizes[c] * width;
+        if (c >= share.begin) {
+            memset(dtable, 0, (size_t)count * sizeof *dtable);
+            for (int64_t row = 0; row < rows; row++) {
+                float *to = dtable + ids[row * columns->count + c] * width;
+                FOR_VECTORS(e, lanes, 0, width,
+                            { v_add_to(to + e, v_load(dy + row * dy_width + e, lanes), lanes); });
+            }
+        }
+        dy += width;
+        dtable += count;
+    }
+}
+
+#endif

@@ -1,0 +1,79 @@
+/* Adding, joining, cutting and converting. */
+#ifndef ET_KERNELS_LAYOUT_H
+#define ET_KERNELS_LAYOUT_H
+
+#include "backend/cpu/kernels/vector.h"
+
+KERNEL(add) {
+    const float *a = call->in[0].data, *b = call->in[1].data;
+    float *sum = call->out[0].data;
+    et_range share = et_worker_share(worker, et_elements(&call->out[0].shape), LINE);
+    FOR_VECTORS(i, lanes, share.begin, share.end,
+                { v_store(sum + i, v_load(a + i, lanes) + v_load(b + i, lanes), lanes); });
+}
+
+KERNEL(sum_rows) {
+    enum {
+        TOGETHER = 4
+    }; /* vectors summed in one pass down the rows, to hide the latency of adding */
+    const float *x = call->in[0].data;
+    float *sums = call->out[0].data;
+    int64_t width = et_elements(&call->out[0].shape), count = et_elements(&call->in[0].shape);
+    et_range share = et_worker_share(worker, width, LINE);
+    int64_t column = share.begin;
+    for (; share.end - column >= (int64_t)TOGETHER * LANES; column += (int64_t)TOGETHER * LANES) {
+        vf sum[TOGETHER] = {0};
+        for (int64_t i = column; i < count; i += width)
+            for (int64_t v = 0; v < TOGETHER; v++) sum[v] += v_load(x + i + v * LANES, LANES);
+        for (int64_t v = 0; v < TOGETHER; v++) v_store(sums + column + v * LANES, sum[v], LANES);
+    }
+    FOR_VECTORS(j, lanes, column, share.end, {
+        vf sum = {0};
+        for (int64_t i = j; i < count; i += width) sum += v_load(x + i, lanes);
+        v_store(sums + j, sum, lanes);
+    });
+}
+
+static void copy_columns(float *to, int64_t to_width, const float *from, int64_t from_width, int64_t width,
+                         et_range rows) {
+    for (int64_t row = rows.begin; row < rows.end; row++)
+        copy_floats(to + row * to_width, from + row * from_width, width);
+}
+
+KERNEL(concat) {
+    const et_shape *shape = &call->out[0].shape;
+    float *to = call->out[0].data;
+    for (int i = 0; i < call->input_count; i++) {
+        int64_t width = et_width(&call->in[i].shape);
+        copy_columns(to, et_width(shape), call->in[i].data, width, width,
+                     et_worker_share(worker, et_height(shape), 1));
+        to += width;
+    }
+}
+
+KERNEL(slice) {
+    const et_slice_attrs *attrs = call->attrs;
+    const et_shape *shape = &call->in[0].shape;
+    copy_columns(call->out[0].data, attrs->width, (const float *)call->in[0].data + attrs->first,
+                 et_width(shape), attrs->width, et_worker_share(worker, et_height(shape), 1));
+}
+
+KERNEL(narrow) {
+    typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
+    const float *x = call->in[0].data;
+    void *y = call->out[0].data;
+    bool as_bfloat16 = call->out[0].shape.dtype == ET_BF16;
+    et_range share = et_worker_share(worker, et_elements(&call->out[0].shape), (int64_t)2 * LINE);
+    FOR_VECTORS(i, lanes, share.begin, share.end, {
+        vu bits = (vu)v_load(x + i, lanes);
+        vi is_nan = (vi)(bits & 0x7fffffff) > 0x7f800000;
+        vu upper = (vu)v_select(is_nan, (vf)(bits | 0x400000), (vf)(bits + 0x7fff + (bits >> 16 & 1))) >> 16;
+        halves packed = __builtin_convertvector(upper, halves);
+        if (as_bfloat16)
+            memcpy((uint16_t *)y + i, &packed, (size_t)lanes * sizeof(uint16_t));
+        else
+            v_store((float *)y + i, (vf)(upper << 16), lanes);
+    });
+}
+
+#endif

@@ -1,0 +1,87 @@
+/* Optimizers: one pass over all the weights of a model. */
+#ifndef ET_KERNELS_UPDATE_H
+#define ET_KERNELS_UPDATE_H
+
+#include "backend/cpu/kernels/vector.h"
+
+/* Adding 0 * v keeps `health` zero until some v is infinite or a NaN. */
+INLINE void store_checked(float *to, vf v, int64_t lanes, vf *health) {
+    *health = v_fma(v, v_splat(0), *health);
+    v_store(to, v, lanes);
+}
+
+static void report_health(et_update_state *state, vf health) {
+    if (isnan(v_sum(health))) __atomic_store_n(&state->diverged, 1, __ATOMIC_RELAXED);
+}
+
+KERNEL(sgd) {
+    const et_sgd_attrs *attrs = call->attrs;
+    const float *gradient = call->in[ET_UPDATE_GRADIENT].data;
+    et_update_state *state = call->in[ET_UPDATE_STATE].data;
+    float *weights = call->in[ET_UPDATE_WEIGHTS].data, *velocity = call->in[ET_UPDATE_MOMENTS].data;
+    const float rate = (float)state->learning_rate, decay = (float)attrs->weight_decay;
+    const float momentum = (float)attrs->momentum,
+                intake = state->step == 1 ? 1 : (float)(1 - attrs->dampening);
+    const float inertia = state->step == 1 ? 0 : momentum;
+    const bool nesterov = attrs->nesterov;
+    vf health = {0};
+    et_range share = et_worker_share(worker, et_elements(&call->in[0].shape), LINE);
+    FOR_VECTORS(i, lanes, share.begin, share.end, {
+        vf w = v_load(weights + i, lanes);
+        vf g = v_fma(w, v_splat(decay), v_load(gradient + i, lanes));
+        if (velocity) {
+            vf v = v_fma(v_load(velocity + i, lanes), v_splat(inertia), g * intake);
+            v_store(velocity + i, v, lanes);
+            g = nesterov ? v_fma(v, v_splat(momentum), g) : v;
+        }
+        store_checked(weights + i, v_fma(g, v_splat(-rate), w), lanes, &health);
+    });
+    report_health(state, health);
+}
+
+KERNEL(adam) {
+    const et_adam_attrs *attrs = call->attrs;
+    const float *gradient = call->in[ET_UPDATE_GRADIENT].data;
+    et_update_state *state = call->in[ET_UPDATE_STATE].data;
+    const et_tensor *moments = &call->in[ET_UPDATE_MOMENTS];
+    float *weights = call->in[ET_UPDATE_WEIGHTS].data;
+    float *mean = moments[0].data, *square = moments[1].data, *largest = moments[2].data;
+    /* Both bias corrections are folded into the rate and epsilon. */
+    double root = sqrt(1 - pow(attrs->beta2, (double)state->step));
+    const float rate = (float)(state->learning_rate * root / (1 - pow(attrs->beta1, (double)state->step)));
+    const float epsilon = (float)(attrs->epsilon * root);
+    const float pull = attrs->decoupled ? 0 : (float)attrs->weight_decay;
+    const float shrink = attrs->decoupled ? (float)(1 - state->learning_rate * attrs->weight_decay) : 1;
+    const float intake1 = (float)(1 - attrs->beta1), intake2 = (float)(1 - attrs->beta2);
+    vf health = {0};
+    et_range share = et_worker_share(worker, et_elements(&call->in[0].shape), LINE);
+    FOR_VECTORS(i, lanes, share.begin, share.end, {
+        vf w = v_load(weights + i, lanes);
+        vf g = v_fma(w, v_splat(pull), v_load(gradient + i, lanes));
+        vf m = v_load(mean + i, lanes);
+        vf v = v_load(square + i, lanes);
+        m = v_fma(g - m, v_splat(intake1), m);
+        v = v_fma(v_fma(g, g, -v), v_splat(intake2), v);
+        v_store(mean + i, m, lanes);
+        store_checked(square + i, v, lanes, &health);
+        if (largest) {
+            v = v_max(v_load(largest + i, lanes), v);
+            v_store(largest + i, v, lanes);
+        }
+        store_checked(weights + i, v_fma(m / (v_sqrt(v) + epsilon), v_splat(-rate), w * shrink), lanes,
+                      &health);
+    });
+    report_health(state, health);
+}
+
+KERNEL(blend) {
+    const et_blend_attrs attrs = *(const et_blend_attrs *)call->attrs;
+    const float *x = call->in[0].data;
+    float *into = call->in[1].data;
+    et_range share = et_worker_share(worker, et_elements(&call->in[0].shape), LINE);
+    FOR_VECTORS(i, lanes, share.begin, share.end, {
+        v_store(into + i, attrs.keep * v_load(into + i, lanes) + attrs.take * v_load(x + i, lanes), lanes);
+    });
+}
+
+#endif

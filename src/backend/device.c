@@ -1,0 +1,96 @@
+/* Devices and buffers, for back ends that compute in host memory. */
+#include "backend/backend.h"
+#include "graph/planner.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum {
+    HUGE_PAGE = 2 << 20
+};
+
+void et_device_free(et_device *device) {
+    if (!device) return;
+    if (device->backend->close) device->backend->close(device);
+    et_buffer_free(device->arena);
+    free(device);
+}
+
+const et_device_info *et_device_describe(const et_device *device) {
+    return &device->info;
+}
+
+size_t et_device_arena_bytes(const et_device *device) {
+    return et_buffer_bytes(device->arena);
+}
+
+/* Huge pages spare a product's strided reads most of their TLB misses. */
+static void map_large(et_buffer *buffer) {
+    char *mapping =
+        mmap(NULL, buffer->bytes + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED) return;
+    buffer->mapping = mapping;
+    buffer->data = mapping + (HUGE_PAGE - (uintptr_t)mapping % HUGE_PAGE) % HUGE_PAGE;
+    madvise(buffer->data, buffer->bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
+static void allocate_small(et_buffer *buffer) {
+    buffer->data = aligned_alloc(ET_ALIGNMENT, et_align(ET_MAX(buffer->bytes, 1)));
+    if (buffer->data) memset(buffer->data, 0, buffer->bytes);
+}
+
+et_status et_buffer_new(et_buffer **out, et_device *device, size_t bytes, et_error *err) {
+    *out = NULL;
+    et_buffer *buffer;
+    ET_ALLOC(buffer, calloc(1, sizeof *buffer), err);
+    buffer->bytes = bytes;
+    if (bytes >= HUGE_PAGE)
+        map_large(buffer);
+    else
+        allocate_small(buffer);
+    if (!buffer->data) {
+        free(buffer);
+        return et_fail(err, ET_FAILED, "out of memory: the %s back end needs a block of %.1f MiB",
+                       device->info.isa, (double)bytes / (1 << 20));
+    }
+    *out = buffer;
+    return ET_OK;
+}
+
+void et_buffer_free(et_buffer *buffer) {
+    if (!buffer) return;
+    if (buffer->mapping)
+        munmap(buffer->mapping, buffer->bytes + HUGE_PAGE);
+    else
+        free(buffer->data);
+    free(buffer);
+}
+
+size_t et_buffer_bytes(const et_buffer *buffer) {
+    return buffer ? buffer->bytes : 0;
+}
+
+et_status et_buffer_reserve(et_buffer **buffer, et_device *device, size_t bytes, et_error *err) {
+    if (*buffer && (*buffer)->bytes >= bytes) return ET_OK;
+    et_buffer *larger;
+    ET_TRY(et_buffer_new(&larger, device, bytes, err));
+    et_buffer_free(*buffer);
+    *buffer = larger;
+    return ET_OK;
+}
+
+void et_buffer_write(et_buffer *buffer, size_t offset, const void *source, size_t bytes) {
+    memcpy(buffer->data + offset, source, bytes);
+}
+
+void et_buffer_read(const et_buffer *buffer, size_t offset, void *destination, size_t bytes) {
+    memcpy(destination, buffer->data + offset, bytes);
+}
+
+void et_buffer_copy(et_buffer *to, const et_buffer *from) {
+    memcpy(to->data, from->data, from->bytes);
+}
+
+void et_buffer_fill(et_buffer *buffer, void (*fill)(void *user, char *host), void *user) {
+    fill(user, buffer->data);
+}

@@ -1,0 +1,69 @@
+/* The device interface: buffers, and plans that run graphs. Outside this folder, memory on a device is a
+ * buffer and an offset, and is only reached through explicit copies. */
+#ifndef ET_BACKEND_DEVICE_H
+#define ET_BACKEND_DEVICE_H
+
+#include "graph/op.h"
+#include "ledger/ledger.h"
+
+/* ---- Devices. One thread drives a device at a time; its plans share one arena. ---- */
+
+typedef struct et_device et_device;
+
+typedef struct {
+    const char *isa; /* "reference", "portable", "avx2" or "avx512" */
+    int threads;     /* as granted, which may be fewer than asked for */
+    bool bfloat16;   /* whether products in bfloat16 are faster than in float32 */
+} et_device_info;
+
+/* Who computes float32 matrix products. */
+typedef enum {
+    ET_PRODUCTS_BY_COST,
+    ET_PRODUCTS_OWN,
+    ET_PRODUCTS_ONEDNN
+} et_products;
+
+typedef struct {
+    int threads;
+    const char *isa; /* the widest instruction set allowed, or NULL for any */
+    et_products products;
+} et_cpu_options;
+
+et_status et_cpu_device_new(et_device **out, const et_cpu_options *options, et_error *err);
+/* Runs each op's reference kernel: slow, and the tests' oracle. */
+et_status et_reference_device_new(et_device **out, et_error *err);
+void et_device_free(et_device *device); /* accepts NULL; its plans must be freed first */
+
+const et_device_info *et_device_describe(const et_device *device);
+size_t et_device_arena_bytes(const et_device *device);
+
+/* ---- Buffers ---- */
+
+typedef struct et_buffer et_buffer;
+
+/* The memory is zeroed. */
+et_status et_buffer_new(et_buffer **out, et_device *device, size_t bytes, et_error *err);
+void et_buffer_free(et_buffer *buffer);          /* accepts NULL */
+size_t et_buffer_bytes(const et_buffer *buffer); /* 0 for NULL */
+/* Replaces a buffer that is NULL or too small. Its content is then lost. */
+et_status et_buffer_reserve(et_buffer **buffer, et_device *device, size_t bytes, et_error *err);
+
+void et_buffer_write(et_buffer *buffer, size_t offset, const void *source, size_t bytes);
+void et_buffer_read(const et_buffer *buffer, size_t offset, void *destination, size_t bytes);
+void et_buffer_copy(et_buffer *to, const et_buffer *from); /* of the same size */
+/* A write whose bytes `fill` produces in host memory, which on a CPU is the buffer itself. */
+void et_buffer_fill(et_buffer *buffer, void (*fill)(void *user, char *host), void *user);
+
+/* ---- Plans: a flat list of steps over the arena. Running one allocates nothing. ---- */
+
+typedef struct et_plan et_plan;
+
+/* Takes the graph, also on failure. Reports the graph's own error if it has one. */
+et_status et_plan_new(et_plan **out, et_device *device, et_graph *graph, et_error *err);
+void et_plan_free(et_plan *plan); /* accepts NULL */
+
+/* `slots` has a buffer for each slot that the graph uses; entry 0, the arena, is not read. The ledger, if
+ * given, enters the backward phase when the first backward step starts. */
+et_status et_plan_run(et_plan *plan, et_buffer *const slots[ET_MAX_SLOTS], et_ledger *ledger, et_error *err);
+
+#endif
