@@ -29,15 +29,20 @@ void *et_pool_copy(et_pool *pool, const void *source, size_t count, size_t size)
     return copy;
 }
 
+char *et_pool_vprintf(et_pool *pool, const char *format, va_list arguments) {
+    va_list measuring;
+    va_copy(measuring, arguments);
+    int length = vsnprintf(NULL, 0, format, measuring);
+    va_end(measuring);
+    char *text = length < 0 ? NULL : et_pool_alloc(pool, (size_t)length + 1, 1);
+    if (text) vsnprintf(text, (size_t)length + 1, format, arguments);
+    return text;
+}
+
 char *et_pool_printf(et_pool *pool, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
-    va_end(arguments);
-    char *text = length < 0 ? NULL : et_pool_alloc(pool, (size_t)length + 1, 1);
-    if (!text) return NULL;
-    va_start(arguments, format);
-    vsnprintf(text, (size_t)length + 1, format, arguments);
+    char *text = et_pool_vprintf(pool, format, arguments);
     va_end(arguments);
     return text;
 }

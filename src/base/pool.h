@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 
+#include <stdarg.h>
 #include <stddef.h>
 
 /* A zeroed pool is empty and ready for use. */
@@ -15,6 +16,7 @@ typedef struct {
 void *et_pool_alloc(et_pool *pool, size_t count, size_t size);
 void *et_pool_copy(et_pool *pool, const void *source, size_t count, size_t size);
 char *et_pool_printf(et_pool *pool, const char *format, ...) ET_PRINTF(2, 3);
+char *et_pool_vprintf(et_pool *pool, const char *format, va_list arguments) ET_PRINTF(2, 0);
 
 /* Returns `items`, or a larger copy of it, with room for one item after the first `count`. The array must
  * have come from this function alone: its capacity is implied by `count`. */

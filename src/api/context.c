@@ -1,0 +1,108 @@
+#include "api/context.h"
+
+#include "base/json.h"
+
+#include <locale.h>
+#include <string.h>
+
+_Static_assert((int)ETUDE_FAILED == ET_FAILED && (int)ETUDE_INVALID == ET_INVALID &&
+                   (int)ETUDE_CANCELLED == ET_CANCELLED,
+               "statuses pass through unchanged");
+
+const char *etude_version(void) {
+    return ET_VERSION;
+}
+
+static void send_notice(void *user, const char *message) {
+    etude_context *context = user;
+    et_error ignored; /* a notice that cannot be shown is no reason to stop */
+    et_callbacks_emit(&context->callbacks, &(et_event){.kind = ET_EVENT_NOTICE, .message = message}, NULL,
+                      &ignored);
+}
+
+etude_context *etude_context_new(void) {
+    et_pool pool = {0};
+    etude_context *context = et_pool_alloc(&pool, 1, sizeof *context);
+    if (!context) return NULL;
+    context->pool = pool;
+    context->notices = (et_notices){send_notice, context};
+    return context;
+}
+
+void etude_context_free(etude_context *context) {
+    if (!context) return;
+    et_text_free(&context->result);
+    et_text_free(&context->result_text);
+    et_pool_free(&context->pool);
+}
+
+const char *etude_error(const etude_context *context) {
+    return context->error.message;
+}
+
+const char *etude_result(const etude_context *context) {
+    return context->result.data ? context->result.data : "";
+}
+
+const char *etude_result_text(const etude_context *context) {
+    return context->result_text.data ? context->result_text.data : "";
+}
+
+void etude_cancel(etude_context *context) {
+    context->cancelled = true;
+}
+
+etude_status etude_show_progress(etude_context *context, int fd) {
+    et_error *err = &context->error;
+    if (context->display)
+        return (etude_status)et_fail(err, ET_INVALID, "this context already shows progress");
+    context->display = et_pool_alloc(&context->pool, 1, sizeof *context->display);
+    if (!context->display) return (etude_status)et_fail_memory(err);
+    return (etude_status)et_callbacks_add(&context->callbacks, et_progress_callback(context->display, fd),
+                                          err);
+}
+
+void et_deliver(etude_context *context, const json_t *result) {
+    et_json_write(&context->result, result, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+}
+
+static et_status parse_options(et_config **out, const et_schema *schema, const char *text, et_error *err) {
+    json_error_t problem;
+    json_t *parsed = json_loads(text ? text : "{}", JSON_REJECT_DUPLICATES, &problem);
+    if (!parsed && json_error_code(&problem) == json_error_out_of_memory) return et_fail_memory(err);
+    et_status status = json_is_object(parsed)
+                           ? et_config_from_json(out, parsed, "options", err)
+                           : et_fail(err, ET_INVALID, "the options are not a JSON object%s%s",
+                                     parsed ? "" : ": ", problem.text);
+    json_decref(parsed);
+    return status == ET_OK ? et_config_resolve(*out, schema, NULL, err) : status;
+}
+
+static void clear_results(etude_context *context) {
+    et_text_free(&context->result);
+    et_text_free(&context->result_text);
+}
+
+etude_status et_run_command(etude_context *context, const et_command *command, const char *options) {
+    et_error *err = &context->error;
+    clear_results(context);
+    /* Numbers are read and written the same way whatever locale the host program chose. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain) return (etude_status)et_fail_memory(err);
+    locale_t hosts = uselocale(plain);
+    et_config *parsed = NULL;
+    et_status status = parse_options(&parsed, command->options, options, err);
+    if (status == ET_OK) status = command->run(context, et_config_root(parsed), err);
+    et_config_free(parsed);
+    if (context->display) et_progress_finish(context->display);
+    uselocale(hosts);
+    freelocale(plain);
+
+    if (context->result.failed || context->result_text.failed) {
+        clear_results(context);
+        if (status == ET_OK) status = et_fail_memory(err);
+    }
+    if (status == ET_OK) err->message[0] = '\0';
+    context->cancelled = false;
+    return (etude_status)status;
+}

@@ -1,0 +1,33 @@
+/* The inside of a context, and the frame that every command runs in. */
+#ifndef ET_API_CONTEXT_H
+#define ET_API_CONTEXT_H
+
+#include "base/pool.h"
+#include "config/config.h"
+#include "etude/etude.h"
+#include "report/progress.h"
+
+#include <stdatomic.h>
+
+struct etude_context {
+    et_pool pool; /* holds the context itself, and its callbacks' state */
+    et_callbacks callbacks;
+    et_notices notices; /* sends each to the callbacks */
+    et_progress_display *display;
+    atomic_bool cancelled;
+    et_error error;
+    et_text result, result_text;
+};
+
+typedef struct {
+    const et_schema *options;
+    /* `options` are resolved. A command may deliver a result and fail as well. */
+    et_status (*run)(etude_context *context, const json_t *options, et_error *err);
+} et_command;
+
+etude_status et_run_command(etude_context *context, const et_command *command, const char *options);
+
+/* Sets the context's JSON result. The command writes `result_text` itself. */
+void et_deliver(etude_context *context, const json_t *result);
+
+#endif

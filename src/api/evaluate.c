@@ -1,0 +1,38 @@
+/* etude_evaluate: a saved model's metrics on a file. */
+#include "api/context.h"
+#include "api/scoring.h"
+#include "report/tables.h"
+
+static et_status score(etude_context *context, et_scoring *scoring, et_evaluator *evaluator,
+                       const json_t *options, json_t *metrics, et_error *err) {
+    const char *split = et_get_text(options, "split");
+    ET_TRY(et_scoring_open(scoring, options, true, &context->notices, err));
+    ET_TRY(et_features_drop_rows(scoring->saved.features, scoring->table, &scoring->rows,
+                                 scoring->whole_file ? "evaluation" : split, &context->notices, err));
+    if (scoring->rows.count == 0)
+        return et_fail(err, ET_INVALID, "%s: it has no rows with a target", scoring->table->path);
+    ET_TRY(et_evaluator_open(evaluator, &scoring->executor, scoring->batch_size, scoring->rows.count, err));
+    evaluator->cancelled = &context->cancelled;
+    return et_evaluate(evaluator, (et_dataset){scoring->source, scoring->rows}, metrics, split, err);
+}
+
+static et_status evaluate(etude_context *context, const json_t *options, et_error *err) {
+    json_t *result;
+    ET_ALLOC(result, json_pack("{s{}}", "metrics"), err);
+    json_t *metrics = json_object_get(result, "metrics");
+    et_scoring scoring = {0};
+    et_evaluator evaluator = {0};
+    et_status status = score(context, &scoring, &evaluator, options, metrics, err);
+    if (status == ET_OK) {
+        et_deliver(context, result);
+        et_report_metrics(&context->result_text, metrics);
+    }
+    et_evaluator_close(&evaluator);
+    et_scoring_close(&scoring);
+    json_decref(result);
+    return status;
+}
+
+etude_status etude_evaluate(etude_context *context, const char *options) {
+    return et_run_command(context, &(et_command){&et_scoring_options, evaluate}, options);
+}

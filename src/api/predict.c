@@ -1,0 +1,160 @@
+/* etude_predict: a line of CSV for each row of a file. */
+#include "api/context.h"
+#include "api/scoring.h"
+#include "base/json.h"
+#include "data/csv_writer.h"
+#include "model/decoders.h"
+#include "report/display.h"
+
+#include <sys/stat.h>
+
+static const et_schema predict_options = {
+    .name = "options",
+    .keys = (const et_key[]){{"output", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE},
+                             {"output_fd", ET_KEY_INT, ET_KEY_NULLABLE, .max = INT_MAX},
+                             {"keep", ET_KEY_TEXT, ET_KEY_LIST, .fallback = "[]"},
+                             {"exact_cells", ET_KEY_BOOL, .fallback = "false"},
+                             {0}},
+    .includes = ET_SCHEMAS(&et_scoring_options),
+};
+
+typedef struct {
+    etude_context *context;
+    et_scoring scoring;
+    const et_column **kept;
+    size_t kept_count;
+    json_t *columns; /* the header */
+    float **predictions;
+    double *values; /* one row of one output */
+    et_csv_writer *csv;
+} prediction;
+
+static et_status add_column(prediction *work, json_t *name, et_error *err) {
+    return json_array_append_new(work->columns, name) == 0 ? ET_OK : et_fail_memory(err);
+}
+
+static et_status add_output_columns(prediction *work, const et_feature *feature, et_error *err) {
+    ET_TRY(add_column(work, json_sprintf("%s_predictions", feature->name), err));
+    if (!et_has_classes(feature)) return ET_OK;
+    ET_TRY(add_column(work, json_sprintf("%s_probability", feature->name), err));
+    for (int id = 0; id < feature->classes; id++)
+        ET_TRY(
+            add_column(work, json_sprintf("%s_probabilities_%s", feature->name, feature->labels[id]), err));
+    return ET_OK;
+}
+
+static et_status lay_out(prediction *work, const json_t *keep, et_error *err) {
+    et_scoring *scoring = &work->scoring;
+    const et_model *model = scoring->saved.model;
+    work->kept_count = json_array_size(keep);
+    ET_NEW(&scoring->pool, work->kept, work->kept_count, err);
+    if (!scoring->whole_file) ET_TRY(add_column(work, json_string("row"), err));
+    for (size_t i = 0; i < work->kept_count; i++) {
+        ET_TRY(et_table_require(scoring->table, json_string_value(json_array_get(keep, i)), &work->kept[i],
+                                err));
+        if (work->kept[i]->kind == ET_COLUMN_BYTES)
+            return et_fail(err, ET_INVALID, "--keep %s: an image cannot be copied into a cell",
+                           work->kept[i]->name);
+        ET_TRY(add_column(work, json_string(work->kept[i]->name), err));
+    }
+    int64_t widest = 1;
+    for (int o = 0; o < model->output_count; o++) {
+        ET_TRY(add_output_columns(work, model->outputs[o].feature, err));
+        widest = ET_MAX(widest, model->outputs[o].width);
+    }
+    ET_NEW(&scoring->pool, work->values, widest, err);
+    ET_NEW(&scoring->pool, work->csv, 1, err);
+    return et_predictions_new(&work->predictions, &scoring->pool, model, scoring->batch_size, err);
+}
+
+static void write_output(prediction *work, const et_output *output, const float *predictions) {
+    if (!et_has_classes(output->feature)) {
+        et_output_values(output, predictions, work->values);
+        et_csv_vector(work->csv, work->values, (size_t)output->width);
+        return;
+    }
+    float largest = predictions[0];
+    for (int64_t id = 1; id < output->width; id++) largest = ET_MAX(largest, predictions[id]);
+    et_csv_text(work->csv, output->feature->labels[et_output_class(output, predictions)]);
+    et_csv_float(work->csv, largest);
+    for (int64_t id = 0; id < output->width; id++) et_csv_float(work->csv, predictions[id]);
+}
+
+static et_status write_batch(prediction *work, const uint32_t *rows, size_t count, et_error *err) {
+    et_scoring *scoring = &work->scoring;
+    const et_model *model = scoring->saved.model;
+    ET_TRY(et_executor_predict(&scoring->executor, scoring->source, rows, count, work->predictions, err));
+    for (size_t i = 0; i < count; i++) {
+        et_cell_buffer cell;
+        if (!scoring->whole_file) et_csv_integer(work->csv, (int64_t)rows[i] + 1);
+        for (size_t k = 0; k < work->kept_count; k++)
+            et_csv_text(work->csv, et_cell_text(work->kept[k], rows[i], &cell));
+        for (int o = 0; o < model->output_count; o++)
+            write_output(work, &model->outputs[o],
+                         work->predictions[o] + i * (size_t)model->outputs[o].width);
+        ET_TRY(et_csv_end_row(work->csv, err));
+    }
+    return ET_OK;
+}
+
+static et_status write_all(prediction *work, int fd, const char *name, et_error *err) {
+    et_rows rows = work->scoring.rows;
+    work->csv->fd = fd;
+    work->csv->name = name;
+    for (size_t i = 0; i < json_array_size(work->columns); i++)
+        et_csv_text(work->csv, json_string_value(json_array_get(work->columns, i)));
+    ET_TRY(et_csv_end_row(work->csv, err));
+    for (size_t first = 0; first < rows.count; first += work->scoring.batch_size) {
+        if (work->context->cancelled) return et_fail(err, ET_CANCELLED, "interrupted");
+        ET_TRY(
+            write_batch(work, rows.items + first, ET_MIN(work->scoring.batch_size, rows.count - first), err));
+    }
+    return et_csv_flush(work->csv, err);
+}
+
+static et_status write_file(prediction *work, const char *path, et_error *err) {
+    struct stat input, output;
+    if (stat(work->scoring.table->path, &input) == 0 && stat(path, &output) == 0 && S_ISREG(input.st_mode) &&
+        input.st_dev == output.st_dev && input.st_ino == output.st_ino)
+        return et_fail(err, ET_INVALID, "%s is the input file; write the predictions to another", path);
+    et_writer writer;
+    ET_TRY(et_writer_open(&writer, path, err));
+    ET_TRY(et_writer_close(&writer, write_all(work, writer.fd, path, err), err));
+    et_text *text = &work->context->result_text;
+    et_text_printf(text, "Predictions for %s rows are in ", et_figure_count(work->scoring.rows.count).text);
+    et_display_append(text, path);
+    et_text_puts(text, "\n");
+    return ET_OK;
+}
+
+static et_status run_stages(prediction *work, const json_t *options, et_error *err) {
+    const char *path = et_get_text(options, "output");
+    if ((path != NULL) == et_is_chosen(options, "output_fd"))
+        return et_fail(err, ET_INVALID, "options: give either `output` or `output_fd`");
+    ET_ALLOC(work->columns, json_array(), err);
+    ET_TRY(et_scoring_open(&work->scoring, options, false, &work->context->notices, err));
+    ET_TRY(lay_out(work, et_get(options, "keep"), err));
+    work->csv->exact = et_get_bool(options, "exact_cells");
+    ET_TRY(path ? write_file(work, path, err)
+                : write_all(work, (int)et_get_int(options, "output_fd"), "the predictions", err));
+    json_t *result;
+    ET_ALLOC(result,
+             json_pack("{sI sO ss?}", "rows", (json_int_t)work->scoring.rows.count, "columns", work->columns,
+                       "output", path),
+             err);
+    et_deliver(work->context, result);
+    json_decref(result);
+    return ET_OK;
+}
+
+static et_status predict(etude_context *context, const json_t *options, et_error *err) {
+    prediction work = {.context = context};
+    et_status status = run_stages(&work, options, err);
+    json_decref(work.columns);
+    et_scoring_close(&work.scoring);
+    return status;
+}
+
+etude_status etude_predict(etude_context *context, const char *options) {
+    return et_run_command(context, &(et_command){&predict_options, predict}, options);
+}

@@ -1,0 +1,73 @@
+#include "api/schema.h"
+
+#include "api/context.h"
+#include "config/reference.h"
+#include "data/split.h"
+#include "model/combiners.h"
+#include "model/decoders.h"
+#include "model/encoders.h"
+#include "train/settings.h"
+
+#define TYPE_DEFAULTS(type)                                                                                  \
+    static const et_schema type##_defaults = {                                                               \
+        .name = "defaults." #type,                                                                           \
+        .keys = (const et_key[]){                                                                            \
+            {"preprocessing", ET_KEY_SECTION, .schema = &et_##type##_input_preprocessing,                    \
+             .help = "For inputs."},                                                                         \
+            {"encoder", ET_KEY_SECTION, .schema = &et_##type##_encoder_schema, .help = "For inputs."},       \
+            {"decoder", ET_KEY_SECTION, .schema = &et_##type##_decoder_schema, .help = "For outputs."},      \
+            {"loss", ET_KEY_SECTION, .schema = &et_##type##_loss_schema, .help = "For outputs."},            \
+            {0}}}
+#define TYPE_KEY(type)                                                                                       \
+    { #type, ET_KEY_SECTION, .schema = &type##_defaults, .help = "For every " #type " feature." }
+
+TYPE_DEFAULTS(number);
+TYPE_DEFAULTS(binary);
+TYPE_DEFAULTS(category);
+TYPE_DEFAULTS(vector);
+
+static const et_schema defaults_schema = {
+    .name = "defaults",
+    .help = "Settings for all features of a type, inferred ones included. A feature's own settings win.",
+    .keys = (const et_key[]){TYPE_KEY(number), TYPE_KEY(binary), TYPE_KEY(category), TYPE_KEY(vector), {0}},
+    .ignored = "set bag sequence text timeseries date image audio h3",
+};
+
+const et_schema et_root_schema = {
+    .name = "config",
+    .keys =
+        (const et_key[]){
+            {"input_features", ET_KEY_SECTION, ET_KEY_LIST, "[]", .schema = &et_input_schema,
+             .help = "What the model reads. `--target` adds the columns that are not listed."},
+            {"output_features", ET_KEY_SECTION, ET_KEY_LIST, "[]", .schema = &et_output_schema,
+             .help = "What the model predicts."},
+            {"combiner", ET_KEY_SECTION, .schema = &et_combiner_schema,
+             .help =
+                 "The body of the model. Left out, Etude chooses it, with encoders and a trainer to match."},
+            {"trainer", ET_KEY_SECTION, .schema = &et_trainer_schema, .help = "How it is trained."},
+            {"preprocessing", ET_KEY_SECTION, .schema = &et_preprocessing_schema,
+             .help = "How the data is read and split."},
+            {"defaults", ET_KEY_SECTION, ET_KEY_SPARSE, .schema = &defaults_schema,
+             .help = "Settings for all features of a type."},
+            {"seed", ET_KEY_INT, .fallback = "42", .max = 0x1p53,
+             .help = "Decides the split, the first weights, the order of rows and dropout."},
+            {0}},
+    .aliases = "random_seed=seed",
+    .ignored = "backend ludwig_version",
+    .unsupported = "model_type=ecd preset=null hyperopt=null",
+};
+
+static et_status describe_keys(etude_context *context, const json_t *options, et_error *err) {
+    (void)options;
+    et_reference_write(&context->result_text, &et_root_schema);
+    json_t *result;
+    ET_ALLOC(result, json_pack("{ss}", "markdown", context->result_text.data), err);
+    et_deliver(context, result);
+    json_decref(result);
+    return ET_OK;
+}
+
+etude_status etude_keys(etude_context *context, const char *options) {
+    static const et_schema no_options = {.name = "options"};
+    return et_run_command(context, &(et_command){&no_options, describe_keys}, options);
+}

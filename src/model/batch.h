@@ -1,0 +1,47 @@
+/* The buffer that carries one shard of a batch to a plan: a header, then the fields that the model asked for.
+ */
+#ifndef ET_MODEL_BATCH_H
+#define ET_MODEL_BATCH_H
+
+#include "data/source.h"
+#include "graph/dropout.h"
+
+typedef struct {
+    et_draw draw;
+    float share; /* of the batch's rows */
+} et_batch_header;
+
+typedef enum {
+    ET_FIELD_VALUES,
+    ET_FIELD_IDS,
+    ET_FIELD_POSITIONS,
+    ET_FIELD_LOSS_WEIGHTS /* an output's weight for each row; zero where its target is missing */
+} et_field_kind;
+
+/* One feature's columns within a tensor. */
+typedef struct {
+    const et_feature *feature;
+    et_field_kind kind;
+    size_t offset; /* in bytes */
+    size_t stride; /* in elements */
+} et_field;
+
+typedef struct {
+    et_field *fields;
+    int count;
+    size_t bytes;
+} et_batch_layout;
+
+typedef struct {
+    const et_source *source;
+    const uint32_t *rows;
+    size_t count;
+    /* For training only: */
+    et_batch_header header;
+    const float *row_weights; /* [outputs]: the loss's weight over the whole batch's count of that target */
+} et_shard;
+
+void et_batch_form(const et_batch_layout *layout, const et_features *features, const et_shard *shard,
+                   char *host);
+
+#endif

@@ -1,0 +1,12 @@
+/* Combiners: the body of a model, between its encoders and its decoders. */
+#ifndef ET_MODEL_COMBINERS_H
+#define ET_MODEL_COMBINERS_H
+
+#include "model/builder.h"
+
+extern const et_schema et_combiner_schema;
+
+/* From [rows, width] to [rows, hidden], or for an ensemble [rows, members, hidden]. */
+et_value et_build_combiner(et_builder *builder, et_value inputs);
+
+#endif

@@ -1,0 +1,229 @@
+#include "model/decoders.h"
+
+#include "model/encoders.h"
+#include "model/stack.h"
+
+#include <math.h>
+
+/* ---- Decoders ---- */
+
+static const et_schema projection_schema = {
+    .name = "decoder",
+    .keys =
+        (const et_key[]){
+            ET_LAYER_COUNT_KEY("num_fc_layers", 0),
+            {"use_bias", ET_KEY_BOOL, .fallback = "true", .help = "Whether the last layer has a bias."},
+            ET_INITIALIZER_KEY("weights_initializer", xavier_uniform,
+                               "The first values of the last layer's weights."),
+            ET_INITIALIZER_KEY("bias_initializer", zeros, "The first values of the last layer's bias."),
+            {0}},
+    .includes = ET_SCHEMAS(&et_prefixed_stack_schema),
+    .aliases = "output_size=fc_output_size dropout=fc_dropout norm=fc_norm norm_params=fc_norm_params",
+    .ignored = "input_size num_classes",
+};
+
+#define PROJECTION(type, text) .name = (type), .help = (text), .includes = ET_SCHEMAS(&projection_schema)
+
+static const et_schema regressor = {PROJECTION("regressor", "Optional dense layers, then one value."),
+                                    .aliases = "activation=fc_activation"};
+static const et_schema classifier = {
+    PROJECTION("classifier", "Optional dense layers, then a score for each class."),
+    .aliases = "activation=fc_activation"};
+static const et_schema mlp_classifier = {
+    PROJECTION("mlp_classifier", "A classifier with a dense layer by default."),
+    .keys = (const et_key[]){ET_LAYER_COUNT_KEY("num_fc_layers", 1), {0}},
+    .aliases = "activation=fc_activation"};
+static const et_schema projector = {
+    PROJECTION("projector", "Optional dense layers, then the vector's values."),
+    .unsupported = "activation=null multiplier=1 clip=null"};
+
+const et_schema et_number_decoder_schema = {
+    .name = "number decoder", .variants = ET_SCHEMAS(&regressor), .default_variant = "regressor"};
+const et_schema et_binary_decoder_schema = {.name = "binary decoder",
+                                            .variants = ET_SCHEMAS(&regressor, &mlp_classifier),
+                                            .default_variant = "regressor"};
+const et_schema et_category_decoder_schema = {.name = "category decoder",
+                                              .variants = ET_SCHEMAS(&classifier, &mlp_classifier),
+                                              .default_variant = "classifier"};
+const et_schema et_vector_decoder_schema = {
+    .name = "vector decoder", .variants = ET_SCHEMAS(&projector), .default_variant = "projector"};
+
+/* ---- Losses ---- */
+
+static const et_key loss_keys[] = {
+    {"weight", ET_KEY_REAL, .fallback = "1", .max = 1e30, .help = "This output's factor in the total loss."},
+    {0}};
+
+static const et_schema squared = {.name = "mean_squared_error",
+                                  .help = "The squared error, in normalised units."};
+static const et_schema absolute = {.name = "mean_absolute_error",
+                                   .help = "The absolute error, in normalised units."};
+static const et_schema huber = {
+    .name = "huber",
+    .help = "Squared for small errors and linear for large ones.",
+    .keys = (const et_key[]){{"delta", ET_KEY_REAL, ET_KEY_ABOVE_MIN, "1", .max = 1e30,
+                              .help = "Where it turns linear, in normalised units."},
+                             {0}},
+};
+static const et_schema logistic = {
+    .name = "binary_weighted_cross_entropy",
+    .help = "The cross-entropy of the sigmoid.",
+    .unsupported = "positive_class_weight=null robust_lambda=0 confidence_penalty=0",
+};
+static const et_schema softmax = {
+    .name = "softmax_cross_entropy",
+    .help = "The cross-entropy of the softmax.",
+    .ignored = "robust_lambda confidence_penalty",
+    .unsupported = "class_weights=null class_similarities=null class_similarities_temperature=0",
+};
+
+static const struct {
+    const et_schema *schema;
+    et_loss_kind kind;
+} losses[] = {{&squared, ET_LOSS_SQUARED},
+              {&absolute, ET_LOSS_ABSOLUTE},
+              {&huber, ET_LOSS_HUBER},
+              {&logistic, ET_LOSS_LOGISTIC},
+              {&softmax, ET_LOSS_SOFTMAX}};
+
+const et_schema et_number_loss_schema = {
+    .name = "number loss",
+    .keys = loss_keys,
+    .variants = ET_SCHEMAS(&squared, &absolute, &huber),
+    .default_variant = "mean_squared_error",
+    .unsupported_variants =
+        "mean_absolute_percentage_error root_mean_squared_error root_mean_squared_percentage_error",
+};
+const et_schema et_binary_loss_schema = {
+    .name = "binary loss",
+    .keys = loss_keys,
+    .variants = ET_SCHEMAS(&logistic),
+    .default_variant = "binary_weighted_cross_entropy",
+    .unsupported_variants = "focal entropic_open_set objectosphere",
+};
+const et_schema et_category_loss_schema = {
+    .name = "category loss",
+    .keys = loss_keys,
+    .variants = ET_SCHEMAS(&softmax),
+    .default_variant = "softmax_cross_entropy",
+    .unsupported_variants = "corn focal poly sparsemax_loss entmax_1.5_loss entropic_open_set objectosphere",
+};
+const et_schema et_vector_loss_schema = {
+    .name = "vector loss",
+    .keys = loss_keys,
+    .variants = ET_SCHEMAS(&squared, &absolute, &huber),
+    .default_variant = "mean_squared_error",
+    .unsupported_variants = "mean_absolute_percentage_error softmax_cross_entropy",
+};
+
+/* ---- Output features ---- */
+
+#define OUTPUT_SECTIONS(type)                                                                                \
+    {"preprocessing", ET_KEY_SECTION, .schema = &et_##type##_output_preprocessing,                           \
+     .help = "How cells become targets."},                                                                   \
+        {"decoder", ET_KEY_SECTION, .schema = &et_##type##_decoder_schema,                                   \
+         .help = "The layers that predict this output."},                                                    \
+    {                                                                                                        \
+        "loss", ET_KEY_SECTION, .schema = &et_##type##_loss_schema, .help = "What training minimises."       \
+    }
+
+static const et_schema number_output = {
+    .name = "number",
+    .help = "A real number.",
+    .keys = (const et_key[]){OUTPUT_SECTIONS(number),
+                             {"clip", ET_KEY_REAL, ET_KEY_LIST | ET_KEY_NULLABLE,
+                              .help = "The lowest and the highest prediction, in the data's units."},
+                             {0}},
+};
+static const et_schema binary_output = {
+    .name = "binary",
+    .help = "One of two values.",
+    .keys = (const et_key[]){OUTPUT_SECTIONS(binary),
+                             {"threshold", ET_KEY_REAL, .fallback = "0.5", .max = 1,
+                              .help = "The probability from which true is predicted."},
+                             {0}},
+    .unsupported = "calibration=false",
+};
+static const et_schema category_output = {
+    .name = "category",
+    .help = "One of several labels.",
+    .keys = (const et_key[]){OUTPUT_SECTIONS(category),
+                             {"top_k", ET_KEY_INT, .fallback = "3", .min = 1, .max = INFINITY,
+                              .help = "The k of the metric `hits_at_k`."},
+                             {0}},
+    .unsupported = "calibration=false",
+};
+static const et_schema vector_output = {
+    .name = "vector",
+    .help = "A fixed count of numbers.",
+    .keys = (const et_key[]){OUTPUT_SECTIONS(vector), {0}},
+    .unsupported = "softmax=false vector_size=null",
+};
+
+const et_schema et_output_schema = {
+    .name = "output feature",
+    .includes = ET_SCHEMAS(&et_feature_schema),
+    .variants = ET_SCHEMAS(&number_output, &binary_output, &category_output, &vector_output),
+    .unsupported_variants = "category_distribution set sequence text timeseries image anomaly",
+    .ignored = "reduce_input reduce_dependencies input_size num_classes default_validation_metric",
+    .unsupported = "dependencies=[]",
+};
+
+static double clip_bound(const json_t *config, size_t which) {
+    return json_number_value(json_array_get(et_get(config, "clip"), which));
+}
+
+et_status et_output_describe(et_output *out, const json_t *config, const et_feature *feature, et_error *err) {
+    const json_t *loss = et_get(config, "loss"), *clip = et_get(config, "clip");
+    if (json_is_array(clip) && (json_array_size(clip) != 2 || clip_bound(config, 0) > clip_bound(config, 1)))
+        return et_fail(err, ET_INVALID, "output_features.%s.clip: expected [lowest, highest]", feature->name);
+    *out = (et_output){.feature = feature,
+                       .config = config,
+                       .loss = {.delta = (float)et_get_real(loss, "delta")},
+                       .loss_weight = et_get_real(loss, "weight"),
+                       .width = et_has_classes(feature) ? feature->classes : feature->width};
+    for (size_t i = 0; i < ET_COUNT(losses); i++)
+        if (et_text_is(loss, "type", losses[i].schema->name)) out->loss.kind = losses[i].kind;
+    return ET_OK;
+}
+
+et_value et_build_decoder(et_builder *builder, const et_output *output, et_value hidden) {
+    const json_t *config = et_get(output->config, "decoder");
+    et_build_layer(builder, "decoders.%s", output->feature->name);
+    hidden = et_build_stack(builder, hidden, config, "num_fc_layers", "fc_");
+    return et_build_projection(builder, hidden, config,
+                               output->feature->type == ET_BINARY ? 1 : output->width);
+}
+
+et_value et_build_predictions(et_builder *builder, const et_output *output, et_value scores) {
+    et_feature_type type = output->feature->type;
+    et_link link = type == ET_BINARY     ? ET_LINK_SIGMOID
+                   : type == ET_CATEGORY ? ET_LINK_SOFTMAX
+                                         : ET_LINK_IDENTITY;
+    return ET_APPLY(builder->graph, &et_op_predict, &link, scores);
+}
+
+et_value et_build_loss(et_builder *builder, const et_output *output, et_value scores, et_value *dscores) {
+    et_group own = {&output->feature, 1};
+    et_value targets =
+        et_build_fields(builder, own, output->feature->type == ET_CATEGORY ? ET_FIELD_IDS : ET_FIELD_VALUES);
+    et_value weights = et_build_fields(builder, own, ET_FIELD_LOSS_WEIGHTS);
+    const et_node *node = ET_NODE(builder->graph, &et_op_loss, &output->loss, scores, targets, weights);
+    *dscores = node->outputs[1];
+    return ET_APPLY(builder->graph, &et_op_sum_rows, &ET_SHAPE(ET_F32, 1), node->outputs[0]);
+}
+
+void et_output_values(const et_output *output, const float *predictions, double *values) {
+    et_feature_restore(output->feature, predictions, values);
+    if (json_is_array(et_get(output->config, "clip")) && !isnan(*values))
+        *values = fmin(fmax(*values, clip_bound(output->config, 0)), clip_bound(output->config, 1));
+}
+
+int et_output_class(const et_output *output, const float *probabilities) {
+    if (output->feature->type == ET_BINARY)
+        return probabilities[1] >= et_get_real(output->config, "threshold");
+    int best = 0;
+    for (int id = 1; id < output->width; id++)
+        if (probabilities[id] > probabilities[best]) best = id;
+    return best;
+}

@@ -1,0 +1,22 @@
+/* Input features: their config, and the encoders that turn them into one tensor. */
+#ifndef ET_MODEL_ENCODERS_H
+#define ET_MODEL_ENCODERS_H
+
+#include "model/builder.h"
+
+/* An item of `input_features`, with a variant for each type. */
+extern const et_schema et_input_schema;
+/* Each type's `encoder` section. */
+extern const et_schema et_number_encoder_schema, et_binary_encoder_schema, et_category_encoder_schema,
+    et_vector_encoder_schema;
+/* The keys that inputs and outputs share. */
+extern const et_schema et_feature_schema;
+
+/* The bins that a resolved input feature's encoder needs, or 0. */
+int et_encoder_bins(const json_t *feature);
+
+/* [rows, width]: every input, encoded. Features whose encoders agree are encoded together, and such groups
+ * are joined in the order of their first features. */
+et_value et_build_inputs(et_builder *builder);
+
+#endif

@@ -1,0 +1,117 @@
+#include "model/executor.h"
+
+#include "graph/passes.h"
+
+et_status et_executor_open(et_executor *executor, const et_model *model, et_device *device,
+                           et_precision precision, et_error *err) {
+    *executor = (et_executor){.model = model, .device = device, .precision = precision};
+    return et_buffer_new(&executor->weights, device, model->weights.bytes, err);
+}
+
+void et_executor_close(et_executor *executor) {
+    for (int i = 0; i < ET_CACHED_PLANS; i++) et_plan_free(executor->plans[i].plan);
+    et_buffer_free(executor->weights);
+    et_buffer_free(executor->batch);
+    et_buffer_free(executor->predictions);
+    *executor = (et_executor){0};
+}
+
+size_t et_executor_bytes(const et_executor *executor) {
+    return et_buffer_bytes(executor->weights) + et_buffer_bytes(executor->batch) +
+           et_buffer_bytes(executor->predictions) + et_device_arena_bytes(executor->device);
+}
+
+static et_status make_plan(et_executor *executor, et_cached_plan *entry, et_error *err) {
+    const et_model *model = executor->model;
+    int64_t rows = (int64_t)entry->rows;
+    et_graph *graph;
+    et_plan *plan;
+    ET_TRY(et_model_graph(model, entry->mode, rows, &graph, &entry->layout, err));
+    if (entry->mode == ET_TRAINING_STEP && executor->precision != ET_FLOAT32)
+        et_graph_narrow(graph, executor->precision == ET_BFLOAT16 ? ET_BF16 : ET_F32);
+    ET_TRY(et_plan_new(&plan, executor->device, graph, err));
+    et_status status = et_buffer_reserve(&executor->batch, executor->device, entry->layout.bytes, err);
+    if (status == ET_OK && entry->mode == ET_PREDICTING)
+        status = et_buffer_reserve(&executor->predictions, executor->device,
+                                   et_predictions_offset(model, model->output_count, rows), err);
+    if (status == ET_OK)
+        entry->plan = plan;
+    else
+        et_plan_free(plan);
+    return status;
+}
+
+static et_status find_plan(et_executor *executor, et_mode mode, size_t rows, const et_cached_plan **out,
+                           et_error *err) {
+    et_cached_plan *chosen = executor->plans; /* the match, or else the entry unused for longest */
+    bool found = false;
+    for (et_cached_plan *entry = executor->plans; entry < executor->plans + ET_CACHED_PLANS && !found;
+         entry++) {
+        found = entry->plan && entry->mode == mode && entry->rows == rows;
+        if (found || entry->last_use < chosen->last_use) chosen = entry;
+    }
+    if (!found) {
+        et_plan_free(chosen->plan);
+        *chosen = (et_cached_plan){.mode = mode, .rows = rows};
+        ET_TRY(make_plan(executor, chosen, err));
+    }
+    chosen->last_use = ++executor->uses;
+    *out = chosen;
+    return ET_OK;
+}
+
+et_status et_executor_prepare(et_executor *executor, et_mode mode, size_t rows, et_error *err) {
+    const et_cached_plan *entry;
+    return find_plan(executor, mode, rows, &entry, err);
+}
+
+typedef struct {
+    const et_batch_layout *layout;
+    const et_features *features;
+    const et_shard *shard;
+} batch_job;
+
+static void form_batch(void *user, char *host) {
+    const batch_job *job = user;
+    et_batch_form(job->layout, job->features, job->shard, host);
+}
+
+static et_status run(et_executor *executor, const et_cached_plan *entry, const et_shard *shard,
+                     et_buffer *results, et_ledger *ledger, et_error *err) {
+    et_ledger_enter(ledger, ET_PHASE_INPUT);
+    et_buffer_fill(executor->batch, form_batch,
+                   &(batch_job){&entry->layout, executor->model->features, shard});
+    et_ledger_enter(ledger, ET_PHASE_FORWARD);
+    et_buffer *slots[ET_MAX_SLOTS] = {[ET_SLOT_WEIGHTS] = executor->weights,
+                                      [ET_SLOT_BATCH] = executor->batch,
+                                      [ET_SLOT_RESULTS] = results};
+    return et_plan_run(entry->plan, slots, ledger, err);
+}
+
+et_status et_executor_gradient(et_executor *executor, const et_shard *shard, et_buffer *results,
+                               et_ledger *ledger, et_error *err) {
+    const et_cached_plan *entry;
+    ET_TRY(find_plan(executor, ET_TRAINING_STEP, shard->count, &entry, err));
+    return run(executor, entry, shard, results, ledger, err);
+}
+
+et_status et_executor_predict(et_executor *executor, const et_source *source, const uint32_t *rows,
+                              size_t count, float *const *predictions, et_error *err) {
+    const et_model *model = executor->model;
+    const et_cached_plan *entry;
+    ET_TRY(find_plan(executor, ET_PREDICTING, count, &entry, err));
+    et_shard shard = {.source = source, .rows = rows, .count = count};
+    ET_TRY(run(executor, entry, &shard, executor->predictions, NULL, err));
+    for (int o = 0; o < model->output_count; o++)
+        et_buffer_read(executor->predictions, et_predictions_offset(model, o, (int64_t)count), predictions[o],
+                       count * (size_t)model->outputs[o].width * sizeof(float));
+    return ET_OK;
+}
+
+et_status et_predictions_new(float ***out, et_pool *pool, const et_model *model, size_t count,
+                             et_error *err) {
+    ET_NEW(pool, *out, model->output_count, err);
+    for (int o = 0; o < model->output_count; o++)
+        ET_NEW(pool, (*out)[o], count * (size_t)model->outputs[o].width, err);
+    return ET_OK;
+}

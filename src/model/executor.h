@@ -1,0 +1,55 @@
+/* A model on a device: its weights' values, and a bounded cache of plans by mode and number of rows. */
+#ifndef ET_MODEL_EXECUTOR_H
+#define ET_MODEL_EXECUTOR_H
+
+#include "model/model.h"
+
+/* The operands of training's matrix products. Weights, sums and predictions are always float32. */
+typedef enum {
+    ET_FLOAT32,
+    ET_BFLOAT16,
+    ET_SIMULATED_BFLOAT16 /* the same rounding, computed in float32 */
+} et_precision;
+
+enum {
+    ET_CACHED_PLANS = 12
+};
+
+typedef struct {
+    et_plan *plan; /* NULL in a free entry */
+    et_batch_layout layout;
+    et_mode mode;
+    size_t rows;
+    uint64_t last_use;
+} et_cached_plan;
+
+typedef struct {
+    const et_model *model;
+    et_device *device;
+    et_precision precision;
+    et_buffer *weights, *batch, *predictions;
+    et_cached_plan plans[ET_CACHED_PLANS];
+    uint64_t uses;
+} et_executor;
+
+/* The weights start as zeros. The model and the device must outlive the executor. */
+et_status et_executor_open(et_executor *executor, const et_model *model, et_device *device,
+                           et_precision precision, et_error *err);
+void et_executor_close(et_executor *executor); /* accepts a zeroed executor, and one that failed to open */
+
+/* Makes a plan ahead of its first use, so that using it allocates nothing. */
+et_status et_executor_prepare(et_executor *executor, et_mode mode, size_t rows, et_error *err);
+/* The device memory that it holds now, arena included. */
+size_t et_executor_bytes(const et_executor *executor);
+
+/* Overwrites `results`, of et_gradient_bytes, with the shard's gradient, statistics and losses. */
+et_status et_executor_gradient(et_executor *executor, const et_shard *shard, et_buffer *results,
+                               et_ledger *ledger, et_error *err);
+
+/* Fills `predictions[o]`, [count][width], for each output. */
+et_status et_executor_predict(et_executor *executor, const et_source *source, const uint32_t *rows,
+                              size_t count, float *const *predictions, et_error *err);
+/* Allocates such an array for up to `count` rows. */
+et_status et_predictions_new(float ***out, et_pool *pool, const et_model *model, size_t count, et_error *err);
+
+#endif

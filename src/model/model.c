@@ -1,0 +1,135 @@
+#include "model/model.h"
+
+#include "graph/passes.h"
+#include "graph/planner.h"
+#include "model/combiners.h"
+#include "model/decoders.h"
+#include "model/encoders.h"
+
+size_t et_predictions_offset(const et_model *model, int output, int64_t rows) {
+    size_t offset = 0;
+    for (int o = 0; o < output; o++)
+        offset += et_align((size_t)(rows * model->outputs[o].width) * sizeof(float));
+    return offset;
+}
+
+static void add_backward_pass(et_builder *builder, const et_value *scores, const et_value *dscores) {
+    const et_model *model = builder->model;
+    et_graph *graph = builder->graph;
+    et_value *gradients = et_graph_alloc(graph, (size_t)graph->value_count, sizeof *gradients);
+    if (!gradients) return;
+    for (int o = 0; o < model->output_count; o++) gradients[scores[o]] = dscores[o];
+    et_graph_differentiate(graph, gradients);
+    for (int w = 0; w < builder->weight_count; w++) {
+        const et_weight *weight = &model->weights.items[w];
+        if (!weight->is_statistic)
+            et_graph_output(graph, gradients[builder->weights[w]],
+                            (et_place){ET_SLOT_RESULTS, weight->offset});
+    }
+}
+
+static void add_outputs(et_builder *builder, et_value hidden) {
+    const et_model *model = builder->model;
+    et_value *scores = et_graph_alloc(builder->graph, 2 * (size_t)model->output_count, sizeof *scores);
+    if (!scores) return;
+    et_value *dscores = scores + model->output_count;
+    for (int o = 0; o < model->output_count; o++) {
+        const et_output *output = &model->outputs[o];
+        scores[o] = et_build_decoder(builder, output, hidden);
+        if (builder->training)
+            et_graph_output(builder->graph, et_build_loss(builder, output, scores[o], &dscores[o]),
+                            (et_place){ET_SLOT_RESULTS, model->weights.bytes + (size_t)o * sizeof(float)});
+        else
+            et_graph_output(builder->graph, et_build_predictions(builder, output, scores[o]),
+                            (et_place){ET_SLOT_RESULTS, et_predictions_offset(model, o, builder->rows)});
+    }
+    if (builder->training) add_backward_pass(builder, scores, dscores);
+}
+
+/* On failure there is no graph to free. */
+static et_status build(et_builder *builder, et_error *err) {
+    ET_TRY(et_graph_new(&builder->graph, err));
+    et_graph *graph = builder->graph;
+    *builder->layout = (et_batch_layout){.bytes = et_align(sizeof(et_batch_header))};
+    builder->draw =
+        et_graph_input(graph, ET_DRAW_SHAPE, (et_place){ET_SLOT_BATCH, offsetof(et_batch_header, draw)});
+    builder->share = et_graph_input(graph, ET_SHAPE(ET_F32, 1),
+                                    (et_place){ET_SLOT_BATCH, offsetof(et_batch_header, share)});
+    add_outputs(builder, et_build_combiner(builder, et_build_inputs(builder)));
+    et_graph_prune(graph);
+    et_graph_fuse(graph);
+    et_status status = et_graph_status(graph, err);
+    if (status != ET_OK) et_graph_free(graph);
+    return status;
+}
+
+et_status et_model_graph(const et_model *model, et_mode mode, int64_t rows, et_graph **graph,
+                         et_batch_layout *layout, et_error *err) {
+    et_builder builder = {
+        .model = model, .layout = layout, .rows = rows, .training = mode == ET_TRAINING_STEP};
+    ET_TRY(build(&builder, err));
+    *graph = builder.graph;
+    return ET_OK;
+}
+
+static et_status declare_weights(et_model *model, const et_notices *notices, et_error *err) {
+    et_batch_layout layout;
+    et_builder builder = {
+        .model = model, .declaring = model, .notices = notices, .layout = &layout, .rows = 1};
+    ET_TRY(build(&builder, err));
+    et_weights_lay_out(&model->weights);
+    et_graph *graph = builder.graph;
+    et_status status = ET_OK;
+    for (int n = 0; n < graph->node_count && status == ET_OK; n++) {
+        et_call call;
+        status = et_call_describe(&call, graph, &graph->nodes[n], &graph->pool, err);
+        if (status == ET_OK) model->flops_per_row += et_call_cost(graph->nodes[n].op, &call).flops;
+    }
+    et_graph_free(graph);
+    return status;
+}
+
+/* The two are stored side by side in a model's file, which may have been edited. */
+static bool features_match(const json_t *list, const et_feature *features, int count) {
+    if (count == 0 || json_array_size(list) != (size_t)count) return false;
+    for (int i = 0; i < count; i++) {
+        const json_t *config = json_array_get(list, (size_t)i);
+        if (et_get_choice(config, "type", ET_FEATURE_TYPES) != (int)features[i].type ||
+            !et_text_is(config, "name", features[i].name) || (et_encoder_bins(config) && !features[i].bins))
+            return false;
+    }
+    return true;
+}
+
+static et_status describe(et_model *model, const et_notices *notices, et_error *err) {
+    const et_features *features = model->features;
+    const json_t *outputs = et_get(model->config, "output_features");
+    if (!features_match(et_get(model->config, "input_features"), features->inputs, features->input_count) ||
+        !features_match(outputs, features->outputs, features->output_count))
+        return et_fail(err, ET_INVALID, "the config's features are not the ones that were fitted");
+    model->output_count = features->output_count;
+    ET_NEW(&model->pool, model->outputs, model->output_count, err);
+    for (int o = 0; o < model->output_count; o++)
+        ET_TRY(et_output_describe(&model->outputs[o], json_array_get(outputs, (size_t)o),
+                                  &features->outputs[o], err));
+    return declare_weights(model, notices, err);
+}
+
+et_status et_model_new(et_model **out, const json_t *config, const et_features *features,
+                       const et_notices *notices, et_error *err) {
+    et_pool pool = {0};
+    et_model *model;
+    *out = NULL;
+    ET_NEW(&pool, model, 1, err);
+    *model = (et_model){.pool = pool, .config = config, .features = features};
+    et_status status = describe(model, notices, err);
+    if (status == ET_OK)
+        *out = model;
+    else
+        et_model_free(model);
+    return status;
+}
+
+void et_model_free(et_model *model) {
+    if (model) et_pool_free(&model->pool);
+}

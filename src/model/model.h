@@ -1,0 +1,58 @@
+/* A model: a resolved config, fitted features and the weights that they imply. It holds no values; an
+ * executor does. */
+#ifndef ET_MODEL_MODEL_H
+#define ET_MODEL_MODEL_H
+
+#include "graph/ops.h"
+#include "model/batch.h"
+#include "model/weights.h"
+
+/* The buffers of a model's plans. */
+enum {
+    ET_SLOT_WEIGHTS = 1,
+    ET_SLOT_BATCH,
+    /* Predicting: each output's predictions. Training: laid out like the weights, with gradients for trained
+     * tensors and this shard's part of each statistic, and then a float for each output's weighted loss. */
+    ET_SLOT_RESULTS,
+    ET_SLOT_FIRST_FREE
+};
+
+typedef struct {
+    const et_feature *feature;
+    const json_t *config;
+    et_loss_attrs loss;
+    double loss_weight;
+    int64_t width; /* of a prediction: the probability of each class, or the values */
+} et_output;
+
+typedef struct {
+    et_pool pool;
+    const json_t *config;        /* lent */
+    const et_features *features; /* lent */
+    et_output *outputs;
+    int output_count;
+    et_weights weights;
+    double flops_per_row; /* of a forward pass */
+} et_model;
+
+et_status et_model_new(et_model **out, const json_t *config, const et_features *features,
+                       const et_notices *notices, et_error *err);
+void et_model_free(et_model *model); /* accepts NULL */
+
+typedef enum {
+    ET_PREDICTING,
+    ET_TRAINING_STEP
+} et_mode;
+
+/* Builds the pruned and fused graph for `rows` rows. The layout's fields belong to the graph. */
+et_status et_model_graph(const et_model *model, et_mode mode, int64_t rows, et_graph **graph,
+                         et_batch_layout *layout, et_error *err);
+
+/* Where an output's predictions start in the results. With `output_count`, the size of them all. */
+size_t et_predictions_offset(const et_model *model, int output, int64_t rows);
+
+static inline size_t et_gradient_bytes(const et_model *model) {
+    return model->weights.bytes + (size_t)model->output_count * sizeof(float);
+}
+
+#endif

@@ -1,0 +1,168 @@
+#include "model/stack.h"
+
+#include <stdio.h>
+
+/* In the order of et_activation from ET_RELU on, and then two other names. */
+#define ACTIVATIONS                                                                                          \
+    "relu relu6 leakyRelu elu selu sigmoid logSigmoid tanh softplus gelu silu mish hardsigmoid hardswish "   \
+    "swish celu"
+#define NORMS "batch layer"
+enum {
+    NO_NORM = -1,
+    BATCH_NORM,
+    LAYER_NORM
+};
+
+static const et_schema norm_schema = {
+    .name = "norm_params",
+    .help = "Settings of a batch or layer norm.",
+    .keys = (const et_key[]){{"eps", ET_KEY_REAL, ET_KEY_ABOVE_MIN, "1e-5", .max = 1,
+                              .help = "Added to the variance."},
+                             {"momentum", ET_KEY_REAL, .fallback = "0.1", .max = 1,
+                              .help = "How far each step moves a batch norm's running statistics."},
+                             {0}},
+    .unsupported = "affine=true elementwise_affine=true track_running_stats=true virtual_batch_size",
+};
+
+#define LAYER_KEYS(prefix)                                                                                     \
+    ET_WIDTH_KEY(prefix "output_size", 256, "The width of a layer."),                                          \
+        {prefix "activation",                                                                                  \
+         ET_KEY_CHOICE,                                                                                        \
+         ET_KEY_NULLABLE,                                                                                      \
+         "relu",                                                                                               \
+         .choices = ACTIVATIONS,                                                                               \
+         .unsupported = "softmax prelu swiglu geglu reglu sparsemax entmax15",                                 \
+         .help = "What follows a layer."},                                                                     \
+        ET_DROPOUT_KEY(prefix "dropout", 0),                                                                   \
+        {prefix "norm",          ET_KEY_CHOICE,                                                                \
+         ET_KEY_NULLABLE,        .choices = NORMS,                                                             \
+         .unsupported = "ghost", .help = "Normalises before the activation. Batch statistics are per shard."}, \
+        {prefix "norm_params", ET_KEY_SECTION, .schema = &norm_schema, .help = "Settings of the norm."},       \
+        {prefix "use_bias", ET_KEY_BOOL, .fallback = "true", .help = "Whether a layer has a bias."},           \
+        ET_INITIALIZER_KEY(prefix "weights_initializer", xavier_uniform,                                       \
+                           "The first values of a layer's weights."),                                          \
+        ET_INITIALIZER_KEY(prefix "bias_initializer", zeros, "The first values of a layer's bias.")
+
+static const et_schema layer_schema = {
+    .name = "fc_layer",
+    .help = "One dense layer. What it leaves out comes from the section around it.",
+    .keys = (const et_key[]){LAYER_KEYS(""), {0}},
+    .ignored = "input_size input_rank",
+};
+
+#define LAYERS_KEY                                                                                           \
+    {                                                                                                        \
+        "fc_layers", ET_KEY_SECTION, ET_KEY_LIST | ET_KEY_NULLABLE | ET_KEY_SPARSE,                          \
+            .schema = &layer_schema, .help = "The layers one by one, in place of a count."                   \
+    }
+
+const et_schema et_stack_schema = {.name = "dense stack",
+                                   .keys = (const et_key[]){LAYERS_KEY, LAYER_KEYS(""), {0}}};
+const et_schema et_prefixed_stack_schema = {.name = "decoder stack",
+                                            .keys = (const et_key[]){LAYERS_KEY, LAYER_KEYS("fc_"), {0}}};
+
+/* A layer's keys: its own entry in `fc_layers`, over the stack's. */
+typedef struct {
+    const json_t *own, *stack;
+    const char *prefix;
+} layer_keys;
+
+static const json_t *stack_setting(layer_keys keys, const char *name) {
+    char key[64];
+    snprintf(key, sizeof key, "%s%s", keys.prefix, name);
+    return et_get(keys.stack, key);
+}
+
+static const json_t *setting(layer_keys keys, const char *name) {
+    const json_t *own = et_get(keys.own, name);
+    return own ? own : stack_setting(keys, name);
+}
+
+static int choice(layer_keys keys, const char *name, const char *choices) {
+    char key[64];
+    snprintf(key, sizeof key, "%s%s", keys.prefix, name);
+    return et_get(keys.own, name) ? et_get_choice(keys.own, name, choices)
+                                  : et_get_choice(keys.stack, key, choices);
+}
+
+static float norm_setting(layer_keys keys, const char *name) {
+    const json_t *own = et_get(et_get(keys.own, "norm_params"), name);
+    return (float)json_number_value(own ? own : et_get(stack_setting(keys, "norm_params"), name));
+}
+
+static et_activation activation_of(layer_keys keys) {
+    int kind = ET_RELU + choice(keys, "activation", ACTIVATIONS); /* null gives ET_IDENTITY */
+    return kind < ET_ACTIVATION_COUNT ? (et_activation)kind : kind == ET_ACTIVATION_COUNT ? ET_SILU : ET_ELU;
+}
+
+/* `members` is 0 for one matrix that all share. */
+static et_value linear(et_builder *builder, et_value x, layer_keys keys, int64_t members, int64_t width) {
+    int64_t inputs = et_build_width(builder, x);
+    et_weight weight = {"weight",
+                        members ? ET_SHAPE(ET_F32, members, inputs, width) : ET_SHAPE(ET_F32, inputs, width),
+                        (et_initializer)choice(keys, "weights_initializer", ET_INITIALIZERS),
+                        .fan_in = inputs, .fan_out = width};
+    et_weight bias = {"bias", members ? ET_SHAPE(ET_F32, members, width) : ET_SHAPE(ET_F32, width),
+                      (et_initializer)choice(keys, "bias_initializer", ET_INITIALIZERS), .fan_in = inputs,
+                      .fan_out = width};
+    et_value w = et_build_weight(builder, weight);
+    et_value b = json_is_true(setting(keys, "use_bias")) ? et_build_weight(builder, bias) : ET_NO_VALUE;
+    return ET_APPLY(builder->graph, &et_op_dense, NULL, x, w, b);
+}
+
+static et_value normalise(et_builder *builder, et_value x, layer_keys keys) {
+    int kind = choice(keys, "norm", NORMS);
+    if (kind == NO_NORM) return x;
+    et_graph *graph = builder->graph;
+    et_norm_attrs attrs = {norm_setting(keys, "eps")};
+    et_shape shape = ET_SHAPE(ET_F32, et_build_width(builder, x));
+    et_value scale = et_build_weight(builder, (et_weight){"norm.weight", shape, .initializer = ET_INIT_ONES});
+    et_value shift = et_build_weight(builder, (et_weight){"norm.bias", shape, .initializer = ET_INIT_ZEROS});
+    if (kind == LAYER_NORM) return ET_APPLY(graph, &et_op_layer_norm, &attrs, x, scale, shift);
+
+    float momentum = norm_setting(keys, "momentum");
+    et_value mean = et_build_weight(builder, (et_weight){"norm.running_mean", shape, ET_INIT_ZEROS,
+                                                         .is_statistic = true, .momentum = momentum});
+    et_value variance = et_build_weight(builder, (et_weight){"norm.running_var", shape, ET_INIT_ONES,
+                                                             .is_statistic = true, .momentum = momentum});
+    if (!builder->training)
+        return ET_APPLY(graph, &et_op_batch_norm_frozen, &attrs, x, scale, shift, mean, variance);
+    const et_node *node = ET_NODE(graph, &et_op_batch_norm, &attrs, x, scale, shift, builder->share);
+    et_build_statistic(builder, mean, node->outputs[2]);
+    et_build_statistic(builder, variance, node->outputs[3]);
+    return node->outputs[0];
+}
+
+static void notice_unused_keys(const et_builder *builder, layer_keys keys, const char *count_key) {
+    bool changed = json_integer_value(setting(keys, "output_size")) != 256 ||
+                   activation_of(keys) != ET_RELU || json_number_value(setting(keys, "dropout")) > 0 ||
+                   choice(keys, "norm", NORMS) != NO_NORM || et_get_bool(keys.stack, "residual");
+    if (changed)
+        et_notice(builder->notices,
+                  "%s has no dense layers, so its settings for them change nothing; set %s to add some",
+                  builder->graph->layer, count_key);
+}
+
+et_value et_build_stack(et_builder *builder, et_value x, const json_t *section, const char *count_key,
+                        const char *prefix) {
+    const char *owner = builder->graph->layer;
+    const json_t *listed = et_get(section, "fc_layers");
+    size_t count = json_is_array(listed) ? json_array_size(listed) : (size_t)et_get_int(section, count_key);
+    if (count == 0) notice_unused_keys(builder, (layer_keys){NULL, section, prefix}, count_key);
+    for (size_t i = 0; i < count; i++) {
+        layer_keys keys = {json_array_get(listed, i), section, prefix};
+        int64_t width = json_integer_value(setting(keys, "output_size"));
+        et_build_layer(builder, "%s.fc.%zu", owner, i);
+        et_value y = normalise(builder, linear(builder, x, keys, 0, width), keys);
+        y = et_build_activation(builder, y, activation_of(keys), json_number_value(setting(keys, "dropout")));
+        bool residual = et_get_bool(section, "residual") && et_build_width(builder, x) == width;
+        x = residual ? ET_APPLY(builder->graph, &et_op_add, NULL, y, x) : y;
+    }
+    builder->graph->layer = owner;
+    return x;
+}
+
+et_value et_build_projection(et_builder *builder, et_value x, const json_t *section, int64_t width) {
+    const et_shape *shape = et_shape_of(builder->graph, x);
+    return linear(builder, x, (layer_keys){NULL, section, ""}, shape->rank == 3 ? shape->dims[1] : 0, width);
+}

@@ -1,0 +1,44 @@
+/* Stacks of dense layers, as encoders, combiners and decoders all use them. */
+#ifndef ET_MODEL_STACK_H
+#define ET_MODEL_STACK_H
+
+#include "model/builder.h"
+
+enum {
+    ET_MAX_LAYERS = 1000,
+    ET_MAX_WIDTH = 1 << 20
+};
+
+/* The keys that describe each layer, with `fc_layers`. A section that includes one adds its own count of
+ * layers. The second has the names that decoders use, such as `fc_output_size`. */
+extern const et_schema et_stack_schema, et_prefixed_stack_schema;
+
+#define ET_LAYER_COUNT_KEY(name, count)                                                                      \
+    {                                                                                                        \
+        name, ET_KEY_INT, .fallback = #count, .max = ET_MAX_LAYERS,                                          \
+                          .help = "How many dense layers, unless `fc_layers` lists them."                    \
+    }
+#define ET_WIDTH_KEY(name, width, text)                                                                      \
+    { name, ET_KEY_INT, .fallback = #width, .min = 1, .max = ET_MAX_WIDTH, .help = (text) }
+#define ET_DROPOUT_KEY(name, rate)                                                                           \
+    {                                                                                                        \
+        name, ET_KEY_REAL, ET_KEY_BELOW_MAX, #rate,                                                          \
+            .max = 1, .help = "The share of values that training zeroes at random."                          \
+    }
+#define ET_INITIALIZER_KEY(name, choice, text)                                                               \
+    {                                                                                                        \
+        name, ET_KEY_CHOICE, .fallback = #choice, .choices = ET_INITIALIZERS,                                \
+                             .unsupported = ET_LACKING_INITIALIZERS, .help = (text)                          \
+    }
+
+/* Layers LAYER.fc.0, LAYER.fc.1 and so on: linear, norm, activation, dropout. `count_key` names the section's
+ * count of layers, and `prefix` is "" or "fc_". A true `residual` in the section adds a layer's input to its
+ * output where the widths agree. */
+et_value et_build_stack(et_builder *builder, et_value x, const json_t *section, const char *count_key,
+                        const char *prefix);
+
+/* One linear map, by the section's `use_bias`, `weights_initializer` and `bias_initializer`. An ensemble's
+ * members each get their own. */
+et_value et_build_projection(et_builder *builder, et_value x, const json_t *section, int64_t width);
+
+#endif

@@ -1,0 +1,110 @@
+#include "model/weights.h"
+
+#include "base/random.h"
+#include "graph/planner.h"
+#include "model/safetensors.h"
+
+#include <math.h>
+
+static void place_all(et_weights *weights, bool statistics) {
+    for (et_weight *weight = weights->items; weight < weights->items + weights->count; weight++) {
+        if (weight->is_statistic != statistics) continue;
+        weight->offset = weights->bytes;
+        weights->bytes += et_align(et_bytes(&weight->shape));
+        if (!statistics) weights->parameters += et_elements(&weight->shape);
+    }
+}
+
+void et_weights_lay_out(et_weights *weights) {
+    place_all(weights, false);
+    weights->trained_bytes = weights->bytes;
+    place_all(weights, true);
+}
+
+typedef struct {
+    bool normal;           /* otherwise uniform */
+    double centre, spread; /* the deviation, or half of the interval */
+} distribution;
+
+static distribution distribution_of(const et_weight *weight) {
+    double in = (double)weight->fan_in, both = in + (double)weight->fan_out;
+    switch (weight->initializer) {
+    case ET_INIT_ONES: return (distribution){false, 1, 0};
+    case ET_INIT_UNIFORM: return (distribution){false, 0.5, 0.5};
+    case ET_INIT_NORMAL: return (distribution){true, 0, 1};
+    case ET_INIT_XAVIER_UNIFORM: return (distribution){false, 0, sqrt(6 / both)};
+    case ET_INIT_XAVIER_NORMAL: return (distribution){true, 0, sqrt(2 / both)};
+    case ET_INIT_KAIMING_UNIFORM: return (distribution){false, 0, sqrt(6 / in)};
+    case ET_INIT_KAIMING_NORMAL: return (distribution){true, 0, sqrt(2 / in)};
+    case ET_INIT_FAN_IN_UNIFORM: return (distribution){false, 0, sqrt(1 / in)};
+    default: return (distribution){0};
+    }
+}
+
+typedef struct {
+    const et_weights *weights;
+    uint64_t seed;
+} initialisation;
+
+static void draw_weights(void *user, char *host) {
+    const initialisation *job = user;
+    for (int w = 0; w < job->weights->count; w++) {
+        const et_weight *weight = &job->weights->items[w];
+        distribution from = distribution_of(weight);
+        uint64_t key = et_random_key(job->seed, weight->name), count = (uint64_t)et_elements(&weight->shape);
+        float *values = (float *)(host + weight->offset);
+        for (uint64_t i = 0; i < count; i++) {
+            double unit = from.normal ? et_random_normal(key, i) : 2 * et_random_uniform(key, i) - 1;
+            values[i] = (float)(from.centre + from.spread * unit);
+        }
+    }
+}
+
+void et_weights_initialise(const et_weights *weights, uint64_t seed, et_buffer *buffer) {
+    et_buffer_fill(buffer, draw_weights, &(initialisation){weights, seed});
+}
+
+static et_named_tensor named(const et_weight *weight) {
+    et_named_tensor tensor = {.name = weight->name, .rank = weight->shape.rank};
+    memcpy(tensor.shape, weight->shape.dims, sizeof weight->shape.dims);
+    return tensor;
+}
+
+static et_status save_from(et_pool *pool, const et_weights *weights, const et_buffer *buffer,
+                           const char *path, et_error *err) {
+    et_named_tensor *tensors;
+    float *host;
+    ET_NEW(pool, tensors, weights->count, err);
+    ET_NEW(pool, host, weights->bytes / sizeof *host, err);
+    et_buffer_read(buffer, 0, host, weights->bytes);
+    for (int w = 0; w < weights->count; w++) {
+        tensors[w] = named(&weights->items[w]);
+        tensors[w].values = host + weights->items[w].offset / sizeof *host;
+    }
+    return et_safetensors_write(path, tensors, (size_t)weights->count, err);
+}
+
+et_status et_weights_save(const et_weights *weights, const et_buffer *buffer, const char *path,
+                          et_error *err) {
+    et_pool pool = {0};
+    et_status status = save_from(&pool, weights, buffer, path, err);
+    et_pool_free(&pool);
+    return status;
+}
+
+et_status et_weights_load(const et_weights *weights, et_buffer *buffer, const char *path, et_error *err) {
+    et_safetensors *file;
+    ET_TRY(et_safetensors_open(&file, path, err));
+    et_status status = ET_OK;
+    for (int w = 0; w < weights->count && status == ET_OK; w++) {
+        const et_weight *weight = &weights->items[w];
+        et_named_tensor tensor = named(weight);
+        status = et_safetensors_get(file, &tensor, err);
+        if (status == ET_OK) et_buffer_write(buffer, weight->offset, tensor.values, et_bytes(&weight->shape));
+    }
+    if (status == ET_OK && et_safetensors_count(file) != (size_t)weights->count)
+        status = et_fail(err, ET_INVALID, "%s: it holds %zu tensors, but the model has %d", path,
+                         et_safetensors_count(file), weights->count);
+    et_safetensors_close(file);
+    return status;
+}

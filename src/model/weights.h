@@ -1,0 +1,50 @@
+/* A model's named tensors. They lie in one buffer, so that an optimizer is one pass over it. */
+#ifndef ET_MODEL_WEIGHTS_H
+#define ET_MODEL_WEIGHTS_H
+
+#include "backend/device.h"
+
+#define ET_INITIALIZERS                                                                                      \
+    "zeros ones uniform normal xavier_uniform xavier_normal kaiming_uniform kaiming_normal fan_in_uniform"
+#define ET_LACKING_INITIALIZERS "constant eye identity dirac orthogonal sparse"
+typedef enum {
+    ET_INIT_ZEROS,
+    ET_INIT_ONES,
+    ET_INIT_UNIFORM,
+    ET_INIT_NORMAL,
+    ET_INIT_XAVIER_UNIFORM,
+    ET_INIT_XAVIER_NORMAL,
+    ET_INIT_KAIMING_UNIFORM,
+    ET_INIT_KAIMING_NORMAL,
+    ET_INIT_FAN_IN_UNIFORM
+} et_initializer;
+
+typedef struct {
+    const char *name;
+    et_shape shape;
+    et_initializer initializer;
+    int64_t fan_in, fan_out;
+    /* A running statistic is not trained: each step moves it this far towards the batch's value. */
+    bool is_statistic;
+    float momentum;
+    size_t offset; /* in bytes */
+} et_weight;
+
+/* The trained tensors come first in the buffer, then the statistics. */
+typedef struct {
+    et_weight *items;
+    int count;
+    int64_t parameters;
+    size_t trained_bytes, bytes;
+} et_weights;
+
+/* Sets the offsets and the totals, once every item is there. */
+void et_weights_lay_out(et_weights *weights);
+
+/* A tensor's first values depend on the seed and its name alone. */
+void et_weights_initialise(const et_weights *weights, uint64_t seed, et_buffer *buffer);
+et_status et_weights_save(const et_weights *weights, const et_buffer *buffer, const char *path,
+                          et_error *err);
+et_status et_weights_load(const et_weights *weights, et_buffer *buffer, const char *path, et_error *err);
+
+#endif

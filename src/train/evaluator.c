@@ -1,0 +1,144 @@
+#include "train/evaluator.h"
+
+#include "base/json.h"
+#include "model/decoders.h"
+
+#include <float.h>
+#include <math.h>
+
+et_metrics_kind et_metrics_kind_of(et_feature_type type) {
+    static const et_metrics_kind kinds[] = {[ET_NUMBER] = ET_METRICS_NUMBER,
+                                            [ET_BINARY] = ET_METRICS_BINARY,
+                                            [ET_CATEGORY] = ET_METRICS_CATEGORY,
+                                            [ET_VECTOR] = ET_METRICS_VECTOR};
+    return kinds[type];
+}
+
+et_status et_evaluator_open(et_evaluator *evaluator, et_executor *executor, size_t batch_size,
+                            size_t most_rows, et_error *err) {
+    const et_model *model = executor->model;
+    size_t rows = ET_MAX(1, ET_MIN(batch_size, most_rows)), widest = 1;
+    *evaluator = (et_evaluator){.executor = executor, .batch_size = rows};
+    et_pool *pool = &evaluator->pool;
+    ET_NEW(pool, evaluator->scores, model->output_count, err);
+    for (int o = 0; o < model->output_count; o++) {
+        const et_output *output = &model->outputs[o];
+        et_metrics_spec spec = {et_metrics_kind_of(output->feature->type), (size_t)output->width,
+                                et_get_real(output->config, "threshold"),
+                                (size_t)et_get_int(output->config, "top_k"), most_rows};
+        ET_TRY(et_metrics_new(&evaluator->scores[o].metrics, &spec, err));
+        widest = ET_MAX(widest, (size_t)output->feature->width);
+    }
+    ET_TRY(et_predictions_new(&evaluator->predictions, pool, model, rows, err));
+    ET_NEW(pool, evaluator->scored_rows, rows, err);
+    ET_NEW(pool, evaluator->presence, rows, err);
+    ET_NEW(pool, evaluator->classes, rows, err);
+    ET_NEW(pool, evaluator->targets, rows * widest, err);
+    ET_NEW(pool, evaluator->values, rows * widest, err);
+    ET_NEW(pool, evaluator->raw_targets, rows * widest, err);
+    return et_executor_prepare(executor, ET_PREDICTING, rows, err);
+}
+
+void et_evaluator_close(et_evaluator *evaluator) {
+    for (int o = 0; evaluator->scores && o < evaluator->executor->model->output_count; o++)
+        et_metrics_free(evaluator->scores[o].metrics);
+    et_pool_free(&evaluator->pool);
+    *evaluator = (et_evaluator){0};
+}
+
+/* Moves the predictions of the rows that have this output's target to the front, and lists those rows. */
+static size_t keep_rows_with_target(et_evaluator *evaluator, int o, const et_source *source,
+                                    const uint32_t *rows, size_t count) {
+    const et_output *output = &evaluator->executor->model->outputs[o];
+    float *predictions = evaluator->predictions[o];
+    size_t width = (size_t)output->width, kept = 0;
+    et_gather_presence(source, output->feature, rows, count, evaluator->presence, 1);
+    for (size_t i = 0; i < count; i++) {
+        if (evaluator->presence[i] == 0) continue;
+        if (kept != i)
+            memcpy(predictions + kept * width, predictions + i * width, width * sizeof *predictions);
+        evaluator->scored_rows[kept++] = rows[i];
+    }
+    return kept;
+}
+
+static et_status score_classes(et_evaluator *evaluator, int o, const et_source *source, size_t count,
+                               et_error *err) {
+    const et_output *output = &evaluator->executor->model->outputs[o];
+    et_output_score *score = &evaluator->scores[o];
+    const float *probabilities = evaluator->predictions[o];
+    et_gather_ids(source, output->feature, evaluator->scored_rows, count, evaluator->classes, 1);
+    for (size_t i = 0; i < count; i++) {
+        if (evaluator->classes[i] < 0) continue; /* a class that training never saw has no probability */
+        float probability = probabilities[i * (size_t)output->width + (size_t)evaluator->classes[i]];
+        score->loss -= logf(probability < FLT_MIN ? FLT_MIN : probability);
+        score->loss_rows++;
+    }
+    return et_metrics_add_classes(score->metrics, probabilities, evaluator->classes, count, err);
+}
+
+static void score_values(et_evaluator *evaluator, int o, const et_source *source, size_t count) {
+    const et_output *output = &evaluator->executor->model->outputs[o];
+    et_output_score *score = &evaluator->scores[o];
+    const float *predictions = evaluator->predictions[o];
+    size_t width = (size_t)output->width;
+    et_gather_values(source, output->feature, evaluator->scored_rows, count, evaluator->targets, width);
+    et_gather_targets(source, output->feature, evaluator->scored_rows, count, evaluator->raw_targets, width);
+    for (size_t i = 0; i < count * width; i++) {
+        double slope;
+        score->loss +=
+            et_value_loss(&output->loss, predictions[i], evaluator->targets[i], &slope) / (double)width;
+    }
+    score->loss_rows += count;
+    for (size_t i = 0; i < count; i++)
+        et_output_values(output, predictions + i * width, evaluator->values + i * width);
+    et_metrics_add_values(score->metrics, evaluator->values, evaluator->raw_targets, count);
+}
+
+static et_status score_batch(et_evaluator *evaluator, const et_source *source, const uint32_t *rows,
+                             size_t count, et_error *err) {
+    const et_model *model = evaluator->executor->model;
+    ET_TRY(et_executor_predict(evaluator->executor, source, rows, count, evaluator->predictions, err));
+    for (int o = 0; o < model->output_count; o++) {
+        size_t scored = keep_rows_with_target(evaluator, o, source, rows, count);
+        if (et_has_classes(model->outputs[o].feature))
+            ET_TRY(score_classes(evaluator, o, source, scored, err));
+        else
+            score_values(evaluator, o, source, scored);
+    }
+    return ET_OK;
+}
+
+static et_status report(const et_evaluator *evaluator, json_t *outputs, et_error *err) {
+    const et_model *model = evaluator->executor->model;
+    double combined = 0;
+    bool any = false;
+    for (int o = 0; o < model->output_count; o++) {
+        const et_output_score *score = &evaluator->scores[o];
+        double loss = score->loss_rows ? score->loss / (double)score->loss_rows : NAN;
+        if (score->loss_rows) combined += model->outputs[o].loss_weight * loss;
+        any |= score->loss_rows > 0;
+        json_t *metrics = json_pack("{so}", "loss", et_json_number(loss));
+        ET_TRY(et_json_set(outputs, model->outputs[o].feature->name, metrics, err));
+        ET_TRY(et_metrics_report(score->metrics, metrics, err));
+    }
+    return et_json_set(outputs, ET_COMBINED, json_pack("{so}", "loss", et_json_number(any ? combined : NAN)),
+                       err);
+}
+
+et_status et_evaluate(et_evaluator *evaluator, et_dataset data, json_t *splits, const char *name,
+                      et_error *err) {
+    for (int o = 0; o < evaluator->executor->model->output_count; o++) {
+        et_metrics *metrics = evaluator->scores[o].metrics;
+        et_metrics_reset(metrics);
+        evaluator->scores[o] = (et_output_score){.metrics = metrics};
+    }
+    for (size_t first = 0; first < data.rows.count; first += evaluator->batch_size) {
+        if (evaluator->cancelled && *evaluator->cancelled) return et_fail(err, ET_CANCELLED, "interrupted");
+        size_t count = ET_MIN(evaluator->batch_size, data.rows.count - first);
+        ET_TRY(score_batch(evaluator, data.source, data.rows.items + first, count, err));
+    }
+    json_t *outputs = json_object();
+    ET_TRY(et_json_set(splits, name, outputs, err));
+    return report(evaluator, outputs, err);
+}

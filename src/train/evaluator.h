@@ -1,0 +1,51 @@
+/* Scores a model on rows with targets, batch by batch. */
+#ifndef ET_TRAIN_EVALUATOR_H
+#define ET_TRAIN_EVALUATOR_H
+
+#include "model/executor.h"
+#include "train/metrics.h"
+
+#include <stdatomic.h>
+
+/* Stands for all outputs together, where an output's name would. */
+#define ET_COMBINED "combined"
+
+/* Rows of one table. */
+typedef struct {
+    const et_source *source;
+    et_rows rows;
+} et_dataset;
+
+typedef struct {
+    et_metrics *metrics;
+    double loss; /* summed over `loss_rows` */
+    size_t loss_rows;
+} et_output_score;
+
+typedef struct {
+    et_pool pool;
+    et_executor *executor;
+    size_t batch_size;
+    const atomic_bool *cancelled; /* may be NULL; when set, an evaluation ends with ET_CANCELLED */
+    et_output_score *scores;
+    /* One batch: */
+    float **predictions;
+    uint32_t *scored_rows;
+    float *presence, *targets;
+    int32_t *classes;
+    double *values, *raw_targets;
+} et_evaluator;
+
+et_metrics_kind et_metrics_kind_of(et_feature_type type);
+
+/* `most_rows` is the size of the largest set that will be scored. */
+et_status et_evaluator_open(et_evaluator *evaluator, et_executor *executor, size_t batch_size,
+                            size_t most_rows, et_error *err);
+void et_evaluator_close(
+    et_evaluator *evaluator); /* accepts a zeroed evaluator, and one that failed to open */
+
+/* Sets `splits[name]` to OUTPUT.METRIC, with the weighted sum of the losses as `combined.loss`. */
+et_status et_evaluate(et_evaluator *evaluator, et_dataset data, json_t *splits, const char *name,
+                      et_error *err);
+
+#endif

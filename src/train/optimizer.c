@@ -1,0 +1,128 @@
+#include "train/optimizer.h"
+
+#include "graph/planner.h"
+
+#define WEIGHT_DECAY_KEY(text)                                                                               \
+    { "weight_decay", ET_KEY_REAL, .fallback = "0", .max = 1e30, .help = (text) }
+#define PULL "Adds this much of each weight to its gradient."
+
+/* An update's op with its attrs, and how many moments it keeps for each weight. */
+typedef struct {
+    const et_op *op;
+    int moments;
+    union {
+        et_sgd_attrs sgd;
+        et_adam_attrs adam;
+    } attrs;
+} update_rule;
+
+static const et_schema sgd_schema = {
+    .name = "sgd",
+    .help = "Stochastic gradient descent.",
+    .keys = (const et_key[]){{"momentum", ET_KEY_REAL, ET_KEY_BELOW_MAX, "0", .max = 1,
+                              .help = "The share of the velocity that each step keeps."},
+                             {"dampening", ET_KEY_REAL, .fallback = "0", .max = 1,
+                              .help = "The share of the gradient that is kept out of the velocity."},
+                             {"nesterov", ET_KEY_BOOL, .fallback = "false", .help = "Nesterov's momentum."},
+                             WEIGHT_DECAY_KEY(PULL),
+                             {0}},
+};
+
+static update_rule sgd_rule(const json_t *section) {
+    et_sgd_attrs sgd = {et_get_real(section, "weight_decay"), et_get_real(section, "momentum"),
+                        et_get_real(section, "dampening"), et_get_bool(section, "nesterov")};
+    return (update_rule){&et_op_sgd, sgd.momentum > 0, {.sgd = sgd}};
+}
+
+static const et_schema adam_schema = {
+    .name = "adam",
+    .help = "Adam.",
+    .keys = (const et_key[]){{"betas", ET_KEY_REAL, ET_KEY_LIST | ET_KEY_BELOW_MAX, "[0.9, 0.999]", .max = 1,
+                              .help = "The decay of the gradient's mean, and of its square."},
+                             {"eps", ET_KEY_REAL, .fallback = "1e-8", .min = 1e-30, .max = 1e30,
+                              .help = "Added to the denominator."},
+                             {"amsgrad", ET_KEY_BOOL, .fallback = "false",
+                              .help = "Divides by the largest square so far."},
+                             WEIGHT_DECAY_KEY(PULL),
+                             {0}},
+};
+
+static const et_schema adamw_schema = {
+    .name = "adamw",
+    .help = "Adam with weight decay kept apart from the gradient.",
+    .keys = (const et_key[]){WEIGHT_DECAY_KEY("Each step shrinks the weights by this, times the rate."), {0}},
+    .includes = ET_SCHEMAS(&adam_schema),
+};
+
+static update_rule adam_rule(const json_t *section) {
+    const json_t *betas = et_get(section, "betas");
+    et_adam_attrs adam = {et_get_real(section, "weight_decay"), json_number_value(json_array_get(betas, 0)),
+                          json_number_value(json_array_get(betas, 1)), et_get_real(section, "eps"),
+                          et_text_is(section, "type", adamw_schema.name)};
+    return (update_rule){&et_op_adam, 2 + et_get_bool(section, "amsgrad"), {.adam = adam}};
+}
+
+static const struct {
+    const et_schema *schema;
+    update_rule (*rule)(const json_t *section);
+} optimizers[] = {{&adam_schema, adam_rule}, {&adamw_schema, adam_rule}, {&sgd_schema, sgd_rule}};
+
+const et_schema et_optimizer_schema = {
+    .name = "optimizer",
+    .help = "The update rules are PyTorch's.",
+    .variants = ET_SCHEMAS(&adam_schema, &adamw_schema, &sgd_schema),
+    .default_variant = "adam",
+    .unsupported_variants = "rmsprop adagrad adadelta adamax nadam radam lbfgs adafactor schedule_free_adamw "
+                            "muon soap lamb lars lion ftrl",
+    .ignored = "lr",
+};
+
+static update_rule rule_of(const json_t *section) {
+    size_t i = 0; /* the schema admits no other names */
+    while (!et_text_is(section, "type", optimizers[i].schema->name)) i++;
+    return optimizers[i].rule(section);
+}
+
+et_status et_optimizer_check(const et_config *config, const json_t *section, et_error *err) {
+    const json_t *betas = et_get(section, "betas");
+    bool has_momentum = et_get_real(section, "momentum") > 0,
+         dampened = et_get_real(section, "dampening") > 0;
+    if (betas && json_array_size(betas) != 2)
+        return et_config_fail(config, section, "betas", err, "expected two numbers, found %zu",
+                              json_array_size(betas));
+    if (et_get_bool(section, "nesterov") && (!has_momentum || dampened))
+        return et_config_fail(config, section, "nesterov", err, "it needs a momentum, and no dampening");
+    if (dampened && !has_momentum)
+        return et_config_fail(config, section, "dampening", err, "it needs a momentum");
+    return ET_OK;
+}
+
+static size_t moment_offset(const et_weights *weights, int moment) {
+    return et_align(sizeof(et_update_state)) + (size_t)moment * weights->trained_bytes;
+}
+
+size_t et_optimizer_bytes(const json_t *section, const et_weights *weights) {
+    return moment_offset(weights, rule_of(section).moments);
+}
+
+void et_optimizer_build(et_graph *graph, const json_t *section, const et_weights *weights) {
+    update_rule rule = rule_of(section);
+    et_shape all = ET_SHAPE(ET_F32, (int64_t)(weights->trained_bytes / sizeof(float)));
+    et_value inputs[ET_UPDATE_MOMENTS + ET_MAX_MOMENTS];
+    inputs[ET_UPDATE_GRADIENT] = et_graph_input(graph, all, (et_place){ET_SLOT_RESULTS, 0});
+    inputs[ET_UPDATE_STATE] = et_graph_input(graph, ET_UPDATE_STATE_SHAPE, (et_place){ET_SLOT_OPTIMIZER, 0});
+    inputs[ET_UPDATE_WEIGHTS] = et_graph_input(graph, all, (et_place){ET_SLOT_WEIGHTS, 0});
+    for (int m = 0; m < rule.moments; m++)
+        inputs[ET_UPDATE_MOMENTS + m] =
+            et_graph_input(graph, all, (et_place){ET_SLOT_OPTIMIZER, moment_offset(weights, m)});
+    graph->layer = "optimizer";
+    et_graph_add(graph, rule.op, &rule.attrs, inputs, ET_UPDATE_MOMENTS + rule.moments);
+
+    for (const et_weight *weight = weights->items; weight < weights->items + weights->count; weight++) {
+        if (!weight->is_statistic) continue;
+        et_value batch = et_graph_input(graph, weight->shape, (et_place){ET_SLOT_RESULTS, weight->offset});
+        et_value running = et_graph_input(graph, weight->shape, (et_place){ET_SLOT_WEIGHTS, weight->offset});
+        ET_NODE(graph, &et_op_blend, (&(et_blend_attrs){1 - weight->momentum, weight->momentum}), batch,
+                running);
+    }
+}

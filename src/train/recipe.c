@@ -1,0 +1,125 @@
+#include "train/recipe.h"
+
+#include "base/json.h"
+#include "base/machine.h"
+
+#include <math.h>
+
+enum {
+    MOST_ONE_HOT = 64,      /* categories of a column; more get an embedding */
+    MOST_FOR_ENSEMBLE = 512 /* numbers in a row; more get a plain network */
+};
+
+static json_t *section_of(const et_recipe *recipe, const char *name) {
+    return json_object_get(et_config_root(recipe->config), name);
+}
+
+/* Sets each key of `choices` that the user did not write in the section. Takes `choices`. */
+static et_status offer(json_t *section, const json_t *written, json_t *choices, et_error *err) {
+    et_status status = choices ? ET_OK : et_fail_memory(err);
+    const char *key;
+    json_t *value;
+    json_object_foreach(choices, key, value) {
+        const json_t *own = et_get(written, key);
+        bool left_open =
+            !own || et_text_is(written, key, "auto") || (json_is_object(own) && json_object_size(own) == 0);
+        if (left_open && status == ET_OK) status = et_json_set(section, key, json_incref(value), err);
+    }
+    json_decref(choices);
+    return status;
+}
+
+/* A user who describes Ludwig's combiner gets Ludwig's encoders and trainer with it. */
+static bool follows_ludwig(const et_recipe *recipe) {
+    const json_t *combiner = et_get(recipe->written, "combiner");
+    return json_object_size(combiner) > 0 && !et_text_is(combiner, "type", "tabm");
+}
+
+static json_t *input_of(const et_recipe *recipe, size_t index, const json_t **written) {
+    *written = json_array_get(et_get(recipe->written, "input_features"), index);
+    return json_array_get(section_of(recipe, "input_features"), index);
+}
+
+et_status et_recipe_for_numbers(const et_recipe *recipe, et_error *err) {
+    if (follows_ludwig(recipe)) return ET_OK;
+    size_t inputs = json_array_size(section_of(recipe, "input_features")), numbers = 0;
+    const json_t *written;
+    for (size_t i = 0; i < inputs; i++)
+        numbers += et_text_is(input_of(recipe, i, &written), "type", "number");
+    int bins = (int)fmin(fmax((double)recipe->training_rows / 64, 4), 128);
+    int width = numbers <= 32 ? 12 : numbers <= 128 ? 4 : 1;
+    for (size_t i = 0; i < inputs; i++) {
+        json_t *input = input_of(recipe, i, &written);
+        if (!et_text_is(input, "type", "number") || json_object_size(et_get(written, "encoder")) > 0)
+            continue;
+        const json_t *preprocessing = et_get(written, "preprocessing");
+        bool fills = et_get(preprocessing, "fill_value") != NULL;
+        ET_TRY(offer(json_object_get(input, "preprocessing"), preprocessing,
+                     json_pack("{ss ss*}", "normalization", "quantile", "missing_value_strategy",
+                               fills ? NULL : "learn"),
+                     err));
+        if (numbers > MOST_FOR_ENSEMBLE) continue;
+        ET_TRY(offer(input, written,
+                     json_pack("{s{ss si si sb ss}}", "encoder", "type", "ple", "num_bins", bins,
+                               "output_size", width, "linear_term", true, "weights_initializer", "zeros"),
+                     err));
+    }
+    return ET_OK;
+}
+
+static json_t *encoder_for(const et_feature *feature) {
+    if (feature->type != ET_CATEGORY) return json_pack("{ss}", "type", "passthrough");
+    if (feature->classes <= MOST_ONE_HOT) return json_pack("{ss}", "type", "onehot");
+    return json_pack("{ss si ss}", "type", "dense", "embedding_size", 16, "embedding_initializer", "zeros");
+}
+
+et_status et_recipe_for_model(const et_recipe *recipe, const et_features *features, et_error *err) {
+    if (follows_ludwig(recipe)) return ET_OK;
+    int64_t numbers = 0;
+    for (int i = 0; i < features->input_count; i++) {
+        const et_feature *feature = &features->inputs[i];
+        const json_t *written;
+        json_t *input = input_of(recipe, (size_t)i, &written);
+        if (feature->type == ET_NUMBER || feature->type == ET_VECTOR) numbers += feature->width;
+        if (feature->type != ET_NUMBER)
+            ET_TRY(offer(input, written, json_pack("{so}", "encoder", encoder_for(feature)), err));
+    }
+    json_t *combiner =
+        numbers > MOST_FOR_ENSEMBLE
+            ? json_pack("{ss s[{si}{si}] sf ss}", "type", "concat", "fc_layers", "output_size", 512,
+                        "output_size", 256, "dropout", 0.1, "weights_initializer", "fan_in_uniform")
+            : json_pack("{ss}", "type", "tabm");
+    return offer(et_config_root(recipe->config), recipe->written, json_pack("{so}", "combiner", combiner),
+                 err);
+}
+
+int et_threads_for(double flops) {
+    const double flops_per_thread = 2e6;
+    return (int)fmax(1, fmin(flops / flops_per_thread, et_machine_cores()));
+}
+
+static json_t *one_cycle_training(double rows, double flops_per_row) {
+    const double budget = 1.0e12; /* about eight seconds on two cores */
+    double batch = fmin(fmax(exp2(round(log2(rows / 64))), 32), rows > 500e3 ? 512 : 256);
+    double epochs = fmin(fmax(round(budget / (3 * flops_per_row * rows)), 3), 40);
+    return json_pack("{si si sf si s{ss sf} s{ss}}", "epochs", (int)epochs, "batch_size", (int)batch,
+                     "learning_rate", 0.005, "early_stop", -1, "optimizer", "type", "adamw", "weight_decay",
+                     0.01, "learning_rate_scheduler", "decay", "one_cycle");
+}
+
+et_status et_recipe_for_trainer(const et_recipe *recipe, double flops_per_row, et_error *err) {
+    json_t *trainer = section_of(recipe, "trainer");
+    const json_t *written = et_get(recipe->written, "trainer");
+    ET_TRY(offer(trainer, written,
+                 follows_ludwig(recipe) ? json_pack("{si si sf si}", "epochs", 100, "batch_size", 128,
+                                                    "learning_rate", 0.001, "early_stop", 5)
+                                        : one_cycle_training((double)recipe->training_rows, flops_per_row),
+                 err));
+    ET_TRY(offer(trainer, written, json_pack("{si}", "shards", 1), err));
+    double batch = fmin((double)et_get_int(trainer, "batch_size"), (double)recipe->training_rows);
+    double shard_rows = ceil(batch / (double)et_get_int(trainer, "shards"));
+    ET_TRY(offer(trainer, written,
+                 json_pack("{si}", "threads", et_threads_for(3 * flops_per_row * shard_rows)), err));
+    if (et_is_chosen(written, "eval_batch_size")) return ET_OK;
+    return et_json_set(trainer, "eval_batch_size", json_integer((json_int_t)fmax(2 * shard_rows, 64)), err);
+}

@@ -1,0 +1,55 @@
+/* One training step. The batch is cut into shards, each shard's gradient is computed from zero, and they are
+ * added along a fixed binary tree over shard numbers. So where a shard runs changes no bit. */
+#ifndef ET_TRAIN_STEPPER_H
+#define ET_TRAIN_STEPPER_H
+
+#include "model/executor.h"
+
+enum {
+    ET_MAX_TREE_DEPTH = 17,
+    ET_MAX_SHARDS = 1 << (ET_MAX_TREE_DEPTH - 1)
+};
+
+typedef struct {
+    const json_t *optimizer; /* the resolved section */
+    size_t batch_size, shards;
+    uint64_t seed;
+} et_step_settings;
+
+typedef struct {
+    et_pool pool;
+    et_executor *executor;
+    et_step_settings settings;
+    uint64_t dropout_key;
+    et_buffer
+        *sums[ET_MAX_TREE_DEPTH]; /* the open subtrees' results; the whole batch's end up in the first */
+    et_buffer *optimizer;
+    et_plan *merge, *update;
+    float *presence, *row_weights, *losses;
+} et_stepper;
+
+et_status et_stepper_open(et_stepper *stepper, et_executor *executor, et_step_settings settings,
+                          et_error *err);
+void et_stepper_close(et_stepper *stepper); /* accepts a zeroed stepper, and one that failed to open */
+
+/* Makes the plans for a batch of `count` rows, after which such a step allocates nothing. */
+et_status et_stepper_prepare(et_stepper *stepper, size_t count, et_error *err);
+size_t et_stepper_bytes(const et_stepper *stepper);
+
+typedef struct {
+    const et_source *source;
+    const uint32_t *rows;
+    size_t count;  /* at most the batch size */
+    int64_t index; /* steps done before this one */
+    double learning_rate;
+} et_step_input;
+
+typedef struct {
+    double loss;
+    bool diverged; /* the loss, or what the update made, is not finite; the weights are then unusable */
+} et_step_outcome;
+
+et_status et_stepper_step(et_stepper *stepper, const et_step_input *input, et_ledger *ledger,
+                          et_step_outcome *outcome, et_error *err);
+
+#endif
