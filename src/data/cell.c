@@ -18,7 +18,7 @@ bool et_span_is_one_of(et_span span, const char *words) {
     while (*words) {
         size_t same = 0;
         while (same < span.length && words[same] > ' ' && lower(span.text[same]) == words[same]) same++;
-        if (same == span.length && words[same] <= ' ' && words[same] >= 0) return true;
+        if (same == span.length && words[same] <= ' ') return true;
         while (*words && *words++ != ' ') continue;
     }
     return false;

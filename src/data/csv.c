@@ -72,6 +72,22 @@ static bool repeats_header(const csv_reader *reader) {
     return true;
 }
 
+/* A spreadsheet's last row, under a word such as "Total" that its column holds nowhere else. */
+static bool is_row_of_totals(const csv_reader *reader) {
+    const et_scanner *scanner = &reader->scanner;
+    for (const char *at = scanner->at; at < scanner->end; at++)
+        if (*at != scanner->delimiter && (unsigned char)*at > ' ') return false;
+    if (reader->draft->table.rows < 2 || reader->record.filled < 2) return false;
+    uint32_t first = 0;
+    while (!reader->record.fields[first].span.length) first++;
+    et_span cell = reader->record.fields[first].span, word = cell;
+    if (word.length > 6 && et_span_is_one_of((et_span){word.text, 5}, "grand"))
+        word = (et_span){word.text + 6, word.length - 6};
+    word.length -= word.text[word.length - 1] == ':';
+    return et_span_is_one_of(word, "total totals sum") &&
+           et_dictionary_find(&reader->builders[first].others, cell) < 0;
+}
+
 static et_status check_width(const csv_reader *reader, et_error *err) {
     const et_record *record = &reader->record;
     uint32_t expected = reader->dialect.columns;
@@ -101,11 +117,16 @@ static et_status add_row(csv_reader *reader, uint32_t *lines, et_error *err) {
 static et_status read_rows(csv_reader *reader, uint32_t *lines, et_error *err) {
     uint32_t empty_rows = 0, headers = 0, first_header = 0;
     for (;;) {
+        uint32_t line = reader->scanner.line;
         ET_TRY(et_scan_record(&reader->scanner, &reader->record, err));
         empty_rows += reader->record.skipped;
         if (!reader->record.count) break;
+        /* With one column, a blank line might have been meant as a missing value. */
+        if (reader->dialect.columns == 1) empty_rows += reader->record.line - line - reader->record.skipped;
         ET_TRY(check_width(reader, err));
-        if (!repeats_header(reader))
+        if (is_row_of_totals(reader))
+            et_remark(reader->draft, "skipped the totals on line %u", reader->record.line);
+        else if (!repeats_header(reader))
             ET_TRY(add_row(reader, lines, err));
         else if (!headers++)
             first_header = reader->record.line;

@@ -70,14 +70,22 @@ typedef struct {
     int exponent;
 } decimal;
 
+/* The point halfway to a neighbouring float, in units of ten to the `exponent`, moved towards `value` by more
+ * than the scaling can be wrong. A whole number that lies exactly there is kept if it rounds to `value`. */
+static double halfway(float value, double neighbour, int exponent) {
+    double point = (value + neighbour) / 2, scaled = scale(point, -exponent);
+    bool exact = value > 0x1p24 && exponent <= 15 && fmod(point, scale(1, ET_MAX(exponent, 0))) == 0;
+    if (exact && (float)point == value) return scaled;
+    return scaled + (neighbour < value ? 0.001 : -0.001);
+}
+
 /* Scales the interval that rounds to this positive float to whole numbers of about eleven digits, and drops
- * digits while a number is left in it. The interval is narrowed by more than the scaling can be wrong. */
+ * digits while a number is left in it. */
 static decimal shortest_decimal(float value) {
-    double below = nextafterf(value, 0), above = value < FLT_MAX ? nextafterf(value, INFINITY) : 0x1p128;
     int exponent = (int)floor(ilogbf(value) * 0.30103) - 10;
     double middle = scale(value, -exponent), unit = 1;
-    int64_t low = (int64_t)(scale((value + below) / 2, -exponent) + 0.01) + 1;
-    int64_t high = (int64_t)(scale((value + above) / 2, -exponent) - 0.01);
+    int64_t low = (int64_t)ceil(halfway(value, nextafterf(value, 0), exponent));
+    int64_t high = (int64_t)halfway(value, value < FLT_MAX ? nextafterf(value, INFINITY) : 0x1p128, exponent);
     for (; (low + 9) / 10 <= high / 10; exponent++) {
         low = (low + 9) / 10;
         high /= 10;

@@ -218,7 +218,7 @@ et_status et_detect_dialect(et_dialect *out, et_span text, const et_reader_optio
     shape found = measure(top, record);
     out->start =
         options->skip_lines < 0 && found.width > 1 ? skip_titles(top, found.width, record, columns) : top;
-    if (out->start.at != top.at) et_remark(draft, "skipped the title, down to line %u", out->start.line - 1);
+    if (out->start.at != top.at) et_remark(draft, "skipped the title above line %u", out->start.line);
     out->has_header =
         options->header < 0 ? judge_first_row(out->start, record, columns) != DATA_ROW : options->header;
     ET_TRY(count_columns(out, found, record, err));

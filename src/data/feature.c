@@ -25,25 +25,32 @@ void et_features_free(et_features *features) {
     if (features) et_pool_free(&features->pool);
 }
 
-static bool is_target_column(const et_features *features, const char *name) {
-    for (int i = 0; i < features->output_count; i++)
-        if (!strcmp(features->outputs[i].column, name)) return true;
-    return false;
+/* How many columns before `place` in the training file hold targets. */
+static int targets_before(const et_features *features, int place) {
+    int count = 0;
+    for (int i = 0; i < features->output_count; i++) {
+        int own = features->outputs[i].place, first = 0;
+        while (features->outputs[first].place != own) first++;
+        count += own < place && first == i;
+    }
+    return count;
 }
 
 /* The file has the training file's columns, with or without the targets. */
 static et_status find_by_place(const et_features *features, const et_feature *feature, const et_table *table,
                                const et_column **out, et_error *err) {
-    bool with_targets = table->column_count == (uint32_t)features->column_count;
-    uint32_t expected = 0;
-    *out = NULL;
-    for (int i = 0; i < features->column_count; i++) {
-        if (!with_targets && is_target_column(features, features->columns[i])) continue;
-        if (!strcmp(features->columns[i], feature->column) && expected < table->column_count)
-            *out = &table->columns[expected];
-        expected++;
+    if (table->column_count == (uint32_t)features->column_count) {
+        *out = &table->columns[feature->place];
+        return ET_OK;
     }
-    if (expected == table->column_count) return ET_OK;
+    uint32_t expected = (uint32_t)(features->column_count - targets_before(features, features->column_count));
+    if (table->column_count == expected) {
+        int before = targets_before(features, feature->place);
+        *out = targets_before(features, feature->place + 1) == before
+                   ? &table->columns[feature->place - before]
+                   : NULL;
+        return ET_OK;
+    }
     return et_fail(
         err, ET_INVALID,
         "%s has no header, so it needs the training file's %d columns in order, or %u without the "

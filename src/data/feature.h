@@ -55,6 +55,7 @@ typedef struct {
     et_gap_rule missing;       /* ET_GAP_LEARN only if training rows had missing cells */
 
     /* The rest matters only to the data layer. */
+    int place; /* of its column in the training file */
     bool lowercase;
     bool has_unknown; /* id 0 takes the values that have no id of their own */
     int fill_id;

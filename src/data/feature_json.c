@@ -44,7 +44,7 @@ static bool has_labels(const et_feature *feature) {
 }
 
 static bool put_feature(json_t *out, const et_feature *feature) {
-    if (!put(out, "name", json_string(feature->name)) || !put(out, "column", json_string(feature->column)) ||
+    if (!put(out, "name", json_string(feature->name)) || !put(out, "column", json_integer(feature->place)) ||
         !put(out, "type", word_to_json(ET_FEATURE_TYPES, feature->type)) ||
         !put(out, "missing", word_to_json(ET_GAP_RULES, feature->missing)))
         return false;
@@ -190,10 +190,15 @@ static et_status read_number(et_feature *feature, const json_t *item, et_pool *p
     return read_outliers(feature, item, pool, err);
 }
 
-static et_status read_feature(et_feature *feature, const json_t *item, et_pool *pool, et_error *err) {
+static et_status read_feature(et_feature *feature, const json_t *item, et_features *features, et_error *err) {
+    et_pool *pool = &features->pool;
+    int64_t place = et_get_int(item, "column");
+    if (!json_is_integer(et_get(item, "column")) || place < 0 || place >= features->column_count)
+        return refuse("column", err);
+    feature->place = (int)place;
+    feature->column = features->columns[place];
     int type, missing;
     ET_TRY(read_text(et_get(item, "name"), "name", pool, &feature->name, err));
-    ET_TRY(read_text(et_get(item, "column"), "column", pool, &feature->column, err));
     ET_TRY(read_word(item, "type", ET_FEATURE_TYPES, &type, err));
     ET_TRY(read_word(item, "missing", ET_GAP_RULES, &missing, err));
     if (missing == ET_GAP_KEEP || (missing == ET_GAP_LEARN && (type != ET_NUMBER || feature->is_output)))
@@ -212,12 +217,12 @@ static et_status read_feature(et_feature *feature, const json_t *item, et_pool *
     return type == ET_NUMBER ? read_number(feature, item, pool, err) : ET_OK;
 }
 
-static et_status read_list(et_feature *features, const json_t *json, const char *key, et_pool *pool,
+static et_status read_list(et_feature *out, const json_t *json, const char *key, et_features *features,
                            et_error *err) {
     const json_t *list = et_get(json, key);
     if (!json_array_size(list)) return refuse(key, err);
     for (size_t i = 0; i < json_array_size(list); i++) {
-        et_status status = read_feature(&features[i], json_array_get(list, i), pool, err);
+        et_status status = read_feature(&out[i], json_array_get(list, i), features, err);
         if (status == ET_INVALID) et_error_prefix(err, "%s.%zu", key, i);
         ET_TRY(status);
     }
@@ -235,8 +240,8 @@ et_status et_features_from_json(et_features **out, const json_t *json, et_error 
                            json_array_size(et_get(json, "outputs")), err));
     et_status status =
         read_texts(json, "columns", &features->pool, &features->columns, &features->column_count, err);
-    if (status == ET_OK) status = read_list(features->inputs, json, "inputs", &features->pool, err);
-    if (status == ET_OK) status = read_list(features->outputs, json, "outputs", &features->pool, err);
+    if (status == ET_OK) status = read_list(features->inputs, json, "inputs", features, err);
+    if (status == ET_OK) status = read_list(features->outputs, json, "outputs", features, err);
     if (status == ET_INVALID) et_error_prefix(err, "the features are damaged");
     if (status == ET_OK)
         *out = features;

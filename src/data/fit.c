@@ -20,6 +20,7 @@ static et_status begin_feature(et_fitting *fitting, const json_t *item, et_error
     fitting->section = et_get(item, "preprocessing");
     feature->type = (et_feature_type)et_get_choice(item, "type", ET_FEATURE_TYPES);
     feature->width = 1;
+    feature->place = (int)(fitting->column - fitting->table->columns);
     feature->missing = read_rule(fitting->section, "missing_value_strategy");
     feature->outlier = read_rule(fitting->section, "outlier_strategy");
     feature->lowest = -DBL_MAX;

@@ -257,6 +257,28 @@ static et_status lower_words(const et_fitting *fitting, census *values, et_error
     return ET_OK;
 }
 
+/* Look-alikes stay apart, since a and A may be two grades, but more often one is a slip. */
+static et_status report_look_alikes(const et_fitting *fitting, census values, et_error *err) {
+    et_dictionary keys = {0};
+    et_text scratch = {0};
+    int32_t id = 0;
+    for (uint32_t i = 0; i < values.count && id >= 0; i++) {
+        id = et_dictionary_add(&keys, et_loose_key(values.words[i].text, &scratch));
+        if (id < 0 || scratch.failed || (uint32_t)id == i) continue;
+        et_error remark;
+        et_cell_blame(fitting->table, fitting->column, values.words[i].first_row, &remark,
+                      "'%.60s' looks like '%.60s' but counts as another class%s", values.words[i].text,
+                      values.words[id].text,
+                      fitting->feature->lowercase ? "" : "; preprocessing.lowercase ignores letter case");
+        et_notice(fitting->notices, "%s", remark.message);
+        break;
+    }
+    bool failed = id < 0 || scratch.failed;
+    et_dictionary_free(&keys);
+    et_text_free(&scratch);
+    return failed ? et_fail_memory(err) : ET_OK;
+}
+
 et_status et_fit_category(const et_fitting *fitting, et_error *err) {
     et_feature *feature = fitting->feature;
     feature->lowercase = et_get_bool(fitting->section, "lowercase");
@@ -264,6 +286,7 @@ et_status et_fit_category(const et_fitting *fitting, et_error *err) {
     const char *fill, **labels;
     ET_TRY(take_census(fitting, &values, err));
     if (feature->lowercase) ET_TRY(lower_words(fitting, &values, err));
+    ET_TRY(report_look_alikes(fitting, values, err));
     ET_TRY(count_fill(fitting, &values, &fill, err));
     if (feature->is_output && values.count < 2) return refuse_one_class(fitting, values.words[0].text, err);
     uint32_t kept = (uint32_t)ET_MIN((int64_t)values.count, et_get_int(fitting->section, "most_common"));

@@ -19,11 +19,13 @@ typedef struct {
     et_pool pool;
 } inference;
 
-static const char *const content_names[ET_CONTENT_COUNT] = {[ET_ROW_NUMBER] = "row numbers",
-                                                            [ET_IDENTIFIER] = "identifiers",
-                                                            [ET_CONSTANT] = "constant or empty",
-                                                            [ET_FREE_TEXT] = "free text",
-                                                            [ET_DATE] = "dates"};
+static const char *const content_names[ET_CONTENT_COUNT] = {
+    [ET_ROW_NUMBER] = "row numbers",
+    [ET_IDENTIFIER] = "identifiers",
+    [ET_CONSTANT] = "constant or empty",
+    [ET_FREE_TEXT] = "free text",
+    [ET_DATE] = "dates",
+    [ET_MEASURE] = "numbers with units, which must be removed first"};
 
 static const char *type_name(et_feature_type type) {
     static const char *const names[] = {"number", "binary", "category", "vector"};

@@ -12,8 +12,21 @@ et_span et_exact_key(const char *text, bool lowercase, et_text *scratch) {
     return (et_span){scratch->data, scratch->length};
 }
 
+/* Returns the new length. */
+static size_t replace_no_break_spaces(char *text) {
+    size_t length = 0;
+    for (const char *at = text; *at; at++) {
+        bool no_break = at[0] == '\xc2' && at[1] == '\xa0';
+        text[length++] = no_break ? ' ' : *at;
+        at += no_break;
+    }
+    return length;
+}
+
 et_span et_loose_key(const char *text, et_text *scratch) {
     et_span key = et_exact_key(text, true, scratch);
+    if (scratch->failed) return key;
+    key.length = replace_no_break_spaces(scratch->data);
     key.length -= key.length > 1 && key.text[key.length - 1] == '.';
     double value;
     /* Longer numbers are identifiers, whose last digits a double would lose. */

@@ -9,7 +9,8 @@
 
 /* Each leaves its result in `scratch`; check `scratch->failed`. */
 et_span et_exact_key(const char *text, bool lowercase, et_text *scratch);
-/* The same for texts that differ only in letter case, a final full stop or the spelling of a number. */
+/* The same for texts that differ only in letter case, the kind of space, a final full stop or the spelling of
+ * a number. */
 et_span et_loose_key(const char *text, et_text *scratch);
 
 /* Writes the id of each level. A missing value gets the feature's `fill_id`; a binary feature's third value

@@ -117,7 +117,7 @@ static bool holds_codes(const et_table *table, const et_column *column) {
 /* Counts of cells, except for `distinct` and `distinct_numbers`. */
 typedef struct {
     uint32_t present, distinct, distinct_numbers;
-    uint32_t numbers, dates, vectors, phrases, truths[2];
+    uint32_t numbers, measures, dates, vectors, phrases, truths[2];
 } text_facts;
 
 static void survey_text(const char *text, uint32_t cells, text_facts *facts) {
@@ -135,6 +135,8 @@ static void survey_text(const char *text, uint32_t cells, text_facts *facts) {
         facts->dates += cells;
     } else if (et_parse_vector(text, NULL, 0) > 1) {
         facts->vectors += cells;
+    } else if (spaces == 1 && et_parse_number((et_span){text, strcspn(text, " ")}, '.', &value)) {
+        facts->measures += cells;
     } else if (spaces == 2) {
         facts->phrases += cells;
     }
@@ -181,7 +183,19 @@ static et_profile judge_text(const et_column *column, text_facts facts, uint32_t
     if (is_nearly_all(facts.vectors, facts)) return (et_profile){ET_USEFUL, ET_VECTOR, 0};
     if (is_nearly_all(facts.dates, facts)) return (et_profile){ET_DATE, ET_CATEGORY, 0};
     if (!mostly_distinct) return (et_profile){ET_USEFUL, ET_CATEGORY, 0};
+    if (is_nearly_all(facts.measures, facts)) return (et_profile){ET_MEASURE, ET_CATEGORY, 0};
     return (et_profile){facts.phrases > facts.present / 2 ? ET_FREE_TEXT : ET_IDENTIFIER, ET_CATEGORY, 0};
+}
+
+/* Row numbers of which a few are damaged. */
+static bool mostly_counts_rows(const et_levels *levels, uint32_t rows) {
+    uint32_t matches = 0;
+    for (uint32_t row = 0; row < rows; row++) {
+        double value;
+        matches += et_parse_number(et_span_of(et_level_text(levels, levels->codes[row])), '.', &value) &&
+                   (value == row || value == row + 1);
+    }
+    return rows >= FEWEST_IDENTIFIERS && rows - matches <= ET_MAX(1, rows / 20);
 }
 
 static et_status profile_text(const et_table *table, const et_column *column, bool is_target, et_pool *pool,
@@ -195,6 +209,7 @@ static et_status profile_text(const et_table *table, const et_column *column, bo
     for (uint32_t level = 0; level < levels.count; level++)
         if (!levels.missing[level]) survey_text(et_level_text(&levels, level), counts[level], &facts);
     *out = judge_text(column, facts, table->rows, is_target);
+    if (!is_target && facts.numbers && mostly_counts_rows(&levels, table->rows)) out->content = ET_ROW_NUMBER;
     bool two_values = false;
     if (is_target) ET_TRY(has_two_values(&levels, &two_values, err));
     if (two_values && out->type == ET_CATEGORY) *out = (et_profile){.type = ET_BINARY};

@@ -11,6 +11,7 @@ typedef enum {
     ET_CONSTANT,
     ET_FREE_TEXT,
     ET_DATE,
+    ET_MEASURE, /* numbers with a unit in each cell */
     ET_CONTENT_COUNT
 } et_content;
 

@@ -10,7 +10,7 @@ enum {
 };
 
 typedef struct {
-    et_table table; /* all but `path` and `digest` */
+    et_table table; /* all but `path`, `digest` and `by_name` */
     const char *remarks;
     et_blob mapping;
     et_pool pool;

@@ -23,6 +23,19 @@ static et_status parse(table_input *input, const et_reader_options *options, et_
     return et_read_idx(&input->draft, content, partner, input->partner_path.text, err);
 }
 
+static int compare_names(const void *left, const void *right) {
+    return strcmp((*(const et_column *const *)left)->name, (*(const et_column *const *)right)->name);
+}
+
+static et_status index_names(et_table *table, et_pool *pool, et_error *err) {
+    const et_column **sorted;
+    ET_NEW(pool, sorted, table->column_count, err);
+    for (uint32_t i = 0; i < table->column_count; i++) sorted[i] = &table->columns[i];
+    qsort(sorted, table->column_count, sizeof *sorted, compare_names);
+    table->by_name = sorted;
+    return ET_OK;
+}
+
 static et_status load(et_store *store, table_input *input, const char *path, const et_reader_options *options,
                       const et_notices *notices, et_error *err) {
     ET_TRY(et_blob_open(&input->file, path, err));
@@ -42,6 +55,7 @@ static et_status load(et_store *store, table_input *input, const char *path, con
         ET_TRY(et_store_create(store, key, &input->draft, notices, err));
     }
     store->table.digest = digest;
+    ET_TRY(index_names(&store->table, &store->pool, err));
     ET_ALLOC(store->table.path, et_pool_printf(&store->pool, "%s", path), err);
     if (*store->remarks)
         et_notice(notices, "%s: %s%s", path, store->remarks,
@@ -91,8 +105,10 @@ static bool is_same_but_for_style(const char *a, const char *b) {
 }
 
 const et_column *et_table_find(const et_table *table, const char *name) {
-    for (uint32_t i = 0; i < table->column_count; i++)
-        if (!strcmp(table->columns[i].name, name)) return &table->columns[i];
+    const et_column *wanted = &(et_column){.name = name};
+    const et_column *const *exact =
+        bsearch(&wanted, table->by_name, table->column_count, sizeof wanted, compare_names);
+    if (exact) return *exact;
     const et_column *found = NULL;
     for (uint32_t i = 0; i < table->column_count; i++) {
         if (!is_same_but_for_style(table->columns[i].name, name)) continue;

@@ -52,6 +52,7 @@ typedef struct {
     const char *path;
     uint32_t rows, column_count; /* a file may hold a header and no rows */
     const et_column *columns;
+    const et_column *const *by_name; /* the same, sorted */
     const uint32_t *lines; /* [rows]: the physical line where each row starts; NULL in a binary format */
     bool has_header;       /* false: the names are column_1, column_2 and so on */
     et_digest digest;      /* of the file's content */
