@@ -72,6 +72,17 @@ static bool repeats_header(const csv_reader *reader) {
     return true;
 }
 
+/* Dashes right under the header. */
+static bool is_underline(const csv_reader *reader) {
+    if (!reader->header || reader->draft->table.rows || reader->record.filled < 2) return false;
+    for (uint32_t i = 0; i < reader->record.count; i++) {
+        et_span cell = reader->record.fields[i].span;
+        for (size_t j = 0; j < cell.length; j++)
+            if (cell.text[j] != '-' && cell.text[j] != '=') return false;
+    }
+    return true;
+}
+
 /* A spreadsheet's last row, under a word such as "Total" that its column holds nowhere else. */
 static bool is_row_of_totals(const csv_reader *reader) {
     const et_scanner *scanner = &reader->scanner;
@@ -124,7 +135,9 @@ static et_status read_rows(csv_reader *reader, uint32_t *lines, et_error *err) {
         /* With one column, a blank line might have been meant as a missing value. */
         if (reader->dialect.columns == 1) empty_rows += reader->record.line - line - reader->record.skipped;
         ET_TRY(check_width(reader, err));
-        if (is_row_of_totals(reader))
+        if (is_underline(reader))
+            et_remark(reader->draft, "skipped the dashes on line %u", reader->record.line);
+        else if (is_row_of_totals(reader))
             et_remark(reader->draft, "skipped the totals on line %u", reader->record.line);
         else if (!repeats_header(reader))
             ET_TRY(add_row(reader, lines, err));

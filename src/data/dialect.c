@@ -170,12 +170,16 @@ static et_scanner skip_titles(et_scanner top, uint32_t width, et_record *record,
     for (int i = 0; i < SAMPLE_RECORDS; i++) {
         et_scanner here = next;
         if (!peek(&next, record)) break;
-        if (record->count == width && record->filled > ET_MAX(1, width / 2)) {
-            verdict found = i ? judge_first_row(here, record, columns) : DATA_ROW;
-            return found == SURE_HEADER || (found == LIKELY_HEADER && all_one_cell) ? here : past_lone_lines;
-        }
         double value;
         et_span first = record->fields[0].span;
+        if (record->count == width && record->filled > ET_MAX(1, width / 2)) {
+            if (i == 0) return top;
+            bool set_apart = width > 2 && (record->line > top.line + 1 || classify(first, &value) == NUMBER);
+            verdict found = judge_first_row(here, record, columns);
+            return found == SURE_HEADER || (all_one_cell && (found == LIKELY_HEADER || set_apart))
+                       ? here
+                       : past_lone_lines;
+        }
         bool worded = classify(first, &value) == WORD;
         all_one_cell &= worded && record->filled == 1;
         all_lone &= worded && (record->count == 1 || (*first.text == '#' && record->count != width));

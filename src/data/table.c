@@ -31,7 +31,7 @@ static et_status index_names(et_table *table, et_pool *pool, et_error *err) {
     const et_column **sorted;
     ET_NEW(pool, sorted, table->column_count, err);
     for (uint32_t i = 0; i < table->column_count; i++) sorted[i] = &table->columns[i];
-    qsort(sorted, table->column_count, sizeof *sorted, compare_names);
+    qsort(sorted, table->column_count, sizeof(const et_column *), compare_names);
     table->by_name = sorted;
     return ET_OK;
 }
@@ -107,7 +107,7 @@ static bool is_same_but_for_style(const char *a, const char *b) {
 const et_column *et_table_find(const et_table *table, const char *name) {
     const et_column *wanted = &(et_column){.name = name};
     const et_column *const *exact =
-        bsearch(&wanted, table->by_name, table->column_count, sizeof wanted, compare_names);
+        bsearch(&wanted, table->by_name, table->column_count, sizeof(const et_column *), compare_names);
     if (exact) return *exact;
     const et_column *found = NULL;
     for (uint32_t i = 0; i < table->column_count; i++) {

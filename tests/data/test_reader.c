@@ -46,8 +46,7 @@ DATA_TEST(layouts_give_the_clean_table) {
         "a|b|c\n1.5|x|3\n2|y|4\n",
         "  a    b  c\n1.5    x  3 \n  2 \t y  4\n",
         "sep=:\na:b:c\n1.5:x:3\n2:y:4\n",
-        " a , b , c \n 1.5 , \"x\" ,\xc2\xa0"
-        "3 \n2, y, 4\n",
+        " a , b , c \n 1.5 , \"x\" ,\u00a03 \n2, y, 4\n",
         "\n\na,b,c\n\n1.5,x,3\n,,\n  \n2,y,4\n\n",
         "Sales report\n\na,b,c\n1.5,x,3\n2,y,4\n",
         "Sales report,,\n,,\na,b,c\n1.5,x,3\n2,y,4\n",
@@ -57,6 +56,7 @@ DATA_TEST(layouts_give_the_clean_table) {
         "a,b,c,\n1.5,x,3\n2,y,4\n",
         ",a,b,c\n,1.5,x,3\n,2,y,4\n",
         "a,b,c\n1.5,x,3\na,b,c\n2,y,4\n",
+        "a|b|c\n---|---|---\n1.5|x|3\n2|y|4\n",
         "a,b,c\n1.5,x,3\n2,y,4\nTotal,,7\n",
     };
     for (size_t i = 0; i < ET_COUNT(layouts); i++) expect(f, layouts[i], "a|b|c/1.5|x|3/2|y|4");
@@ -69,6 +69,8 @@ DATA_TEST(headers_are_told_from_rows) {
     expect(f, "|junk line\n25, Private, no\n38, ?, yes\n7, x, no\n",
            "column_1|column_2|column_3/25|Private|no/38|~|yes/7|x|no");
     assert_heard("skipped the title above line 2; no header");
+    expect(f, "Report,,\n5,2,3\n", "column_1|column_2|column_3/5|2|3");
+    expect(f, "u,,\nv,2,3\nu,4,5\n", "column_1|column_2|column_3/u|~|~/v|2|3/u|4|5");
     expect(f, "1,2,3\n", "column_1|column_2|column_3/1|2|3");
     expect(f, "red,s\nblue,m\nred,m\n", "column_1|column_2/red|s/blue|m/red|m");
     expect(f, "colour,size\nblue,m\nred,m\n", "colour|size/blue|m/red|m");
