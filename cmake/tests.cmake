@@ -13,5 +13,6 @@ foreach(source ${tests})
   target_compile_definitions(${test} PRIVATE ET_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_link_libraries(${test} PRIVATE et_${layer} PkgConfig::CMOCKA)
   add_test(NAME ${test} COMMAND ${test})
-  set_tests_properties(${test} PROPERTIES TIMEOUT 300)
+  # Some tests use more threads than there are cores, and idle ones that spin would starve the others.
+  set_tests_properties(${test} PROPERTIES TIMEOUT 300 ENVIRONMENT OMP_WAIT_POLICY=passive)
 endforeach()

@@ -1,0 +1,60 @@
+/* One table of cases drives every test of single ops. A new op needs a row in it. */
+#ifndef ET_TESTS_BACKEND_CASES_H
+#define ET_TESTS_BACKEND_CASES_H
+
+#include "graph/ops.h"
+
+/* What an input holds. A gradient must reach those of the first two kinds. */
+typedef enum {
+    NORMAL,
+    OFF_KINKS, /* within +-8, and never close to a multiple of 1/4 */
+    CONSTANT,  /* normal, but not differentiated */
+    POSITIVE,
+    FAR_FROM_ZERO, /* normal around 100, where a sum of squares would lose the variance */
+    EXTREME,       /* zeros, kinks, and values at which exponentials overflow */
+    ROUNDING_EDGES,
+    ZERO_OR_ONE,
+    CLASSES,   /* below `number` */
+    IDS,       /* within the attrs' columns */
+    POSITIONS, /* likewise; some are missing, and some at a bin's edge */
+    DRAW,
+    UPDATE_STATE /* of step `number` */
+} content;
+
+typedef struct {
+    et_shape shape; /* rank 0: absent */
+    content content;
+    int64_t number;
+} operand;
+
+enum {
+    MAX_INPUTS = 6
+};
+
+typedef struct {
+    const et_op *op;
+    const void *attrs;
+    operand in[MAX_INPUTS];
+    bool no_numeric_gradient; /* a fused form, or too sharply curved for differences */
+} op_case;
+
+typedef struct case_visitor {
+    void (*visit)(const op_case *one, struct case_visitor *visitor);
+    const void *user;
+    const et_op *op;
+    double tolerance; /* of a tuned kernel's results, relative to 1 + |expected| */
+    int checked;      /* for `visit` to count in */
+} case_visitor;
+
+typedef struct {
+    const et_op *op;
+    void (*generate)(case_visitor *visitor);
+    double tolerance;
+} op_cases;
+
+extern const op_cases case_table[]; /* ends with a NULL op */
+
+/* Visits each of the row's cases, and returns the visitor's count. */
+int visit_cases(const op_cases *row, void (*visit)(const op_case *, case_visitor *), const void *user);
+
+#endif

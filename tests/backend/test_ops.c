@@ -1,0 +1,180 @@
+/* Every op: the tuned kernels against the reference, and the gradients against differences. */
+#include "backend/cpu/kernels.h"
+#include "trial.h"
+
+#include <stdio.h>
+
+enum {
+    MOST_THREADS = 3
+};
+
+static bool is_product(const et_op *op) {
+    const et_kernel_entry *entry = et_kernels_portable;
+    while (entry->op && entry->op != op) entry++;
+    return entry->product != NULL;
+}
+
+static void check_own_kernels(const trial *t, const char *expected, double tolerance, const char *isa) {
+    char *alone = trial_run(t, cpu_device(isa, 1, ET_PRODUCTS_OWN));
+    assert_results_near(t, alone, expected, tolerance, isa);
+    for (int threads = 2; threads <= MOST_THREADS; threads++) {
+        char *shared = trial_run(t, cpu_device(isa, threads, ET_PRODUCTS_OWN));
+        if (memcmp(shared, alone, t->bytes) != 0)
+            fail_now("%s, %s: %d threads give other bits than one", t->name, isa, threads);
+        free(shared);
+    }
+    free(alone);
+}
+
+static void check_onednn(const trial *t, const char *expected, double tolerance, const char *isa) {
+    for (int threads = 1; threads <= MOST_THREADS; threads++) {
+        char setting[64], *actual = trial_run(t, cpu_device(isa, threads, ET_PRODUCTS_ONEDNN));
+        snprintf(setting, sizeof setting, "oneDNN and %s on %d threads", isa, threads);
+        assert_results_near(t, actual, expected, tolerance, setting);
+        free(actual);
+    }
+}
+
+typedef struct {
+    const char *isa;
+    bool bfloat16;
+} comparison;
+
+static void compare_with_reference(const op_case *one, case_visitor *visitor) {
+    const comparison *which = visitor->user;
+    if ((one->in[0].shape.dtype == ET_BF16) != which->bfloat16) return;
+    trial t;
+    trial_open(&t, one, false);
+    char *expected = trial_run(&t, reference_device());
+    if (!which->bfloat16) check_own_kernels(&t, expected, visitor->tolerance, which->isa);
+    if (is_product(one->op)) check_onednn(&t, expected, visitor->tolerance, which->isa);
+    free(expected);
+    trial_close(&t);
+    visitor->checked++;
+}
+
+static void compare_all(comparison which) {
+    require_isa(which.isa);
+    for (const op_cases *row = case_table; row->op; row++)
+        if (!which.bfloat16 || is_product(row->op))
+            assert_true(visit_cases(row, compare_with_reference, &which) > 0);
+}
+
+TEST(portable_kernels_match_the_reference) {
+    compare_all((comparison){.isa = "portable"});
+}
+
+TEST(avx2_kernels_match_the_reference) {
+    compare_all((comparison){.isa = "avx2"});
+}
+
+TEST(avx512_kernels_match_the_reference) {
+    compare_all((comparison){.isa = "avx512"});
+}
+
+/* oneDNN emulates the type on any AVX-512, so this needs no native support. */
+TEST(bfloat16_products_match_the_reference) {
+    compare_all((comparison){.isa = "avx512", .bfloat16 = true});
+}
+
+TEST(every_kernel_has_cases) {
+    for (const et_kernel_entry *entry = et_kernels_portable; entry->op; entry++) {
+        const op_cases *row = case_table;
+        while (row->op && row->op != entry->op) row++;
+        if (!row->op) fail_now("%s has no row in the table of cases", entry->op->name);
+    }
+}
+
+static void check_last_row_alone(const char *isa, int64_t rows, int64_t inputs, int64_t outputs) {
+    op_case batch = {&et_op_dense, &(et_activate_attrs){0},
+                     .in = {{ET_SHAPE(ET_F32, rows, inputs)}, {ET_SHAPE(ET_F32, inputs, outputs)}}};
+    op_case single = batch;
+    single.in[0].shape.dims[0] = 1;
+    trial all, one;
+    trial_open(&all, &batch, false);
+    trial_open(&one, &single, false);
+    memcpy(trial_floats(&one, one.image, 0), trial_floats(&all, all.image, 0) + (rows - 1) * inputs,
+           (size_t)inputs * sizeof(float));
+    char *together = trial_run(&all, cpu_device(isa, 2, ET_PRODUCTS_OWN));
+    char *alone = trial_run(&one, cpu_device(isa, 1, ET_PRODUCTS_OWN));
+    assert_memory_equal(trial_floats(&all, together, FIRST_OUTPUT) + (rows - 1) * outputs,
+                        trial_floats(&one, alone, FIRST_OUTPUT), (size_t)outputs * sizeof(float));
+    free(together);
+    free(alone);
+    trial_close(&all);
+    trial_close(&one);
+}
+
+TEST(a_dense_rows_bits_do_not_depend_on_its_batch) {
+    for (int i = 0; usable_isa(i); i++) {
+        for (int64_t rows = 2; rows < 130; rows = 2 * rows + 1) {
+            check_last_row_alone(isa_name(i), rows, 300, 37);
+            check_last_row_alone(isa_name(i), rows, 45, 1);
+        }
+    }
+}
+
+/* The first output, weighed by its gradient. For the loss, which has none, its sum. */
+static double objective(const trial *t) {
+    char *after = trial_run(t, reference_device());
+    const float *y = trial_floats(t, after, FIRST_OUTPUT), *dy = trial_floats(t, after, OUTPUT_GRADIENT);
+    double sum = 0;
+    for (int64_t i = 0; i < et_elements(&t->tensors[FIRST_OUTPUT].shape); i++)
+        sum += t->backward ? (double)y[i] * dy[i] : y[i];
+    free(after);
+    return sum;
+}
+
+static void check_slopes(trial *t, int input, const float *slopes) {
+    const float step = 1.F / 128;
+    const uint64_t count = (uint64_t)et_elements(&t->tensors[input].shape), samples = 8;
+    for (uint64_t sample = 0; sample < ET_MIN(count, samples); sample++) {
+        uint64_t i = et_random_permuted(3, count, sample);
+        float *x = trial_floats(t, t->image, input) + i, centre = *x;
+        *x = centre + step;
+        double rise = objective(t);
+        *x = centre - step;
+        rise -= objective(t);
+        *x = centre;
+        double slope = rise / (2 * step);
+        if (!(fabs(slopes[i] - slope) <= 1e-3 * (0.5 + fabs(slope))))
+            fail_now("%s: the gradient of input %d at %d is %g, not %g", t->name, input, (int)i, slopes[i],
+                     slope);
+    }
+}
+
+static void compare_with_differences(const op_case *one, case_visitor *visitor) {
+    const int64_t largest = 400;
+    if (one->no_numeric_gradient) return;
+    trial t;
+    trial_open(&t, one, one->op != &et_op_loss);
+    if (et_elements(&one->in[0].shape) <= largest && et_elements(&t.tensors[FIRST_OUTPUT].shape) <= largest) {
+        char *after = trial_run(&t, reference_device());
+        if (!t.backward) check_slopes(&t, 0, trial_floats(&t, after, FIRST_OUTPUT + 1));
+        for (int i = 0; i < MAX_INPUTS; i++)
+            if (t.tensors[FIRST_GRADIENT + i].shape.rank)
+                check_slopes(&t, i, trial_floats(&t, after, FIRST_GRADIENT + i));
+        free(after);
+        visitor->checked++;
+    }
+    trial_close(&t);
+}
+
+TEST(gradients_match_differences) {
+    for (const op_cases *row = case_table; row->op; row++)
+        if (row->op->gradient || row->op == &et_op_loss)
+            assert_true(visit_cases(row, compare_with_differences, NULL) > 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_kernel_has_cases),
+        cmocka_unit_test(portable_kernels_match_the_reference),
+        cmocka_unit_test(avx2_kernels_match_the_reference),
+        cmocka_unit_test(avx512_kernels_match_the_reference),
+        cmocka_unit_test(bfloat16_products_match_the_reference),
+        cmocka_unit_test(a_dense_rows_bits_do_not_depend_on_its_batch),
+        cmocka_unit_test(gradients_match_differences),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
