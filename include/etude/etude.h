@@ -31,6 +31,8 @@ ETUDE_API const char *etude_result_text(const etude_context *context); /* the sa
 
 /* Asks the running command, or else the next one, to stop. Safe in a signal handler or another thread. */
 ETUDE_API void etude_cancel(etude_context *context);
+/* Asks a running etude_train to save its state after the current step, and go on. Safe in the same places. */
+ETUDE_API void etude_request_checkpoint(etude_context *context);
 
 enum {
     ETUDE_EVENT_NOTICE = 1 << 0,
@@ -38,7 +40,8 @@ enum {
     ETUDE_EVENT_STEP = 1 << 2,
     ETUDE_EVENT_EVALUATION = 1 << 3,
     ETUDE_EVENT_EPOCH = 1 << 4,
-    ETUDE_EVENT_RUN_END = 1 << 5
+    ETUDE_EVENT_RUN_END = 1 << 5,
+    ETUDE_EVENT_CHECKPOINT = 1 << 6
 };
 
 /* Called on the command's thread with one ETUDE_EVENT_ value and a JSON object that is lent for the call. */

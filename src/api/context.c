@@ -52,6 +52,10 @@ void etude_cancel(etude_context *context) {
     context->cancelled = true;
 }
 
+void etude_request_checkpoint(etude_context *context) {
+    context->checkpoint_requested = true;
+}
+
 etude_status etude_show_progress(etude_context *context, int fd) {
     et_error *err = &context->error;
     if (context->display)

@@ -14,7 +14,7 @@ struct etude_context {
     et_callbacks callbacks;
     et_notices notices; /* sends each to the callbacks */
     et_progress_display *display;
-    atomic_bool cancelled;
+    atomic_bool cancelled, checkpoint_requested;
     et_error error;
     et_text result, result_text;
 };

@@ -33,6 +33,7 @@ struct et_plan {
 typedef struct {
     et_status (*lower)(et_device *device, et_step *step, et_error *err);
     et_status (*run)(const et_plan *plan, et_ledger *ledger, et_error *err);
+    et_status (*new_lane)(et_device **out, const et_device *parent, et_error *err);
     void (*free_primitive)(void *primitive);
     void (*close)(et_device *device); /* releases what the back end added to the device; may be NULL */
 } et_backend;
@@ -42,6 +43,7 @@ struct et_device {
     const et_backend *backend;
     et_device_info info;
     et_buffer *arena;
+    bool opens_regions; /* a library that it calls starts parallel regions of its own */
 };
 
 struct et_buffer {

@@ -16,6 +16,29 @@ void et_device_free(et_device *device) {
     free(device);
 }
 
+et_status et_device_new_lane(et_device **out, const et_device *parent, et_error *err) {
+    return parent->backend->new_lane(out, parent, err);
+}
+
+typedef struct {
+    et_status (*body)(void *user, et_error *err);
+    void *user;
+    et_error *err;
+    et_status status;
+} held_call;
+
+static void call_body(void *user) {
+    held_call *call = user;
+    call->status = call->body(call->user, call->err);
+}
+
+et_status et_device_hold(et_device *device, et_status (*body)(void *user, et_error *err), void *user,
+                         et_error *err) {
+    held_call call = {body, user, err, ET_OK};
+    et_team_hold(device->opens_regions ? 1 : device->info.threads, call_body, &call);
+    return call.status;
+}
+
 const et_device_info *et_device_describe(const et_device *device) {
     return &device->info;
 }

@@ -34,6 +34,13 @@ et_status et_cpu_device_new(et_device **out, const et_cpu_options *options, et_e
 et_status et_reference_device_new(et_device **out, et_error *err);
 void et_device_free(et_device *device); /* accepts NULL; its plans must be freed first */
 
+/* A device of the same kind with one thread and an arena of its own, for running plans beside other lanes. */
+et_status et_device_new_lane(et_device **out, const et_device *parent, et_error *err);
+/* Runs `body`, which may run plans that exist already or are no larger, with the device's threads kept ready.
+ */
+et_status et_device_hold(et_device *device, et_status (*body)(void *user, et_error *err), void *user,
+                         et_error *err);
+
 const et_device_info *et_device_describe(const et_device *device);
 size_t et_device_arena_bytes(const et_device *device);
 

@@ -25,6 +25,12 @@ static inline et_range et_worker_share(et_worker worker, int64_t total, int64_t 
 /* Runs `job` once on each thread of a team of at most `threads`; `worker.count` is what was granted. */
 void et_team_run(int threads, void (*job)(void *user, et_worker worker), void *user);
 
+/* Runs `body` on the calling thread while the rest of a team stands by for its et_team_run calls. Those then
+ * start in a fraction of the time, and threads that wait give way to other processes; libgomp's would spin
+ * for their whole time slice, which on shared cores slows short steps a hundredfold. `body` is inside a
+ * parallel region, so it cannot open another. */
+void et_team_hold(int threads, void (*body)(void *user), void *user);
+
 /* Waits for the whole team. It spins before it yields, since the steps that it separates take microseconds.
  */
 void et_team_wait(et_worker worker);

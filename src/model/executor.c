@@ -8,16 +8,26 @@ et_status et_executor_open(et_executor *executor, const et_model *model, et_devi
     return et_buffer_new(&executor->weights, device, model->weights.bytes, err);
 }
 
+et_status et_executor_open_lane(et_executor *lane, const et_executor *parent, et_error *err) {
+    *lane = (et_executor){
+        .model = parent->model, .precision = parent->precision, .weights = parent->weights, .is_lane = true};
+    return et_device_new_lane(&lane->device, parent->device, err);
+}
+
 void et_executor_close(et_executor *executor) {
     for (int i = 0; i < ET_CACHED_PLANS; i++) et_plan_free(executor->plans[i].plan);
-    et_buffer_free(executor->weights);
+
     et_buffer_free(executor->batch);
     et_buffer_free(executor->predictions);
+    if (executor->is_lane)
+        et_device_free(executor->device);
+    else
+        et_buffer_free(executor->weights);
     *executor = (et_executor){0};
 }
 
 size_t et_executor_bytes(const et_executor *executor) {
-    return et_buffer_bytes(executor->weights) + et_buffer_bytes(executor->batch) +
+    return (executor->is_lane ? 0 : et_buffer_bytes(executor->weights)) + et_buffer_bytes(executor->batch) +
            et_buffer_bytes(executor->predictions) + et_device_arena_bytes(executor->device);
 }
 

@@ -30,11 +30,14 @@ typedef struct {
     et_buffer *weights, *batch, *predictions;
     et_cached_plan plans[ET_CACHED_PLANS];
     uint64_t uses;
+    bool is_lane; /* then it owns its device, and not its weights */
 } et_executor;
 
 /* The weights start as zeros. The model and the device must outlive the executor. */
 et_status et_executor_open(et_executor *executor, const et_model *model, et_device *device,
                            et_precision precision, et_error *err);
+/* An executor with a thread's worth of `parent`'s device, which reads `parent`'s weights. */
+et_status et_executor_open_lane(et_executor *lane, const et_executor *parent, et_error *err);
 void et_executor_close(et_executor *executor); /* accepts a zeroed executor, and one that failed to open */
 
 /* Makes a plan ahead of its first use, so that using it allocates nothing. */

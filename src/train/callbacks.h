@@ -16,7 +16,8 @@ typedef enum {
     ET_EVENT_STEP = 1 << 2,
     ET_EVENT_EVALUATION = 1 << 3,
     ET_EVENT_EPOCH = 1 << 4, /* after the epoch's last step and its evaluation */
-    ET_EVENT_RUN_END = 1 << 5
+    ET_EVENT_RUN_END = 1 << 5,
+    ET_EVENT_CHECKPOINT = 1 << 6 /* the state is about to be saved */
 } et_event_kind;
 
 /* Where a run stands. */
@@ -26,6 +27,7 @@ typedef struct {
     int64_t rows;          /* rows trained on so far, over all epochs */
     int64_t batch_size, parameters;
     double learning_rate, loss; /* of the latest step */
+    const float *output_losses; /* [outputs]: the parts of that loss */
     double epoch_loss;          /* mean over the epoch so far */
     /* The validation metric that picks the best model. The scores are NaN before the first evaluation. */
     const char *score_output, *score_metric;
@@ -38,6 +40,9 @@ typedef struct {
     const char *message;         /* notices only */
     const et_progress *progress; /* all but notices */
     const json_t *metrics;       /* evaluations only: SPLIT.OUTPUT.METRIC */
+    /* At a checkpoint, a map in which a listener stores, under its own key, what it needs to go on from
+     * there. At the start of a resumed run, that map again. Otherwise NULL. */
+    json_t *memos;
 } et_event;
 
 typedef struct {

@@ -51,7 +51,8 @@ static et_status open_trainer(trainer *run, et_error *err) {
     ET_TRY(et_objective_of(&run->objective, job->config, err));
     ET_NEW(&run->pool, run->batch, batch_size, err);
     et_step_settings stepping = {et_get(settings, "optimizer"), batch_size,
-                                 (size_t)et_get_int(settings, "shards"), seed};
+                                 (size_t)et_get_int(settings, "shards"), seed,
+                                 et_get_int(settings, "threads") == 1};
     ET_TRY(et_stepper_open(&run->stepper, job->executor, stepping, err));
     ET_TRY(et_stepper_prepare(&run->stepper, batch_size, err));
     if (rows % batch_size) ET_TRY(et_stepper_prepare(&run->stepper, rows % batch_size, err));
@@ -159,7 +160,8 @@ static et_status evaluate(trainer *run, et_error *err) {
     return status;
 }
 
-static et_status run_epoch(trainer *run, et_error *err) {
+static et_status run_epoch(void *user, et_error *err) {
+    trainer *run = user;
     size_t rows = run->job->splits[ET_TRAINING].rows.count, batch_size = (size_t)run->progress->batch_size;
     if (!*run->job->cancelled) run->progress->epoch++;
     for (size_t first = 0; first < rows; first += batch_size) {
@@ -192,7 +194,8 @@ static et_status run_training(trainer *run, et_error *err) {
                       et_buffer_bytes(run->best);
     run->result->planned_bytes = ET_MAX(expected, et_peak_resident_bytes());
     ET_TRY(emit(run, ET_EVENT_RUN_START, NULL, err));
-    while (!run->ended && run->progress->epoch < run->progress->epochs) ET_TRY(run_epoch(run, err));
+    while (!run->ended && run->progress->epoch < run->progress->epochs)
+        ET_TRY(et_device_hold(run->job->executor->device, run_epoch, run, err));
     if (run->result->has_model) ET_TRY(deliver_best(run, err));
     return emit(run, ET_EVENT_RUN_END, NULL, err);
 }

@@ -1,5 +1,6 @@
 #include "train/stepper.h"
 
+#include "base/team.h"
 #include "train/optimizer.h"
 
 #include <math.h>
@@ -27,6 +28,32 @@ static et_status plan_update(et_stepper *stepper, et_error *err) {
     return et_plan_new(&stepper->update, stepper->executor->device, graph, err);
 }
 
+static et_status open_lanes(et_stepper *stepper, et_error *err) {
+    size_t threads = (size_t)et_device_describe(stepper->executor->device)->threads;
+    stepper->lane_count = stepper->settings.side_by_side ? ET_MIN(threads, stepper->settings.shards) : 1;
+    if (stepper->lane_count == 1) return ET_OK;
+    ET_NEW(&stepper->pool, stepper->lanes, stepper->lane_count, err);
+    for (size_t lane = 0; lane < stepper->lane_count; lane++)
+        ET_TRY(et_executor_open_lane(&stepper->lanes[lane].executor, stepper->executor, err));
+    return ET_OK;
+}
+
+static et_executor *executor_of(const et_stepper *stepper, size_t lane) {
+    return stepper->lanes ? &stepper->lanes[lane].executor : stepper->executor;
+}
+
+/* Before shard n, a subtree is open for each one in n's binary digits. */
+static et_status allocate_sums(et_stepper *stepper, et_error *err) {
+    size_t count = 0;
+    for (size_t first = 0; first < stepper->settings.shards; first += stepper->lane_count)
+        count = ET_MAX(count, (size_t)__builtin_popcountll(first) + stepper->lane_count);
+    ET_NEW(&stepper->pool, stepper->sums, count, err);
+    for (; stepper->sum_count < count; stepper->sum_count++)
+        ET_TRY(et_buffer_new(&stepper->sums[stepper->sum_count], stepper->executor->device,
+                             et_gradient_bytes(stepper->executor->model), err));
+    return ET_OK;
+}
+
 et_status et_stepper_open(et_stepper *stepper, et_executor *executor, et_step_settings settings,
                           et_error *err) {
     const et_model *model = executor->model;
@@ -35,8 +62,8 @@ et_status et_stepper_open(et_stepper *stepper, et_executor *executor, et_step_se
     ET_NEW(&stepper->pool, stepper->presence, settings.batch_size, err);
     ET_NEW(&stepper->pool, stepper->row_weights, model->output_count, err);
     ET_NEW(&stepper->pool, stepper->losses, model->output_count, err);
-    for (int depth = 0; settings.shards >> depth; depth++)
-        ET_TRY(et_buffer_new(&stepper->sums[depth], executor->device, et_gradient_bytes(model), err));
+    ET_TRY(open_lanes(stepper, err));
+    ET_TRY(allocate_sums(stepper, err));
     ET_TRY(et_buffer_new(&stepper->optimizer, executor->device,
                          et_optimizer_bytes(settings.optimizer, &model->weights), err));
     ET_TRY(plan_merge(stepper, err));
@@ -47,14 +74,18 @@ void et_stepper_close(et_stepper *stepper) {
     et_plan_free(stepper->merge);
     et_plan_free(stepper->update);
     et_buffer_free(stepper->optimizer);
-    for (int depth = 0; depth < ET_MAX_TREE_DEPTH; depth++) et_buffer_free(stepper->sums[depth]);
+    for (size_t i = 0; i < stepper->sum_count; i++) et_buffer_free(stepper->sums[i]);
+    for (size_t i = 0; stepper->lanes && i < stepper->lane_count; i++)
+        et_executor_close(&stepper->lanes[i].executor);
     et_pool_free(&stepper->pool);
     *stepper = (et_stepper){0};
 }
 
 size_t et_stepper_bytes(const et_stepper *stepper) {
     size_t bytes = et_buffer_bytes(stepper->optimizer);
-    for (int depth = 0; depth < ET_MAX_TREE_DEPTH; depth++) bytes += et_buffer_bytes(stepper->sums[depth]);
+    for (size_t i = 0; i < stepper->sum_count; i++) bytes += et_buffer_bytes(stepper->sums[i]);
+    for (size_t i = 0; stepper->lanes && i < stepper->lane_count; i++)
+        bytes += et_executor_bytes(&stepper->lanes[i].executor);
     return bytes;
 }
 
@@ -65,8 +96,10 @@ static size_t shard_rows(const et_stepper *stepper, size_t count) {
 
 et_status et_stepper_prepare(et_stepper *stepper, size_t count, et_error *err) {
     size_t rows = shard_rows(stepper, count);
-    ET_TRY(et_executor_prepare(stepper->executor, ET_TRAINING_STEP, rows, err));
-    return count % rows ? et_executor_prepare(stepper->executor, ET_TRAINING_STEP, count % rows, err) : ET_OK;
+    for (size_t number = 0; number * rows < count; number++)
+        ET_TRY(et_executor_prepare(executor_of(stepper, number % stepper->lane_count), ET_TRAINING_STEP,
+                                   ET_MIN(rows, count - number * rows), err));
+    return ET_OK;
 }
 
 /* Each output's divisor is its count of targets in the whole batch, however that is cut. */
@@ -80,9 +113,49 @@ static void weigh_outputs(et_stepper *stepper, const et_step_input *input) {
     }
 }
 
+/* Shards that run at the same time, one in each lane. */
+typedef struct {
+    const et_stepper *stepper;
+    const et_step_input *input;
+    size_t first_shard, count;
+    et_buffer *const *results;
+    et_ledger *ledger;
+} wave;
+
+static et_status run_shard(const wave *shards, size_t lane, et_error *err) {
+    const et_stepper *stepper = shards->stepper;
+    const et_step_input *input = shards->input;
+    size_t rows = shard_rows(stepper, input->count), first = (shards->first_shard + lane) * rows;
+    size_t count = ET_MIN(rows, input->count - first);
+    et_draw draw = {et_random_bits(stepper->dropout_key, (uint64_t)input->index), first};
+    et_shard shard = {input->source,
+                      input->rows + first,
+                      count,
+                      {draw, (float)count / (float)input->count},
+                      stepper->row_weights};
+    return et_executor_gradient(executor_of(stepper, lane), &shard, shards->results[lane],
+                                lane ? NULL : shards->ledger, err);
+}
+
+static void run_lanes(void *user, et_worker worker) {
+    const wave *shards = user;
+    for (size_t i = (size_t)worker.index; i < shards->count; i += (size_t)worker.count) {
+        et_lane *lane = &shards->stepper->lanes[i];
+        lane->status = run_shard(shards, i, &lane->error);
+    }
+}
+
+static et_status run_wave(wave *shards, et_error *err) {
+    const et_stepper *stepper = shards->stepper;
+    if (!stepper->lanes) return run_shard(shards, 0, err);
+    et_team_run(et_device_describe(stepper->executor->device)->threads, run_lanes, shards);
+    for (const et_lane *lane = stepper->lanes; lane < stepper->lanes + shards->count; lane++)
+        if (lane->status != ET_OK) return et_fail(err, lane->status, "%s", lane->error.message);
+    return ET_OK;
+}
+
 /* Adds the last open subtree to the one before it. */
-static et_status merge_last(et_stepper *stepper, int *open, et_ledger *ledger, et_error *err) {
-    et_ledger_enter(ledger, ET_PHASE_UPDATE);
+static et_status merge_last(et_stepper *stepper, size_t *open, et_error *err) {
     --*open;
     et_buffer *slots[ET_MAX_SLOTS] = {
         [SLOT_SUM] = stepper->sums[*open - 1], [SLOT_ADDEND] = stepper->sums[*open]};
@@ -91,18 +164,21 @@ static et_status merge_last(et_stepper *stepper, int *open, et_ledger *ledger, e
 
 static et_status sum_shards(et_stepper *stepper, const et_step_input *input, et_ledger *ledger,
                             et_error *err) {
-    size_t rows = shard_rows(stepper, input->count);
-    uint64_t key = et_random_bits(stepper->dropout_key, (uint64_t)input->index);
-    int open = 0;
-    for (size_t number = 0, first = 0; first < input->count; number++, first += rows) {
-        size_t count = ET_MIN(rows, input->count - first);
-        et_batch_header header = {{key, first}, (float)count / (float)input->count};
-        et_shard shard = {input->source, input->rows + first, count, header, stepper->row_weights};
-        ET_TRY(et_executor_gradient(stepper->executor, &shard, stepper->sums[open++], ledger, err));
-        /* Each trailing one in the shard's number is a subtree that it completes. */
-        for (size_t path = number; path & 1; path >>= 1) ET_TRY(merge_last(stepper, &open, ledger, err));
+    size_t rows = shard_rows(stepper, input->count), total = (input->count + rows - 1) / rows, open = 0;
+    for (size_t first = 0; first < total; first += stepper->lane_count) {
+        et_buffer **results = stepper->sums + open;
+        wave shards = {stepper, input, first, ET_MIN(stepper->lane_count, total - first), results, ledger};
+        ET_TRY(run_wave(&shards, err));
+        et_ledger_enter(ledger, ET_PHASE_UPDATE);
+        for (size_t lane = 0; lane < shards.count; lane++) {
+            et_buffer *spare = stepper->sums[open];
+            stepper->sums[open++] = results[lane];
+            results[lane] = spare;
+            /* Each trailing one in a shard's number is a subtree that it completes. */
+            for (size_t path = first + lane; path & 1; path >>= 1) ET_TRY(merge_last(stepper, &open, err));
+        }
     }
-    while (open > 1) ET_TRY(merge_last(stepper, &open, ledger, err));
+    while (open > 1) ET_TRY(merge_last(stepper, &open, err));
     return ET_OK;
 }
 
@@ -112,7 +188,6 @@ et_status et_stepper_step(et_stepper *stepper, const et_step_input *input, et_le
     weigh_outputs(stepper, input);
     ET_TRY(sum_shards(stepper, input, ledger, err));
 
-    et_ledger_enter(ledger, ET_PHASE_UPDATE);
     et_update_state state = {.learning_rate = input->learning_rate, .step = input->index + 1};
     et_buffer_write(stepper->optimizer, 0, &state, sizeof state);
     et_buffer *slots[ET_MAX_SLOTS] = {[ET_SLOT_WEIGHTS] = stepper->executor->weights,

@@ -6,23 +6,33 @@
 #include "model/executor.h"
 
 enum {
-    ET_MAX_TREE_DEPTH = 17,
-    ET_MAX_SHARDS = 1 << (ET_MAX_TREE_DEPTH - 1)
+    ET_MAX_SHARDS = 1 << 16
 };
 
 typedef struct {
     const json_t *optimizer; /* the resolved section */
     size_t batch_size, shards;
     uint64_t seed;
+    /* Runs as many shards at once as the device has threads, each on one. Otherwise shards take turns, and
+     * the threads share each op. */
+    bool side_by_side;
 } et_step_settings;
+
+typedef struct {
+    et_executor executor;
+    et_status status;
+    et_error error;
+} et_lane;
 
 typedef struct {
     et_pool pool;
     et_executor *executor;
     et_step_settings settings;
     uint64_t dropout_key;
-    et_buffer
-        *sums[ET_MAX_TREE_DEPTH]; /* the open subtrees' results; the whole batch's end up in the first */
+    et_lane *lanes; /* NULL when shards take turns */
+    size_t lane_count;
+    et_buffer **sums; /* the open subtrees' results; the whole batch's end up in the first */
+    size_t sum_count;
     et_buffer *optimizer;
     et_plan *merge, *update;
     float *presence, *row_weights, *losses;

@@ -29,6 +29,7 @@ static et_status lower_to_onednn(cpu_device *cpu, et_step *step, const et_kernel
                                  et_error *err) {
     int threads = cpu->device.info.threads;
     if (!cpu->onednn) ET_TRY(et_onednn_open(&cpu->onednn, threads, err));
+    cpu->device.opens_regions = true;
     et_product sizes = entry->product(&step->call);
     et_onednn_product *product;
     size_t scratch_bytes;
@@ -96,6 +97,11 @@ static et_status run(const et_plan *plan, et_ledger *ledger, et_error *err) {
     return ET_OK;
 }
 
+static et_status new_lane(et_device **out, const et_device *parent, et_error *err) {
+    const cpu_device *cpu = (const cpu_device *)parent;
+    return et_cpu_device_new(out, &(et_cpu_options){1, cpu->isa.name, cpu->products}, err);
+}
+
 static void free_primitive(void *primitive) {
     et_onednn_product_free(primitive);
 }
@@ -105,7 +111,7 @@ static void close_device(et_device *device) {
 }
 
 et_status et_cpu_device_new(et_device **out, const et_cpu_options *options, et_error *err) {
-    static const et_backend backend = {lower, run, free_primitive, close_device};
+    static const et_backend backend = {lower, run, new_lane, free_primitive, close_device};
     *out = NULL;
     et_isa isa;
     ET_TRY(et_choose_isa(&isa, options->isa, err));

@@ -118,12 +118,13 @@ static et_status with_team(et_onednn *session, dnnl_status_t (*job)(void *), voi
     omp_set_num_threads(session->threads);
     omp_set_dynamic(0);
     et_team_run(session->threads, prepare_thread, session);
-    et_status status = session->granted == session->threads
+    int usable = omp_in_parallel() ? 1 : session->granted;
+    et_status status = usable == session->threads
                            ? check(job(argument), action, err)
                            : et_fail(err, ET_FAILED,
                                      "this work was planned for %d threads but gets %d; inside a parallel "
                                      "region, ask for one thread",
-                                     session->threads, session->granted);
+                                     session->threads, usable);
     et_team_run(session->granted, restore_thread, session);
     omp_set_dynamic(callers_dynamic);
     omp_set_num_threads(callers_threads);

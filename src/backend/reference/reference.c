@@ -20,8 +20,13 @@ static et_status run(const et_plan *plan, et_ledger *ledger, et_error *err) {
     return ET_OK;
 }
 
+static et_status new_lane(et_device **out, const et_device *parent, et_error *err) {
+    (void)parent;
+    return et_reference_device_new(out, err);
+}
+
 et_status et_reference_device_new(et_device **out, et_error *err) {
-    static const et_backend backend = {.lower = lower, .run = run};
+    static const et_backend backend = {.lower = lower, .run = run, .new_lane = new_lane};
     ET_ALLOC(*out, calloc(1, sizeof **out), err);
     **out = (et_device){.backend = &backend, .info = {.isa = "reference", .threads = 1, .bfloat16 = true}};
     return ET_OK;
