@@ -11,9 +11,11 @@ dependencies:
   - onednn=3.*=omp_* # the OpenMP build, whose threads Etude shares
   - jansson
   - libutf8proc
+  - pcre2
   - xxhash
   - yaml
   - zlib
+  - zstd
   # For `make test`.
   - cmocka
   - python=3.12
