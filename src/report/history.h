@@ -3,14 +3,17 @@
 #define ET_REPORT_HISTORY_H
 
 #include "base/file.h"
+#include "base/text.h"
 #include "train/callbacks.h"
 
 typedef struct {
     int fd;
     et_path path;
+    et_text lines; /* the whole file, which each checkpoint keeps */
 } et_history;
 
-/* Starts an empty metrics.jsonl in `folder`, which must exist. */
+/* `folder` must exist. The file is not touched until the run starts: then a fresh run empties it, and a
+ * resumed one puts back the lines that its checkpoint holds. */
 et_status et_history_open(et_history *history, const char *folder, et_error *err);
 /* `history` must outlive the callback. */
 et_callback et_history_callback(et_history *history);
