@@ -16,3 +16,7 @@ foreach(source ${tests})
   # Some tests use more threads than there are cores, and idle ones that spin would starve the others.
   set_tests_properties(${test} PROPERTIES TIMEOUT 300 ENVIRONMENT OMP_WAIT_POLICY=passive)
 endforeach()
+
+foreach(allocator malloc calloc realloc aligned_alloc mmap)
+  target_link_options(test_api_allocation PRIVATE LINKER:--wrap=${allocator})
+endforeach()
