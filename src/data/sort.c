@@ -29,11 +29,8 @@ static void sort_by_byte(items from, items to, size_t count, int shift) {
     }
 }
 
-et_status et_sort(double *keys, uint32_t *rows, size_t count, et_error *err) {
-    if (count < 2) return ET_OK;
-    double *spare;
-    ET_ALLOC(spare, calloc(count, sizeof *keys + (rows ? sizeof *rows : 0)), err);
-    items from = {keys, rows}, to = {spare, rows ? (uint32_t *)(spare + count) : NULL};
+void et_sort_in(double *keys, uint32_t *rows, size_t count, void *spare) {
+    items from = {keys, rows}, to = {spare, rows ? (uint32_t *)((double *)spare + count) : NULL};
     uint64_t varying = 0;
     for (size_t i = 1; i < count; i++) varying |= ordered_bits(keys[i]) ^ ordered_bits(keys[0]);
     for (int shift = 0; shift < 64; shift += 8) {
@@ -45,6 +42,13 @@ et_status et_sort(double *keys, uint32_t *rows, size_t count, et_error *err) {
     }
     if (from.keys != keys) memcpy(keys, from.keys, count * sizeof *keys);
     if (rows && from.rows && from.rows != rows) memcpy(rows, from.rows, count * sizeof *rows);
+}
+
+et_status et_sort(double *keys, uint32_t *rows, size_t count, et_error *err) {
+    if (count < 2) return ET_OK;
+    void *spare;
+    ET_ALLOC(spare, calloc(count, rows ? ET_SORT_SPARE_BYTES : sizeof *keys), err);
+    et_sort_in(keys, rows, count, spare);
     free(spare);
     return ET_OK;
 }

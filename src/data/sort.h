@@ -11,4 +11,8 @@
  */
 et_status et_sort(double *keys, uint32_t *rows, size_t count, et_error *err);
 
+/* The same without allocating: `spare` has this many bytes for each key. */
+#define ET_SORT_SPARE_BYTES (sizeof(double) + sizeof(uint32_t))
+void et_sort_in(double *keys, uint32_t *rows, size_t count, void *spare);
+
 #endif

@@ -11,6 +11,7 @@
  * a visible part of a step. Past this much private memory they are computed as batches are formed. */
 enum {
     KEPT_BYTES = 16 << 20,
+    BLOCK_BYTES = 1 << 20,
     CACHE_LINE = 64,
     ROWS_AHEAD = 2
 };
@@ -208,6 +209,14 @@ et_status et_source_new(et_source **out, const et_features *features, const et_t
 
 void et_source_free(et_source *source) {
     if (source) et_pool_free(&source->pool);
+}
+
+uint32_t et_source_block_rows(const et_source *source) {
+    const et_features *features = source->features;
+    size_t row_bytes = 0;
+    for (int i = 0; i < features->input_count + features->output_count; i++)
+        row_bytes += sizeof(float) * (size_t)ET_MAX(features->inputs[i].width, 2);
+    return (uint32_t)(BLOCK_BYTES / ET_MAX(row_bytes, 1) + 1);
 }
 
 static const binding *binding_of(const et_source *source, const et_feature *feature) {

@@ -13,6 +13,9 @@ et_status et_source_new(et_source **out, const et_features *features, const et_t
                         bool with_targets, const et_notices *notices, et_error *err);
 void et_source_free(et_source *source); /* accepts NULL */
 
+/* How many neighbouring rows make a read of a good size. It follows from the features alone. */
+uint32_t et_source_block_rows(const et_source *source);
+
 /* Gathers allocate nothing and may run on any number of threads. `feature` is one of the source's features.
  * The result for rows[i] starts at out[i * stride]. A missing target gives zeros. */
 
