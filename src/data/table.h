@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/notice.h"
 #include "base/pool.h"
+#include "base/text.h"
 #include "config/schema.h"
 
 #include <jansson.h>
@@ -27,14 +28,21 @@ static inline const char *et_level_text(const et_levels *levels, uint32_t level)
 typedef enum {
     ET_COLUMN_NUMBERS, /* every cell is a number or missing */
     ET_COLUMN_TEXT,
-    ET_COLUMN_BYTES /* an image in each row */
+    ET_COLUMN_BYTES, /* an image in each row */
+    ET_COLUMN_FLOATS /* any other array in each row */
 } et_column_kind;
 
 enum {
     ET_COLUMN_UNNAMED = 1 << 0,       /* the header leaves its name empty */
     ET_COLUMN_CLASSES = 1 << 1,       /* the format says that its numbers are class labels */
     ET_COLUMN_DECIMAL_COMMA = 1 << 2, /* a comma marks the decimals */
-    ET_COLUMN_AMBIGUOUS = 1 << 3      /* text, because 1,234 could be either of two numbers */
+    ET_COLUMN_AMBIGUOUS = 1 << 3,     /* text, because 1,234 could be either of two numbers */
+    ET_COLUMN_LISTS = 1 << 4,         /* text, each cell missing or in square brackets: see et_list_next */
+    ET_COLUMN_OUT_OF_RANGE = 1 << 5   /* some value is no finite float; the accessors below refuse it */
+};
+
+enum {
+    ET_MOST_RANK = 8
 };
 
 typedef struct {
@@ -44,9 +52,19 @@ typedef struct {
     const double *numbers; /* NUMBERS: [rows], NaN where missing */
     /* TEXT: every cell. NUMBERS: only the cells that are not plain decimals; see et_table_levels. */
     et_levels levels;
-    uint32_t width;       /* BYTES */
+    uint32_t width;       /* values in each row of `bytes` or `floats`; 0 if it varies */
     const uint8_t *bytes; /* BYTES: [rows][width] */
+    /* FLOATS, and TEXT whose every cell is missing or a list of numbers: [rows][width], zeros where missing.
+     * Without a width, a row's values run from offsets[row] to offsets[row + 1]. Otherwise NULL. */
+    const float *floats;
+    const uint64_t *offsets;
+    uint32_t rank, shape[ET_MOST_RANK]; /* BYTES and FLOATS: the axes of one row, whose product is `width` */
 } et_column;
+
+/* Such a column has no text and no levels, and is never missing. */
+static inline bool et_holds_arrays(const et_column *column) {
+    return column->kind == ET_COLUMN_BYTES || column->kind == ET_COLUMN_FLOATS;
+}
 
 typedef struct {
     const char *path;
@@ -87,6 +105,10 @@ typedef struct {
  * lies in the table or in `buffer`. */
 const char *et_cell_text(const et_column *column, uint32_t row, et_cell_buffer *buffer);
 bool et_cell_is_missing(const et_column *column, uint32_t row);
+
+/* Steps through a cell such as ["a b", 'c', 3]. Start `*at` at its text. Each call replaces `item` with the
+ * next one, without quotes and escapes; false means that there is none. Check `item->failed`. */
+bool et_list_next(const char **at, et_text *item);
 
 /* Sets "FILE:LINE: column 'NAME': MESSAGE". */
 void et_cell_blame(const et_table *table, const et_column *column, uint32_t row, et_error *err,
