@@ -64,6 +64,23 @@ static int convert_integer(json_t **out, cli_word name, const char *text) {
     return CLI_DONE;
 }
 
+static int convert_duration(json_t **out, cli_word name, const char *text) {
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}};
+    char *unit;
+    double count = strtod(text, &unit);
+    bool plain = unit == text + strspn(text, "0123456789.") && count > 0 && count < 1e12;
+    for (size_t i = 0; plain && i < sizeof units / sizeof *units; i++) {
+        if (strcmp(unit, units[i].name) != 0) continue;
+        *out = json_real(count * units[i].seconds);
+        return CLI_DONE;
+    }
+    return wrong_usage("%.*s needs a time above zero, such as 90s, 5m or 2h, not '%s'", name.length,
+                       name.start, text);
+}
+
 static int convert_text(json_t **out, cli_word name, const char *text) {
     json_error_t error;
     *out = json_pack_ex(&error, 0, "s", text);
@@ -91,7 +108,9 @@ static int take_value(json_t *options, const cli_option *option, cli_word name, 
     if (option->kind != CLI_LIST && json_object_get(options, option->field))
         return wrong_usage("%.*s is given twice", name.length, name.start);
     json_t *value = NULL;
-    int status = (option->kind == CLI_INTEGER ? convert_integer : convert_text)(&value, name, text);
+    int status = option->kind == CLI_INTEGER    ? convert_integer(&value, name, text)
+                 : option->kind == CLI_DURATION ? convert_duration(&value, name, text)
+                                                : convert_text(&value, name, text);
     return status == CLI_DONE ? store(options, option, value) : status;
 }
 

@@ -12,6 +12,7 @@ const cli_command cli_commands[] = {
      "Features that the config does not list are inferred from --target.",
      "etude train housing.csv --target price -o run\n"
      "etude train train.csv --test test.csv -c config.yaml\n"
+     "etude train big.csv -c config.yaml -o run --resume --time-limit 2h\n"
      "etude train data.csv --target y --set trainer.epochs=20 --set trainer.optimizer.type=adamw\n"},
     {"evaluate", CLI_EVALUATE, etude_evaluate, "score a trained model on labelled data",
      "Prints the metrics of a trained model on DATA, which must hold the target columns.",
@@ -48,6 +49,17 @@ const cli_option cli_options[] = {
      "the run folder (default: run)"},
     {"overwrite", CLI_SWITCH, CLI_TRAIN, "--overwrite", "", "",
      "replace a run that the folder already holds"},
+    {"resume", CLI_SWITCH, CLI_TRAIN, "--resume", "", "",
+     "go on from the folder's checkpoint, or start if it has none"},
+    {"resumed_run", CLI_TEXT, CLI_TRAIN, "--model_resume_path", "-mrp", "RUN", "the same as -o RUN --resume"},
+    {"initial_model", CLI_TEXT, CLI_TRAIN, "--from", "-mlp --model_load_path", "RUN",
+     "start from the weights of a trained model"},
+    {"time_limit", CLI_DURATION, CLI_TRAIN, "--time-limit", "", "TIME",
+     "save and stop after TIME, such as 90s, 5m or 2h"},
+    {"k_fold", CLI_INTEGER, CLI_TRAIN, "--k-fold", "-kf --k_fold", "N",
+     "cross-validate: train N models, each tested on one fold"},
+    {"debug", CLI_SWITCH, CLI_TRAIN, "--debug", "", "",
+     "check every op, and name the first that makes a NaN or an infinity"},
     {"output", CLI_TEXT, CLI_PREDICT, "-o --output", "", "FILE",
      "write to a file (default: -, standard output)"},
     {"keep", CLI_LIST, CLI_PREDICT, "--keep", "", "COLUMN", "copy a column of DATA; may be repeated"},
@@ -66,5 +78,4 @@ const cli_option cli_options[] = {
 };
 
 const char cli_unbuilt_commands[] = "plan profile compare tune hyperopt trials report";
-const char cli_unbuilt_options[] =
-    "--resume --memory-limit --time-limit --steps --trials --jobs --fail-above";
+const char cli_unbuilt_options[] = "--memory-limit --steps --trials --jobs --fail-above";

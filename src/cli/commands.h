@@ -25,11 +25,12 @@ typedef enum {
     CLI_TEXT,
     CLI_LIST, /* text that may be repeated */
     CLI_INTEGER,
+    CLI_DURATION, /* passed on in seconds */
     CLI_SWITCH
 } cli_kind;
 
 typedef struct {
-    const char *field; /* of the library's options, or json, quiet or help; NULL ends the table */
+    const char *field; /* of the library's options, or one that main.c takes out; NULL ends the table */
     cli_kind kind;
     unsigned commands;
     const char *spellings; /* separated by spaces, like every list of words here */

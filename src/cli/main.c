@@ -44,6 +44,20 @@ static int direct_predictions(json_t *options, presentation *shown) {
     return CLI_DONE;
 }
 
+/* Ludwig names the run to resume and the output with one flag. */
+static int direct_resumed_run(json_t *options) {
+    json_t *run = json_object_get(options, "resumed_run"), *output = json_object_get(options, "output");
+    if (!run) return CLI_DONE;
+    if (output && !json_equal(output, run))
+        return cli_fail(CLI_WRONG_USAGE,
+                        "a run is resumed in its own folder: drop -o or --model_resume_path");
+    if (json_object_set(options, "output", run) != 0 ||
+        json_object_set_new(options, "resume", json_true()) != 0)
+        return cli_fail(CLI_FAILED, "out of memory");
+    json_object_del(options, "resumed_run");
+    return CLI_DONE;
+}
+
 static void print_lines(FILE *out, const char *text) {
     size_t length = strlen(text);
     if (length) fprintf(out, "%s%s", text, text[length - 1] == '\n' ? "" : "\n");
@@ -73,14 +87,15 @@ static int execute(const cli_command *command, json_t *options) {
     presentation shown = {.json = take_switch(options, "json"), .quiet = take_switch(options, "quiet")};
     int status = refuse_many_ranks();
     if (status == CLI_DONE && command->id == CLI_PREDICT) status = direct_predictions(options, &shown);
+    if (status == CLI_DONE) status = direct_resumed_run(options);
     if (status != CLI_DONE) return status;
 
     char *text = json_dumps(options, JSON_COMPACT);
     etude_context *context = etude_context_new();
-    cli_cancel_on_signal(context);
+    cli_forward_signals(context);
     status =
         text && context ? call_library(context, command, text, shown) : cli_fail(CLI_FAILED, "out of memory");
-    cli_cancel_on_signal(NULL);
+    cli_forward_signals(NULL);
     etude_context_free(context);
     free(text);
     return cli_caught_signal() ? CLI_AFTER_SIGNAL + cli_caught_signal() : status;

@@ -17,7 +17,7 @@ static _Atomic(etude_context *) running;
 static atomic_int caught;
 static atomic_llong caught_at;
 
-static void on_signal(int number) {
+static void on_stop_signal(int number) {
     struct timespec clock = {0};
     clock_gettime(CLOCK_MONOTONIC, &clock);
     long long now = clock.tv_sec * 1000LL + clock.tv_nsec / 1000000 + 1, first = 0;
@@ -30,11 +30,19 @@ static void on_signal(int number) {
     }
 }
 
-void cli_cancel_on_signal(etude_context *context) {
+static void on_checkpoint_signal(int number) {
+    (void)number;
+    etude_context *context = running;
+    if (context) etude_request_checkpoint(context);
+}
+
+void cli_forward_signals(etude_context *context) {
     running = context;
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    struct sigaction action = {.sa_handler = on_stop_signal, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    action.sa_handler = on_checkpoint_signal;
+    sigaction(SIGUSR1, &action, NULL);
 }
 
 int cli_caught_signal(void) {

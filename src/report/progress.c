@@ -50,9 +50,9 @@ static status_line describe(const et_progress_display *display, const et_progres
     SET_FIELD(line, FIELD_EPOCH, "epoch %" PRId64 "/%" PRId64, at->epoch, at->epochs);
     if (steps_done <= 0) return line;
 
-    SET_FIELD(line, FIELD_LOSS, "loss %s", et_figure_score(at->epoch_loss).text);
+    SET_FIELD(line, FIELD_LOSS, "train loss %s", et_figure_score(at->epoch_loss).text);
     if (!isnan(at->score))
-        SET_FIELD(line, FIELD_SCORE, "%s %s", at->score_metric, et_figure_score(at->score).text);
+        SET_FIELD(line, FIELD_SCORE, "val %s %s", at->score_metric, et_figure_score(at->score).text);
     if (elapsed <= 0) return line;
 
     int64_t rate = llround((double)(at->rows - display->first_row) / elapsed);
@@ -96,7 +96,7 @@ static void append_bar(et_text *out, const et_progress *at, int width, bool colo
 /* A line that wraps could not be redrawn, so fields give way until it fits, the least useful first. */
 static void append_fitted(et_text *out, const et_progress_display *display, status_line *line,
                           const et_progress *at) {
-    static const field expendable[] = {FIELD_RATE, FIELD_LOSS, FIELD_SCORE, FIELD_TIME};
+    static const field expendable[] = {FIELD_LOSS, FIELD_RATE, FIELD_SCORE, FIELD_TIME};
     int columns = terminal_columns(display->fd) - 1;
     for (size_t i = 0; i < ET_COUNT(expendable) && line_width(line) + 1 + NARROWEST_BAR > columns; i++)
         line->fields[expendable[i]][0] = '\0';
@@ -148,9 +148,11 @@ static void start_run(et_text *out, et_progress_display *display, const et_progr
     display->first_row = at->rows;
     display->last_epoch_shown = 0;
     et_progress_finish(display);
-    et_text_printf(out, "Training %s parameters for up to %s epoch%s, in batches of %s\n",
+    et_text_printf(out, "Training %s parameters for up to %s epoch%s, in batches of %s",
                    et_figure_count(at->parameters).text, et_figure_count(at->epochs).text,
                    at->epochs == 1 ? "" : "s", et_figure_count(at->batch_size).text);
+    if (at->step) et_text_printf(out, ", resuming after step %s", et_figure_count(at->step).text);
+    et_text_puts(out, "\n");
 }
 
 /* The first status is shown at once, and later ones no faster than they can be read. */

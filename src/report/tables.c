@@ -2,6 +2,8 @@
 
 #include "report/display.h"
 
+#include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 /* Jansson's iterators take no const object, though they change nothing. */
@@ -16,10 +18,39 @@ static void append_padded(et_text *out, const char *string, int width) {
     et_text_printf(out, "%*s", width - et_display_width(string), "");
 }
 
+static void append_right_aligned(et_text *out, const char *string, int width) {
+    et_text_printf(out, "%*s%s", width - et_display_width(string), "", string);
+}
+
+/* Both are SPLIT.OUTPUT.METRIC. `deviations` may be NULL. */
+typedef struct {
+    const json_t *metrics, *deviations;
+} scores_table;
+
+typedef struct {
+    char text[2 * sizeof(et_figure) + 8];
+} cell;
+
+static const json_t *score_in(const json_t *metrics, const char *split, const char *output,
+                              const char *metric) {
+    return json_object_get(json_object_get(json_object_get(metrics, split), output), metric);
+}
+
 /* A metric that is undefined on a split, or was not measured there, is a dash. */
-static et_figure cell_of(const json_t *value) {
-    if (json_is_integer(value)) return et_figure_count(json_integer_value(value));
-    return json_is_real(value) ? et_figure_score(json_real_value(value)) : (et_figure){"-"};
+static cell cell_of(scores_table table, const char *split, const char *output, const char *metric) {
+    const json_t *value = score_in(table.metrics, split, output, metric);
+    const json_t *deviation = score_in(table.deviations, split, output, metric);
+    cell shown = {"-"};
+    if (!json_is_number(value)) return shown;
+    double number = json_number_value(value);
+    if (strcmp(metric, "rows") == 0)
+        snprintf(shown.text, sizeof shown.text, "%s", et_figure_count(llround(number)).text);
+    else if (json_is_number(deviation))
+        snprintf(shown.text, sizeof shown.text, "%s ± %s", et_figure_score(number).text,
+                 et_figure_score(json_number_value(deviation)).text);
+    else
+        snprintf(shown.text, sizeof shown.text, "%s", et_figure_score(number).text);
+    return shown;
 }
 
 /* Every OUTPUT.METRIC that any split has, in order of appearance. NULL when memory runs out. */
@@ -45,18 +76,19 @@ typedef struct {
     int output, metric, cell;
 } column_widths;
 
-static column_widths measure(const json_t *rows, const json_t *metrics) {
+static column_widths measure(const json_t *rows, scores_table table) {
     column_widths widths = {et_display_width("output"), et_display_width("metric"), 0};
     const char *split, *output, *metric;
     json_t *outputs, *scores, *value;
-    FOR_EACH(metrics, split, outputs) {
+    FOR_EACH(table.metrics, split, outputs) {
         widths.cell = ET_MAX(widths.cell, et_display_width(split));
         FOR_EACH(outputs, output, scores) {
             if (!json_object_get(rows, output)) continue;
             widths.output = ET_MAX(widths.output, et_display_width(output));
             FOR_EACH(scores, metric, value) {
                 widths.metric = ET_MAX(widths.metric, et_display_width(metric));
-                widths.cell = ET_MAX(widths.cell, et_display_width(cell_of(value).text));
+                widths.cell =
+                    ET_MAX(widths.cell, et_display_width(cell_of(table, split, output, metric).text));
             }
         }
     }
@@ -68,35 +100,38 @@ static void append_labels(et_text *out, column_widths widths, const char *output
     append_padded(out, metric, widths.metric);
 }
 
-static void append_output(et_text *out, column_widths widths, const json_t *metrics, const char *output,
+static void append_output(et_text *out, column_widths widths, scores_table table, const char *output,
                           const json_t *names) {
     const char *label = output, *metric, *split;
     json_t *value, *outputs;
     FOR_EACH(names, metric, value) {
         append_labels(out, widths, label, metric);
         label = "";
-        FOR_EACH(metrics, split, outputs) {
-            et_figure cell = cell_of(json_object_get(json_object_get(outputs, output), metric));
-            et_text_printf(out, "%*s", GAP + widths.cell, cell.text);
+        FOR_EACH(table.metrics, split, outputs) {
+            append_right_aligned(out, cell_of(table, split, output, metric).text, GAP + widths.cell);
         }
         et_text_puts(out, "\n");
     }
 }
 
-void et_report_metrics(et_text *out, const json_t *metrics) {
-    if (json_object_size(metrics) == 0) return;
-    json_t *rows = rows_of(metrics), *value;
+static void append_table(et_text *out, scores_table table) {
+    if (json_object_size(table.metrics) == 0) return;
+    json_t *rows = rows_of(table.metrics), *value;
     if (!rows) {
         out->failed = true;
         return;
     }
     const char *name;
-    column_widths widths = measure(rows, metrics);
+    column_widths widths = measure(rows, table);
     append_labels(out, widths, "output", "metric");
-    FOR_EACH(metrics, name, value) et_text_printf(out, "%*s", GAP + widths.cell, name);
+    FOR_EACH(table.metrics, name, value) append_right_aligned(out, name, GAP + widths.cell);
     et_text_puts(out, "\n");
-    FOR_EACH(rows, name, value) append_output(out, widths, metrics, name, value);
+    FOR_EACH(rows, name, value) append_output(out, widths, table, name, value);
     json_decref(rows);
+}
+
+void et_report_metrics(et_text *out, const json_t *metrics) {
+    append_table(out, (scores_table){metrics, NULL});
 }
 
 static int64_t count_of(const json_t *object, const char *key) {
@@ -108,13 +143,18 @@ static const char *text_of(const json_t *object, const char *key) {
     return text ? text : "";
 }
 
-static void append_ending(et_text *out, const json_t *summary) {
-    et_text_printf(out, "Model:   %s parameters, from epoch %s of %s (",
+static void append_status(et_text *out, const json_t *summary) {
+    const char *status = text_of(summary, "status");
+    et_text_puts(out, strcmp(status, "time_limit") == 0 ? " (stopped at the " : " (");
+    for (const char *c = status; *c; c++) et_text_append(out, *c == '_' ? " " : c, 1);
+    et_text_puts(out, ")\n");
+}
+
+static void append_model(et_text *out, const json_t *summary) {
+    et_text_printf(out, "Model:   %s parameters, from epoch %s of %s",
                    et_figure_count(count_of(summary, "parameters")).text,
                    et_figure_count(count_of(summary, "best_epoch")).text,
                    et_figure_count(count_of(summary, "epochs")).text);
-    for (const char *c = text_of(summary, "status"); *c; c++) et_text_append(out, *c == '_' ? " " : c, 1);
-    et_text_puts(out, ")\n");
 }
 
 /* Phases under one per cent are left out. */
@@ -142,12 +182,16 @@ static void append_resources(et_text *out, const json_t *memory, const json_t *e
 }
 
 void et_report_summary(et_text *out, const json_t *summary) {
-    const json_t *metrics = json_object_get(summary, "metrics");
-    et_report_metrics(out, metrics);
+    const json_t *metrics = json_object_get(summary, "metrics"), *folds = json_object_get(summary, "folds");
+    append_table(out, (scores_table){metrics, json_object_get(summary, "deviations")});
     if (json_object_size(metrics) > 0) et_text_puts(out, "\n");
-    append_ending(out, summary);
+    if (folds)
+        et_text_printf(out, "Folds:   %zu, as mean ± standard deviation", json_array_size(folds));
+    else
+        append_model(out, summary);
+    append_status(out, summary);
     append_time(out, json_object_get(summary, "seconds"));
-    append_resources(out, json_object_get(summary, "memory"), json_object_get(summary, "engine"));
+    if (!folds) append_resources(out, json_object_get(summary, "memory"), json_object_get(summary, "engine"));
     et_text_puts(out, "Run:     ");
     et_display_append(out, text_of(summary, "run"));
     et_text_puts(out, "\n");

@@ -9,7 +9,8 @@
 /* `metrics` is SPLIT.OUTPUT.METRIC: a row for each output's metric and a column for each split. */
 void et_report_metrics(et_text *out, const json_t *metrics);
 
-/* A run's summary: its metrics, how it ended, time by phase, memory and where it is. */
+/* A run's summary: its metrics, how it ended, time by phase, memory and where it is. One with `folds`
+ * shows each metric's mean and deviation. */
 void et_report_summary(et_text *out, const json_t *summary);
 
 #endif

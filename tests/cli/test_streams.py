@@ -24,7 +24,7 @@ def test_results_go_to_standard_output_and_progress_to_standard_error():
         f"{scores[split]['ripe']['accuracy']:.4f}" for split in ("training", "validation", "test")
     )
     assert re.search(f"accuracy +{cells}\n", done.stdout)
-    assert re.search("^epoch 3/3  loss ", done.stderr, re.MULTILINE)
+    assert re.search("^epoch 3/3  train loss ", done.stderr, re.MULTILINE)
     assert "\x1b" not in done.stdout + done.stderr
 
 
@@ -64,16 +64,16 @@ def shown_on_terminal(columns, **environment):
 
 
 def test_a_terminal_gets_a_bar_that_fits():
-    shown = shown_on_terminal(72, TERM="xterm", NO_COLOR="1")
+    shown = shown_on_terminal(80, TERM="xterm", NO_COLOR="1")
     bars = re.findall("\r(epoch [^\x1b]*)\x1b\\[K", shown)
-    assert re.match(r"epoch 3/3 \[=+\]  loss \d\.\d{4}  roc_auc \d\.\d{4}", bars[-1])
-    assert max(map(len, bars)) < 72
+    assert re.match(r"epoch 3/3 \[=+\]  val roc_auc \d\.\d{4}  [\d,]+ rows/s  in ", bars[-1])
+    assert max(map(len, bars)) < 80
     assert not re.search("\x1b\\[\\d+m", shown)
 
 
 def test_a_dumb_terminal_gets_plain_lines():
-    shown = shown_on_terminal(72, TERM="dumb")
-    assert "epoch 3/3  loss" in shown
+    shown = shown_on_terminal(80, TERM="dumb")
+    assert "epoch 3/3  train loss" in shown
     assert "\x1b" not in shown
 
 

@@ -64,8 +64,12 @@ def test_examples_in_the_help_get_as_far_as_opening_their_files(command):
         ("train --target y -- --odd.csv", "--odd.csv: No such file"),
         ("tune x.csv", "'tune' is not in this build"),
         ("plan x.csv", "'plan' is not in this build"),
-        ("train x.csv --resume", "--resume is not in this build"),
-        ("train x.csv --time-limit=90s", "--time-limit is not in this build"),
+        ("train x.csv --memory-limit=1G", "--memory-limit is not in this build"),
+        ("train x.csv --time-limit 1:30:00", "such as 90s, 5m or 2h, not '1:30:00'"),
+        ("train x.csv --time-limit 5ms", "not '5ms'"),
+        ("train x.csv --time-limit 0", "a time above zero"),
+        ("train x.csv --time-limit inf", "not 'inf'"),
+        ("train x.csv -o a --model_resume_path b", "resumed in its own folder"),
     ],
 )
 def test_wrong_usage_is_named(line, message):

@@ -97,22 +97,34 @@ TEST(a_log_gets_the_first_epoch_the_last_and_one_a_second) {
     assert_false(s.callback.events & ET_EVENT_STEP);
     train(&s, 100);
     emit(&s, ET_EVENT_RUN_END, NULL);
-    assert_string_equal(written(&s), "Training 1,500 parameters for up to 100 epochs, in batches of 32\n"
-                                     "epoch 1/100  loss 1.0000  roc_auc 0.9000  16,384 rows/s  1.9 s left\n"
-                                     "epoch 53/100  loss 0.0189  roc_auc 0.9000  16,384 rows/s  918 ms left\n"
-                                     "epoch 100/100  loss 0.0100  roc_auc 0.9000  16,384 rows/s  in 2.0 s\n");
+    assert_string_equal(written(&s),
+                        "Training 1,500 parameters for up to 100 epochs, in batches of 32\n"
+                        "epoch 1/100  train loss 1.0000  val roc_auc 0.9000  16,384 rows/s  1.9 s left\n"
+                        "epoch 53/100  train loss 0.0189  val roc_auc 0.9000  16,384 rows/s  918 ms left\n"
+                        "epoch 100/100  train loss 0.0100  val roc_auc 0.9000  16,384 rows/s  in 2.0 s\n");
+}
+
+TEST(a_resumed_run_says_so_and_times_only_its_own_steps) {
+    screen s;
+    open_log(&s);
+    s.at.step = 500;
+    s.at.rows = 16000;
+    train(&s, 1);
+    assert_contains(written(&s), "in batches of 32, resuming after step 500\n");
+    assert_contains(s.text, "16,384 rows/s  957 ms left\n");
 }
 
 TEST(a_terminal_is_redrawn_ten_times_a_second) {
     screen s;
-    open_terminal(&s, 100, "xterm", "1");
+    open_terminal(&s, 110, "xterm", "1");
     train(&s, 50);
     emit(&s, ET_EVENT_RUN_END, NULL);
     int redraws = 0;
     for (const char *c = written(&s); *c; c++) redraws += *c == '\r';
     assert_int_equal(redraws, 10 + 1);
-    assert_string_equal(strrchr(s.text, '\r'), "\repoch 50/100 [==============              ]  loss 0.0200  "
-                                               "roc_auc 0.9000  16,384 rows/s  in 977 ms\x1b[K\n");
+    assert_string_equal(strrchr(s.text, '\r'),
+                        "\repoch 50/100 [==============              ]  train loss 0.0200  "
+                        "val roc_auc 0.9000  16,384 rows/s  in 977 ms\x1b[K\n");
 }
 
 TEST(the_bar_never_reaches_the_last_column) {
@@ -134,7 +146,7 @@ TEST(colour_and_the_bar_follow_the_environment) {
     assert_contains(written(&s), "\x1b[36m");
     open_terminal(&s, 80, "dumb", "");
     train(&s, 1);
-    assert_contains(written(&s), "\nepoch 1/100  loss");
+    assert_contains(written(&s), "\nepoch 1/100  train loss");
     assert_null(strpbrk(s.text, "\r\x1b"));
 }
 
@@ -165,6 +177,7 @@ TEST(a_full_log_does_not_fail_the_run) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_log_gets_the_first_epoch_the_last_and_one_a_second),
+        cmocka_unit_test(a_resumed_run_says_so_and_times_only_its_own_steps),
         cmocka_unit_test(a_terminal_is_redrawn_ten_times_a_second),
         cmocka_unit_test(the_bar_never_reaches_the_last_column),
         cmocka_unit_test(colour_and_the_bar_follow_the_environment),

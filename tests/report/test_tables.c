@@ -47,10 +47,28 @@ TEST(a_summary_tells_how_the_run_went) {
         "Run:     runs/a\n");
 }
 
+TEST(folds_show_means_and_deviations) {
+    assert_rendered(et_report_summary,
+                    "{'status': 'time_limit', 'run': 'run', 'folds': [{}, {}, {}], 'seconds': {'total': 2.0},"
+                    " 'metrics': {'test': {'y': {'accuracy': 0.875, 'r2': null, 'rows': 133.3}, 'combined': "
+                    "{'loss': 0.3}}},"
+                    " 'deviations': {'test': {'y': {'accuracy': 0.012, 'r2': null, 'rows': 0.5}, 'combined': "
+                    "{'loss': 0.1}}}}",
+                    "output  metric               test\n"
+                    "y       accuracy  0.8750 ± 0.0120\n"
+                    "        r2                      -\n"
+                    "        rows                  133\n"
+                    "\n"
+                    "Folds:   3, as mean ± standard deviation (stopped at the time limit)\n"
+                    "Time:    2.0 s\n"
+                    "Run:     run\n");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(columns_align_whatever_the_names),
         cmocka_unit_test(a_summary_tells_how_the_run_went),
+        cmocka_unit_test(folds_show_means_and_deviations),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
