@@ -151,8 +151,8 @@ def test_init_infers_types_and_leaves_out_keys_and_constants():
     assert [(feature["name"], feature["type"]) for feature in config["output_features"]] == [
         ("price", "number")
     ]
-    assert "'id'" in done.stderr
-    assert "'country'" in done.stderr
+    assert "identifiers: id" in done.stderr
+    assert "constant or empty: country" in done.stderr
     assert json.loads(etude("init", "data.csv", "--target", "price", "--json").stdout) == config
 
     Path("config.yaml").write_text(done.stdout)

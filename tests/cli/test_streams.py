@@ -66,7 +66,7 @@ def shown_on_terminal(columns, **environment):
 def test_a_terminal_gets_a_bar_that_fits():
     shown = shown_on_terminal(80, TERM="xterm", NO_COLOR="1")
     bars = re.findall("\r(epoch [^\x1b]*)\x1b\\[K", shown)
-    assert re.match(r"epoch 3/3 \[=+\]  val roc_auc \d\.\d{4}  [\d,]+ rows/s  in ", bars[-1])
+    assert re.match(r"epoch 3/3 \[=+\].*  val loss \d\.\d{4}  [\d,]+ rows/s  in ", bars[-1])
     assert max(map(len, bars)) < 80
     assert not re.search("\x1b\\[\\d+m", shown)
 
