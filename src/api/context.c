@@ -71,13 +71,13 @@ void et_deliver(etude_context *context, const json_t *result) {
 }
 
 static et_status parse_options(et_config **out, const et_schema *schema, const char *text, et_error *err) {
-    json_error_t problem;
-    json_t *parsed = json_loads(text ? text : "{}", JSON_REJECT_DUPLICATES, &problem);
-    if (!parsed && json_error_code(&problem) == json_error_out_of_memory) return et_fail_memory(err);
-    et_status status = json_is_object(parsed)
-                           ? et_config_from_json(out, parsed, "options", err)
-                           : et_fail(err, ET_INVALID, "the options are not a JSON object%s%s",
-                                     parsed ? "" : ": ", problem.text);
+    json_t *parsed;
+    if (!text) text = "{}";
+    et_status status = et_json_parse(&parsed, text, strlen(text), err);
+    if (status == ET_INVALID) et_error_prefix(err, "the options are not a JSON object");
+    if (status != ET_OK) return status;
+    status = json_is_object(parsed) ? et_config_from_json(out, parsed, "options", err)
+                                    : et_fail(err, ET_INVALID, "the options are not a JSON object");
     json_decref(parsed);
     return status == ET_OK ? et_config_resolve(*out, schema, NULL, err) : status;
 }

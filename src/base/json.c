@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 
+#include <errno.h>
 #include <math.h>
 
 et_status et_json_set(json_t *object, const char *key, json_t *value, et_error *err) {
@@ -13,8 +14,9 @@ json_t *et_json_number(double value) {
 }
 
 json_t *et_json_text(const char *text) {
+    errno = 0;
     json_t *string = json_string(text);
-    if (string) return string;
+    if (string || errno == ENOMEM) return string;
     et_text ascii = {0};
     for (const char *at = text; *at; at++) et_text_append(&ascii, (unsigned char)*at < 128 ? at : "?", 1);
     string = ascii.failed ? NULL : json_string(ascii.data);
@@ -31,6 +33,12 @@ void et_json_write(et_text *out, const json_t *value, size_t flags) {
     if (json_dump_callback(value, append, out, flags) != 0) out->failed = true;
 }
 
+et_status et_json_failure(const json_error_t *problem, const char *path, et_error *err) {
+    /* Most of the parser's failed allocations leave no message. */
+    if (!problem->text[0] || json_error_code(problem) == json_error_out_of_memory) return et_fail_memory(err);
+    return et_fail(err, ET_INVALID, "%s:%d: the file is damaged: %s", path, problem->line, problem->text);
+}
+
 et_status et_json_save(const json_t *value, const char *path, et_error *err) {
     et_text text = {0};
     et_json_write(&text, value, JSON_INDENT(1));
@@ -42,11 +50,9 @@ et_status et_json_save(const json_t *value, const char *path, et_error *err) {
 
 et_status et_json_load(json_t **out, const char *path, et_error *err) {
     et_blob file;
-    json_error_t problem;
     ET_TRY(et_blob_open(&file, path, err));
-    *out = json_loadb(file.data, file.size, JSON_REJECT_DUPLICATES, &problem);
+    et_status status = et_json_parse(out, file.data, file.size, err);
     et_blob_close(&file);
-    if (*out) return ET_OK;
-    if (json_error_code(&problem) == json_error_out_of_memory) return et_fail_memory(err);
-    return et_fail(err, ET_INVALID, "%s:%d: the file is damaged: %s", path, problem.line, problem.text);
+    if (status == ET_INVALID) et_error_prefix(err, "%s: the file is damaged", path);
+    return status;
 }

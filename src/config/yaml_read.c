@@ -1,4 +1,5 @@
 /* Builds a tree with origins from libyaml's events. */
+#include "base/json.h"
 #include "config/scalar.h"
 #include "config/tree.h"
 #include "config/words.h"
@@ -297,7 +298,9 @@ static et_text without_surrogates(const char *yaml, size_t size) {
     };
     et_text out = {0};
     if (!memmem(yaml, size, "\\ud", 3) && !memmem(yaml, size, "\\uD", 3)) return out;
-    json_t *valid = json_loadb(yaml, size, 0, NULL);
+    json_t *valid;
+    et_error problem;
+    out.failed = et_json_parse(&valid, yaml, size, &problem) == ET_FAILED;
     for (size_t at = 0, step; valid && at < size; at += step) {
         step = yaml[at] == '\\' ? 2 : 1;
         unsigned long high = step == 2 && yaml[at + 1] == 'u' ? escaped_unit(yaml + at) : 0;

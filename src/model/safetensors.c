@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/json.h"
 #include "base/pool.h"
 
 #include <inttypes.h>
@@ -142,10 +143,8 @@ static et_status read_header(et_safetensors *file, size_t *data_at, et_error *er
     if (file->blob.size >= sizeof length) memcpy(&length, file->blob.data, sizeof length);
     if (length > LONGEST_HEADER || length > file->blob.size - sizeof length)
         return et_fail(err, ET_INVALID, "this is not a safetensors file, or it was cut short");
-    json_error_t problem;
-    file->header = json_loadb(file->blob.data + sizeof length, length, JSON_REJECT_DUPLICATES, &problem);
-    if (!file->header && (!*problem.text || json_error_code(&problem) == json_error_out_of_memory))
-        return et_fail_memory(err);
+    if (et_json_parse(&file->header, file->blob.data + sizeof length, length, err) == ET_FAILED)
+        return ET_FAILED;
     if (!json_is_object(file->header)) return damaged(err, "its header is not a JSON map");
     *data_at = sizeof length + length;
     return ET_OK;

@@ -61,7 +61,7 @@ static json_t *rows_of(const json_t *metrics) {
     FOR_EACH(metrics, split, outputs) {
         FOR_EACH(outputs, output, scores) {
             json_t *known = json_object_get(rows, output);
-            failed |= (known ? json_object_update_missing(known, scores)
+            failed |= (known ? json_object_update(known, scores)
                              : json_object_set_new(rows, output, json_deep_copy(scores))) != 0;
         }
     }
