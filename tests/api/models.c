@@ -125,7 +125,11 @@ void close_learner(learner *l) {
 et_step_outcome take_step(learner *l, size_t count, int64_t index, double rate) {
     et_error err;
     et_step_outcome outcome;
-    et_step_input input = {l->model->source, l->model->rows, count, index, rate};
+    et_step_input input = {.source = l->model->source,
+                           .rows = l->model->rows,
+                           .count = count,
+                           .index = index,
+                           .learning_rate = rate};
     assert_ok(et_stepper_step(&l->stepper, &input, NULL, &outcome, &err));
     return outcome;
 }

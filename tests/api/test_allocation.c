@@ -43,7 +43,11 @@ static void check_steps(test_model *m, et_products products, et_step_settings se
     et_ledger_start(&ledger);
     for (int64_t step = 0; step < 4; step++) {
         et_step_outcome outcome;
-        et_step_input input = {m->source, m->rows + step, step % 2 ? LAST_BATCH : BATCH, step, 0.01};
+        et_step_input input = {.source = m->source,
+                               .rows = m->rows + step,
+                               .count = step % 2 ? LAST_BATCH : BATCH,
+                               .index = step,
+                               .learning_rate = 0.01};
         assert_ok(et_stepper_step(&l.stepper, &input, &ledger, &outcome, &err));
         assert_ok(et_executor_predict(&l.executor, m->source, m->rows, BATCH, predictions, &err));
     }

@@ -78,11 +78,11 @@ static float *tree_sum(learner *l, et_buffer *results, size_t first, size_t coun
     if (count == 1) {
         et_error err;
         et_draw draw = {et_random_bits(l->stepper.dropout_key, STEP), first * SHARD_ROWS};
-        et_shard shard = {m->source,
-                          m->rows + draw.first_row,
-                          SHARD_ROWS,
-                          {draw, 1 / (float)shards},
-                          l->stepper.row_weights};
+        et_shard shard = {.source = m->source,
+                          .rows = m->rows + draw.first_row,
+                          .count = SHARD_ROWS,
+                          .header = {.draw = draw, .share = 1 / (float)shards},
+                          .row_weights = l->stepper.row_weights};
         assert_ok(et_executor_gradient(&l->executor, &shard, results, NULL, &err));
         return read_floats(m, results);
     }
@@ -123,7 +123,11 @@ static et_status train_briefly(void *user, et_error *err) {
     learner *l = user;
     for (int64_t step = 0; step < 6; step++) {
         et_step_outcome outcome;
-        et_step_input input = {l->model->source, l->model->rows, step % 3 == 2 ? 5 : TABLE_ROWS, step, 0.01};
+        et_step_input input = {.source = l->model->source,
+                               .rows = l->model->rows,
+                               .count = step % 3 == 2 ? 5 : TABLE_ROWS,
+                               .index = step,
+                               .learning_rate = 0.01};
         ET_TRY(et_stepper_step(&l->stepper, &input, NULL, &outcome, err));
     }
     return ET_OK;

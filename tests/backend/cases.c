@@ -233,7 +233,7 @@ static void predictions(case_visitor *visitor) {
 static void visit_loss(case_visitor *visitor, et_loss_kind kind, operand scores) {
     int64_t rows = scores.shape.dims[0], width = et_width(&scores.shape);
     operand classes = {ET_SHAPE(ET_I32, rows), CLASSES, width};
-    CASE(visitor, &(et_loss_attrs){kind, 1.5F},
+    CASE(visitor, &(et_loss_attrs){.kind = kind, .delta = 1.5F},
          {scores, kind == ET_LOSS_SOFTMAX ? classes : IN(ZERO_OR_ONE, rows, width), IN(POSITIVE, rows)},
          scores.content == EXTREME);
 }

@@ -92,7 +92,8 @@ TEST(norms_and_their_gradients) {
 }
 
 TEST(losses_and_their_gradients) {
-    for (et_loss_attrs attrs = {ET_LOSS_SQUARED, huber_delta}; attrs.kind <= ET_LOSS_SOFTMAX; attrs.kind++) {
+    for (et_loss_attrs attrs = {.kind = ET_LOSS_SQUARED, .delta = huber_delta}; attrs.kind <= ET_LOSS_SOFTMAX;
+         attrs.kind++) {
         const json_t *example = json_array_get(json_object_get(values, "losses"), attrs.kind);
         et_shape targets = attrs.kind == ET_LOSS_SOFTMAX ? ET_SHAPE(ET_I32, 4) : F32(4, 3);
         et_call call = RUN(&et_op_loss, &attrs, tensor(example, "scores", F32(4, 2, 3)),
