@@ -67,7 +67,7 @@ etude_status etude_show_progress(etude_context *context, int fd) {
 }
 
 void et_deliver(etude_context *context, const json_t *result) {
-    et_json_write(&context->result, result, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    et_json_write(&context->result, result, ET_RESULT_FORMAT);
 }
 
 static et_status parse_options(et_config **out, const et_schema *schema, const char *text, et_error *err) {
@@ -107,6 +107,6 @@ etude_status et_run_command(etude_context *context, const et_command *command, c
         if (status == ET_OK) status = et_fail_memory(err);
     }
     if (status == ET_OK) err->message[0] = '\0';
-    context->cancelled = false;
+    context->cancelled = context->checkpoint_requested = false;
     return (etude_status)status;
 }

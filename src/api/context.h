@@ -27,6 +27,8 @@ typedef struct {
 
 etude_status et_run_command(etude_context *context, const et_command *command, const char *options);
 
+#define ET_RESULT_FORMAT (JSON_INDENT(2) | JSON_REAL_PRECISION(15))
+
 /* Sets the context's JSON result. The command writes `result_text` itself. */
 void et_deliver(etude_context *context, const json_t *result);
 

@@ -6,7 +6,8 @@ _Static_assert((int)ETUDE_EVENT_NOTICE == ET_EVENT_NOTICE &&
                    (int)ETUDE_EVENT_RUN_START == ET_EVENT_RUN_START &&
                    (int)ETUDE_EVENT_STEP == ET_EVENT_STEP &&
                    (int)ETUDE_EVENT_EVALUATION == ET_EVENT_EVALUATION &&
-                   (int)ETUDE_EVENT_EPOCH == ET_EVENT_EPOCH && (int)ETUDE_EVENT_RUN_END == ET_EVENT_RUN_END,
+                   (int)ETUDE_EVENT_EPOCH == ET_EVENT_EPOCH && (int)ETUDE_EVENT_RUN_END == ET_EVENT_RUN_END &&
+                   (int)ETUDE_EVENT_CHECKPOINT == ET_EVENT_CHECKPOINT,
                "events pass through unchanged");
 
 typedef struct {

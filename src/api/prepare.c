@@ -1,14 +1,15 @@
 #include "api/prepare.h"
 
+#include "api/adopt.h"
+#include "api/configure.h"
 #include "api/schema.h"
 #include "base/json.h"
-#include "config/ludwig.h"
-#include "data/infer.h"
+#include "base/machine.h"
 #include "model/encoders.h"
 #include "train/recipe.h"
+#include "train/sampling.h"
 #include "train/settings.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 const et_schema et_preparation_options = {
@@ -22,67 +23,108 @@ const et_schema et_preparation_options = {
                              {0}},
 };
 
-et_status et_apply_assignments(et_config *config, const json_t *options, et_error *err) {
-    const json_t *assignments = et_get(options, "set");
-    for (size_t i = 0; i < json_array_size(assignments); i++)
-        ET_TRY(et_config_set(config, json_string_value(json_array_get(assignments, i)), err));
-    return ET_OK;
+int et_core_budget(const json_t *options) {
+    return et_is_chosen(options, "threads") ? (int)et_get_int(options, "threads") : et_machine_cores();
 }
 
-static et_status apply_option(et_config *config, const json_t *options, const char *option, const char *path,
-                              et_error *err) {
-    char assignment[64];
-    if (!et_is_chosen(options, option)) return ET_OK;
-    snprintf(assignment, sizeof assignment, "%s=%lld", path, (long long)et_get_int(options, option));
-    return et_config_set(config, assignment, err);
+et_status et_open_device(et_device **out, int threads, et_products products, et_error *err) {
+    const char *isa = getenv("ETUDE_ISA");
+    return et_cpu_device_new(out, &(et_cpu_options){threads, isa && *isa ? isa : NULL, products}, err);
 }
 
-static et_status check(et_config *config, const et_notices *notices, et_error *err) {
-    ET_TRY(et_ludwig_upgrade(config, &et_root_schema, err));
-    ET_TRY(et_ludwig_apply_defaults(config, &et_root_schema, err));
-    return et_config_check(config, &et_root_schema, notices, err);
-}
-
-static et_status open_table(et_preparation *work, et_split split, const char *path, const et_notices *notices,
-                            et_error *err) {
-    const json_t *reader = et_get(et_get(et_config_root(work->config), "preprocessing"), "reader");
-    return path ? et_table_open(&work->tables[split], path, reader, notices, err) : ET_OK;
-}
-
-et_status et_prepare_config(et_preparation *work, const json_t *options, const et_notices *notices,
-                            et_error *err) {
-    ET_TRY(et_config_new(&work->config, err));
-    if (et_is_chosen(options, "config"))
-        ET_TRY(et_config_read_file(work->config, et_get_text(options, "config"), err));
-    ET_TRY(et_ludwig_upgrade(work->config, &et_root_schema, err));
-    ET_TRY(et_apply_assignments(work->config, options, err));
-    ET_TRY(apply_option(work->config, options, "seed", "seed", err));
-    ET_TRY(apply_option(work->config, options, "threads", "trainer.threads", err));
-    ET_TRY(check(work->config, notices, err));
-
-    ET_TRY(open_table(work, ET_TRAINING, et_get_text(options, "data"), notices, err));
-    const json_t *listed = et_get(options, "targets");
-    const char **targets;
-    ET_NEW(&work->pool, targets, json_array_size(listed), err);
-    for (size_t i = 0; i < json_array_size(listed); i++)
-        targets[i] = json_string_value(json_array_get(listed, i));
-    ET_TRY(et_infer_features(work->config, work->tables[ET_TRAINING], targets, json_array_size(listed),
-                             notices, err));
-    return check(work->config, notices, err);
+static const json_t *section_of(const et_preparation *work, const char *name) {
+    return et_get(et_config_root(work->config), name);
 }
 
 static et_status resolve(et_preparation *work, et_error *err) {
     return et_config_resolve(work->config, &et_root_schema, NULL, err);
 }
 
+static et_status open_table(et_preparation *work, et_split split, const json_t *options,
+                            const et_notices *notices, et_error *err) {
+    const char *path = et_get_text(options, split == ET_TRAINING ? "data" : et_split_name(split));
+    const json_t *reader = et_get(section_of(work, "preprocessing"), "reader");
+    return path ? et_table_open(&work->tables[split], path, reader, notices, err) : ET_OK;
+}
+
+/* ---- The config ---- */
+
+static et_status merge_with_saved(et_preparation *work, et_config *written, const json_t *options,
+                                  const et_notices *notices, et_error *err) {
+    const et_checkpoint *resumed = work->resumed;
+    ET_TRY(et_config_from_json(&work->config, et_get(resumed->identity, "config"), resumed->path.text, err));
+    ET_TRY(resolve(work, err));
+    ET_TRY(et_configure_from_saved(written, options, et_config_root(work->config), notices, err));
+    ET_TRY(et_adopt_run(work->config, written, notices, err));
+    return et_features_from_json(&work->features, et_get(resumed->identity, "features"), err);
+}
+
+static et_status configure_resumed(et_preparation *work, const json_t *options, const et_notices *notices,
+                                   et_error *err) {
+    et_config *written = work->config;
+    work->config = NULL;
+    et_status status = merge_with_saved(work, written, options, notices, err);
+    et_config_free(written);
+    return status;
+}
+
+static et_status configure_from_model(et_preparation *work, const char *folder, const json_t *options,
+                                      const et_notices *notices, et_error *err) {
+    ET_TRY(et_saved_model_open(&work->initial, folder, &et_root_schema, err));
+    const json_t *saved = et_config_root(work->initial.config);
+    ET_TRY(et_configure_from_saved(work->config, options, saved, notices, err));
+    work->features = work->initial.features;
+    return et_adopt_model(work->config, saved, err);
+}
+
+et_status et_prepare_config(et_preparation *work, const json_t *options, const et_notices *notices,
+                            et_error *err) {
+    ET_TRY(et_configure_start(&work->config, options, notices, err));
+    const char *initial = et_get_text(section_of(work, "trainer"), "initial_model");
+    if (work->resumed)
+        ET_TRY(configure_resumed(work, options, notices, err));
+    else if (initial)
+        ET_TRY(configure_from_model(work, initial, options, notices, err));
+    ET_TRY(open_table(work, ET_TRAINING, options, notices, err));
+    return work->features
+               ? ET_OK
+               : et_configure_from_data(work->config, options, work->tables[ET_TRAINING], notices, err);
+}
+
+/* ---- The data ---- */
+
+static const char *digest_of(const et_preparation *work, et_split split) {
+    return work->tables[split] ? work->tables[split]->digest.hex : NULL;
+}
+
+static et_status check_same_data(const et_preparation *work, et_error *err) {
+    for (et_split split = 0; split < ET_SPLIT_COUNT; split++) {
+        const char *name = et_split_name(split), *now = digest_of(work, split);
+        const char *before = et_get_text(et_get(work->resumed->identity, "data"), name);
+        if (before && !now)
+            return et_fail(err, ET_INVALID, "the run being resumed had a %s file; give it again with --%s",
+                           name, name);
+        if (now && !before)
+            return et_fail(err, ET_INVALID, "the run being resumed had no %s file, but now has %s", name,
+                           work->tables[split]->path);
+        if (now && strcmp(now, before) != 0)
+            return et_fail(
+                err, ET_INVALID,
+                "%s is not the %s data of the run being resumed: its content has the digest %s, not %s. "
+                "To train that run's model on other data, start another run with --from",
+                work->tables[split]->path, name, now, before);
+    }
+    return ET_OK;
+}
+
 static et_status split(et_preparation *work, const json_t *options, const et_notices *notices,
                        et_error *err) {
     et_rows rows[ET_SPLIT_COUNT];
-    ET_TRY(open_table(work, ET_VALIDATION, et_get_text(options, "validation"), notices, err));
-    ET_TRY(open_table(work, ET_TEST, et_get_text(options, "test"), notices, err));
+    ET_TRY(open_table(work, ET_VALIDATION, options, notices, err));
+    ET_TRY(open_table(work, ET_TEST, options, notices, err));
+    if (work->resumed) ET_TRY(check_same_data(work, err));
     work->files = (et_split_files){work->tables[ET_VALIDATION] != NULL, work->tables[ET_TEST] != NULL};
-    uint64_t seed = (uint64_t)et_get_int(et_config_root(work->config), "seed");
-    ET_TRY(et_split_rows(rows, &work->pool, work->tables[ET_TRAINING], work->config, seed, work->files, err));
+    ET_TRY(et_choose_rows(rows, &work->pool, work->tables[ET_TRAINING], work->config, work->files, err));
     for (et_split which = 0; which < ET_SPLIT_COUNT; which++) {
         work->splits[which].rows = rows[which];
         if (which != ET_TRAINING && work->tables[which])
@@ -91,13 +133,41 @@ static et_status split(et_preparation *work, const json_t *options, const et_not
     return ET_OK;
 }
 
-static et_status fit(et_preparation *work, const et_notices *notices, et_error *err) {
-    const json_t *inputs = et_get(et_config_root(work->config), "input_features");
+static et_status fit(et_preparation *work, et_recipe *recipe, const et_notices *notices, et_error *err) {
+    recipe->training_rows = work->splits[ET_TRAINING].rows.count;
+    ET_TRY(et_recipe_for_numbers(recipe, err));
+    ET_TRY(resolve(work, err));
+    const json_t *inputs = section_of(work, "input_features");
     int *bins;
     ET_NEW(&work->pool, bins, json_array_size(inputs), err);
     for (size_t i = 0; i < json_array_size(inputs); i++) bins[i] = et_encoder_bins(json_array_get(inputs, i));
     ET_TRY(et_features_fit(&work->features, work->config, work->tables[ET_TRAINING],
                            work->splits[ET_TRAINING].rows, bins, notices, err));
+    return et_recipe_for_model(recipe, work->features, err);
+}
+
+/* A model that was fitted elsewhere has no place for a new class. */
+static et_status check_classes(const et_preparation *work, et_error *err) {
+    et_dataset data = work->splits[ET_TRAINING];
+    const et_table *table = work->tables[ET_TRAINING];
+    for (const et_feature *output = work->features->outputs;
+         output < work->features->outputs + work->features->output_count; output++) {
+        for (uint32_t i = 0; output->type == ET_CATEGORY && i < data.rows.count; i++) {
+            int32_t id;
+            et_gather_ids(data.source, output, data.rows.items + i, 1, &id, 1);
+            if (id >= 0) continue;
+            const et_column *column;
+            et_cell_buffer cell;
+            ET_TRY(et_feature_column(work->features, output, table, true, &column, err));
+            return et_cell_fail(table, column, data.rows.items[i], err,
+                                "the model has no class '%s', so it cannot be trained on it",
+                                et_cell_text(column, data.rows.items[i], &cell));
+        }
+    }
+    return ET_OK;
+}
+
+static et_status bind(et_preparation *work, const et_notices *notices, et_error *err) {
     for (et_split which = 0; which < ET_SPLIT_COUNT; which++) {
         et_split home = work->tables[which] ? which : ET_TRAINING;
         if (!work->sources[home])
@@ -110,53 +180,96 @@ static et_status fit(et_preparation *work, const et_notices *notices, et_error *
             return et_fail(err, ET_INVALID, "%s: it has no usable %s rows", work->tables[home]->path,
                            et_split_name(which));
     }
-    return ET_OK;
+    et_dataset training = work->splits[ET_TRAINING];
+    if (work->initial.model || work->resumed) ET_TRY(check_classes(work, err));
+    ET_TRY(et_sample_weights(&work->sample_weights, work->config, work->tables[ET_TRAINING], training.rows,
+                             err));
+    return et_balance_rows(&work->epoch_rows, &work->pool, work->config, work->features, training.source,
+                           training.rows, notices, err);
 }
 
-static et_status rebuild_model(et_preparation *work, const et_notices *notices, et_error *err) {
+/* ---- The model ---- */
+
+/* Resolving moves the tree that a model points into. */
+static et_status resolve_and_build(et_preparation *work, const et_notices *notices, et_error *err) {
     et_model_free(work->model);
     work->model = NULL;
     ET_TRY(resolve(work, err));
-    return et_model_new(&work->model, et_config_root(work->config), work->features, notices, err);
+    ET_TRY(et_model_new(&work->model, et_config_root(work->config), work->features, notices, err));
+    const json_t *trainer = section_of(work, "trainer");
+    const char *pattern = et_get_text(trainer, "layers_to_freeze_regex");
+    et_status status = pattern ? et_weights_freeze(&work->model->weights, pattern, err) : ET_OK;
+    if (status == ET_INVALID)
+        et_config_blame(work->config, trainer, "layers_to_freeze_regex", err, "%s", err->message);
+    return status;
 }
 
-static et_status choose(et_preparation *work, et_recipe *recipe, const json_t *options,
-                        const et_notices *notices, et_error *err) {
+static et_status check_trainer(const et_preparation *work, const et_notices *notices, et_error *err) {
+    size_t rows[ET_SPLIT_COUNT];
+    for (et_split which = 0; which < ET_SPLIT_COUNT; which++) rows[which] = work->splits[which].rows.count;
+    ET_TRY(et_trainer_check(work->config, notices, err));
+    return et_trainer_check_rows(work->config, rows, work->epoch_rows.count, notices, err);
+}
+
+static et_status prepare_model(et_preparation *work, et_recipe *recipe, const json_t *options,
+                               const et_notices *notices, et_error *err) {
     ET_TRY(resolve(work, err));
     ET_TRY(split(work, options, notices, err));
-    recipe->training_rows = work->splits[ET_TRAINING].rows.count;
-    ET_TRY(et_recipe_for_numbers(recipe, err));
-    ET_TRY(resolve(work, err));
-    ET_TRY(fit(work, notices, err));
-    recipe->training_rows = work->splits[ET_TRAINING].rows.count;
-    ET_TRY(et_recipe_for_model(recipe, work->features, err));
-    ET_TRY(rebuild_model(work, notices, err));
-    ET_TRY(et_recipe_for_trainer(recipe, work->model->flops_per_row, err));
-    ET_TRY(rebuild_model(work, NULL, err)); /* resolving moves the tree that a model points into */
-    return et_trainer_check(work->config, notices, err);
+    if (!work->features) ET_TRY(fit(work, recipe, notices, err));
+    ET_TRY(bind(work, notices, err));
+    ET_TRY(resolve_and_build(work, notices, err));
+    if (!work->resumed) {
+        recipe->training_rows = work->epoch_rows.count;
+        ET_TRY(et_recipe_for_trainer(recipe, work->model, err));
+        ET_TRY(resolve_and_build(work, NULL, err));
+    }
+    return check_trainer(work, notices, err);
 }
 
 et_status et_prepare_model(et_preparation *work, const json_t *options, const et_notices *notices,
                            et_error *err) {
     json_t *written;
     ET_ALLOC(written, json_deep_copy(et_config_root(work->config)), err);
-    et_status status =
-        choose(work, &(et_recipe){.config = work->config, .written = written}, options, notices, err);
+    et_recipe recipe = {.config = work->config, .written = written, .cores = et_core_budget(options)};
+    et_status status = prepare_model(work, &recipe, options, notices, err);
     json_decref(written);
     return status;
+}
+
+/* With the tensors' places, a later release can still read the buffers if it lays them out otherwise. */
+static json_t *layout_of(const et_weights *weights) {
+    json_t *layout = json_object();
+    for (const et_weight *weight = weights->items; weight < weights->items + weights->count; weight++) {
+        json_t *place = json_pack("[I I]", (json_int_t)weight->offset, (json_int_t)et_bytes(&weight->shape));
+        if (json_object_set_new(layout, weight->name, place) != 0) {
+            json_decref(layout);
+            return NULL;
+        }
+    }
+    return layout;
+}
+
+et_status et_preparation_identity(const et_preparation *work, json_t **out, et_error *err) {
+    json_t *features;
+    ET_TRY(et_features_to_json(work->features, &features, err));
+    ET_ALLOC(*out,
+             json_pack("{sO so so s{ss ss? ss?}}", "config", et_config_root(work->config), "features",
+                       features, "tensors", layout_of(&work->model->weights), "data", "training",
+                       digest_of(work, ET_TRAINING), "validation", digest_of(work, ET_VALIDATION), "test",
+                       digest_of(work, ET_TEST)),
+             err);
+    if (work->resumed && !json_equal(et_get(*out, "tensors"), et_get(work->resumed->identity, "tensors")))
+        return et_fail(err, ET_INVALID, "%s: its tensors are not those of its model",
+                       work->resumed->path.text);
+    return ET_OK;
 }
 
 void et_preparation_free(et_preparation *work) {
     et_model_free(work->model);
     for (et_split which = 0; which < ET_SPLIT_COUNT; which++) et_source_free(work->sources[which]);
     for (et_split which = 0; which < ET_SPLIT_COUNT; which++) et_table_free(work->tables[which]);
-    et_features_free(work->features);
+    if (work->features != work->initial.features) et_features_free(work->features);
+    et_saved_model_close(&work->initial);
     et_config_free(work->config);
     et_pool_free(&work->pool);
-}
-
-et_status et_open_device(et_device **out, int threads, et_error *err) {
-    const char *isa = getenv("ETUDE_ISA");
-    return et_cpu_device_new(out, &(et_cpu_options){.threads = threads, .isa = isa && *isa ? isa : NULL},
-                             err);
 }

@@ -2,24 +2,29 @@
 #ifndef ET_API_PREPARE_H
 #define ET_API_PREPARE_H
 
+#include "model/saved.h"
 #include "train/loop.h"
 
 /* data, targets, config, set, seed and threads. */
 extern const et_schema et_preparation_options;
 
-/* Starts zeroed. et_preparation_free releases it, also after a failure. */
+/* Starts zeroed, but for `resumed`. et_preparation_free releases it, also after a failure. */
 typedef struct {
+    const et_checkpoint *resumed; /* lent; NULL for a new run */
     et_pool pool;
     et_config *config;
+    et_saved_model initial;           /* its `model` is NULL unless a new run starts from one */
     et_table *tables[ET_SPLIT_COUNT]; /* the data, and the files of their own that the other splits have */
     et_source *sources[ET_SPLIT_COUNT];
     et_split_files files;
     et_dataset splits[ET_SPLIT_COUNT];
+    et_rows epoch_rows;
+    const double *sample_weights;
     et_features *features;
     et_model *model;
 } et_preparation;
 
-/* Reads and checks the config, then opens the data and infers the features that the config leaves open. */
+/* Reads and checks the config, then opens the data and completes the lists of features. */
 et_status et_prepare_config(et_preparation *work, const json_t *options, const et_notices *notices,
                             et_error *err);
 /* Goes on from there: splits, fits, makes Etude's choices and resolves the config. */
@@ -27,10 +32,12 @@ et_status et_prepare_model(et_preparation *work, const json_t *options, const et
                            et_error *err);
 void et_preparation_free(et_preparation *work);
 
-/* Applies each PATH=VALUE of the option `set`. */
-et_status et_apply_assignments(et_config *config, const json_t *options, et_error *err);
+/* What a checkpoint keeps so that a resume can prepare the same run. The caller owns it. */
+et_status et_preparation_identity(const et_preparation *work, json_t **out, et_error *err);
 
+/* The option `threads`, or else this machine's cores. */
+int et_core_budget(const json_t *options);
 /* The CPU, with the instruction set capped by ETUDE_ISA. */
-et_status et_open_device(et_device **out, int threads, et_error *err);
+et_status et_open_device(et_device **out, int threads, et_products products, et_error *err);
 
 #endif

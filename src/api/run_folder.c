@@ -1,55 +1,138 @@
 #include "api/run_folder.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-/* The summary goes first, so that a run half removed never looks finished. */
-static const char *const run_files[] = {"summary.json", "model/model.json", "model/model.safetensors",
-                                        "metrics.jsonl", "config.yaml"};
+#define SUMMARY "summary.json"
+#define CHECKPOINT "checkpoints/latest.ckpt"
 
-static et_status refuse_old_run(const et_run_folder *folder, et_error *err) {
-    for (size_t i = 0; i < ET_COUNT(run_files) && !folder->overwrite; i++) {
-        et_path file;
-        ET_TRY(et_path_join(&file, folder->path, run_files[i], err));
-        if (et_path_exists(file.text))
-            return et_fail(
-                err, ET_INVALID,
-                "%s already holds a run (%s); choose another folder with -o, or replace it with --overwrite",
-                folder->path, run_files[i]);
+/* In the order of removal: a run that is half removed neither looks finished nor resumes. */
+static const char *const run_files[] = {
+    SUMMARY,         CHECKPOINT,    "model/model.json", "model/model.safetensors",
+    "metrics.jsonl", "debug.jsonl", "config.yaml"};
+
+/* The first of a run's files that the folder holds, or NULL. */
+static const char *find_run_file(const char *folder) {
+    et_path file;
+    et_error ignored;
+    for (size_t i = 0; i < ET_COUNT(run_files); i++)
+        if (et_path_join(&file, folder, run_files[i], &ignored) == ET_OK && et_path_exists(file.text))
+            return run_files[i];
+    return NULL;
+}
+
+static et_status inspect(et_run_folder *folder, const et_notices *notices, et_error *err) {
+    const char *found = find_run_file(folder->path);
+    folder->resumes = folder->old_run == ET_RESUME_OLD_RUN && et_path_exists(folder->checkpoint.text);
+    if (!found || folder->resumes || folder->old_run == ET_OVERWRITE_OLD_RUN) return ET_OK;
+    if (folder->old_run == ET_REFUSE_OLD_RUN)
+        return et_fail(err, ET_INVALID,
+                       "%s already holds a run (%s); choose another folder with -o, go on with --resume, or "
+                       "replace it with --overwrite",
+                       folder->path, found);
+    /* A run writes its checkpoints' folder first, and its model only after a checkpoint. */
+    et_path checkpoints;
+    ET_TRY(et_path_join(&checkpoints, folder->path, "checkpoints", err));
+    if (!et_path_exists(checkpoints.text) || et_path_exists(folder->model.text))
+        return et_fail(err, ET_INVALID,
+                       "%s holds a run (%s) but not its checkpoint, %s; start over with --overwrite",
+                       folder->path, found, CHECKPOINT);
+    et_notice(notices, "the run in %s ended before its first checkpoint, so it starts over", folder->path);
+    return ET_OK;
+}
+
+static et_status lock(et_run_folder *folder, const et_notices *notices, et_error *err) {
+    folder->lock = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder->lock < 0)
+        return et_fail_errno(err, errno == ENOTDIR ? ET_INVALID : ET_FAILED, "open the folder", folder->path);
+    /* The lock ends with the process, however that ends. A file system without locks gives another error. */
+    if (flock(folder->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return et_fail(err, ET_INVALID, "%s is being written by another process", folder->path);
+    return inspect(folder, notices, err);
+}
+
+et_status et_run_folder_open(et_run_folder *folder, const char *path, et_old_run old_run,
+                             const et_notices *notices, et_error *err) {
+    *folder = (et_run_folder){.path = path, .old_run = old_run, .lock = -1};
+    if (!*path) return et_fail(err, ET_INVALID, "the run's folder has an empty name");
+    ET_TRY(et_path_join(&folder->config, path, "config.yaml", err));
+    ET_TRY(et_path_join(&folder->model, path, "model", err));
+    ET_TRY(et_path_join(&folder->summary, path, SUMMARY, err));
+    ET_TRY(et_path_join(&folder->checkpoint, path, CHECKPOINT, err));
+    ET_TRY(et_path_join(&folder->debug, path, "debug.jsonl", err));
+    return et_path_exists(path) ? lock(folder, notices, err) : ET_OK;
+}
+
+static et_status remove_files(const char *folder, size_t count, et_error *err) {
+    et_path file;
+    for (size_t i = 0; i < count; i++) {
+        ET_TRY(et_path_join(&file, folder, run_files[i], err));
+        if (unlink(file.text) != 0 && errno != ENOENT)
+            return et_fail_errno(err, ET_FAILED, "remove", file.text);
     }
     return ET_OK;
 }
 
-et_status et_run_folder_open(et_run_folder *folder, const char *path, bool overwrite, et_error *err) {
-    *folder = (et_run_folder){.path = path, .overwrite = overwrite, .lock = -1};
-    if (!*path) return et_fail(err, ET_INVALID, "the run's folder has an empty name");
-    ET_TRY(et_path_join(&folder->config, path, "config.yaml", err));
-    ET_TRY(et_path_join(&folder->model, path, "model", err));
-    ET_TRY(et_path_join(&folder->summary, path, "summary.json", err));
-    return refuse_old_run(folder, err);
+/* Removes what `pattern` matches in a folder that need not exist, and then the folder if that leaves it
+ * empty. */
+static void sweep(const char *parent, const char *name, const char *pattern) {
+    et_path folder;
+    et_error ignored;
+    DIR *entries = et_path_join(&folder, parent, name, &ignored) == ET_OK ? opendir(folder.text) : NULL;
+    if (!entries) return;
+    for (struct dirent *entry; (entry = readdir(entries));)
+        if (fnmatch(pattern, entry->d_name, 0) == 0) unlinkat(dirfd(entries), entry->d_name, 0);
+    closedir(entries);
+    if (*name) rmdir(folder.text);
+}
+
+/* What a killed writer leaves. */
+static void remove_unfinished_files(const char *folder) {
+    sweep(folder, "", "summary.json.*.part");
+    sweep(folder, "", "config.yaml.*.part");
+    sweep(folder, "model", "model.*.part");
+    sweep(folder, "checkpoints", "latest.ckpt.*.part");
 }
 
 et_status et_run_folder_claim(et_run_folder *folder, et_error *err) {
-    ET_TRY(et_make_folders(folder->path, err));
-    folder->lock = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder->lock < 0) return et_fail_errno(err, ET_FAILED, "open", folder->path);
-    /* The lock ends with the process, however that ends. A file system without locks gives another error. */
-    if (flock(folder->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-        return et_fail(err, ET_INVALID, "%s is being written by another process", folder->path);
-    ET_TRY(refuse_old_run(folder, err));
-    for (size_t i = 0; i < ET_COUNT(run_files); i++) {
-        et_path file;
-        ET_TRY(et_path_join(&file, folder->path, run_files[i], err));
-        if (unlink(file.text) != 0 && errno != ENOENT)
-            return et_fail_errno(err, ET_FAILED, "remove", file.text);
+    if (folder->lock < 0) {
+        ET_TRY(et_make_folders(folder->path, err));
+        ET_TRY(lock(folder, NULL, err));
+        if (folder->resumes)
+            return et_fail(err, ET_INVALID, "another process has meanwhile written a run to %s",
+                           folder->path);
     }
-    rmdir(folder->model.text); /* stays if it holds something of the user's */
+    ET_TRY(remove_files(folder->path, folder->resumes ? 1 : ET_COUNT(run_files), err));
+    remove_unfinished_files(folder->path);
     return ET_OK;
 }
 
 void et_run_folder_close(et_run_folder *folder) {
-    if (folder->lock >= 0) close(folder->lock);
+    if (folder->path && folder->lock >= 0) close(folder->lock);
     folder->lock = -1;
+}
+
+et_status et_fold_path(et_path *out, const char *parent, int number, et_error *err) {
+    char name[32];
+    snprintf(name, sizeof name, "fold_%d", number);
+    return et_path_join(out, parent, name, err);
+}
+
+et_status et_remove_folds(const char *parent, int first, et_error *err) {
+    static const char *const log_folders[] = {"logs/training", "logs/validation", "logs/test", "logs"};
+    for (int number = first;; number++) {
+        et_path fold;
+        ET_TRY(et_fold_path(&fold, parent, number, err));
+        if (!find_run_file(fold.text)) return ET_OK;
+        ET_TRY(remove_files(fold.text, ET_COUNT(run_files), err));
+        remove_unfinished_files(fold.text);
+        for (size_t i = 0; i < ET_COUNT(log_folders); i++)
+            sweep(fold.text, log_folders[i], "events.out.tfevents.*");
+        rmdir(fold.text);
+    }
 }

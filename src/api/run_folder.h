@@ -3,18 +3,33 @@
 #define ET_API_RUN_FOLDER_H
 
 #include "base/file.h"
+#include "base/notice.h"
+
+typedef enum {
+    ET_REFUSE_OLD_RUN,
+    ET_OVERWRITE_OLD_RUN,
+    ET_RESUME_OLD_RUN
+} et_old_run;
 
 typedef struct {
-    const char *path; /* lent */
-    bool overwrite;
-    int lock; /* -1 until the folder is claimed */
-    et_path config, model, summary;
+    const char *path; /* lent; NULL until it is opened */
+    et_old_run old_run;
+    bool resumes; /* it has a checkpoint to go on from */
+    int lock;
+    et_path config, model, summary, checkpoint, debug;
 } et_run_folder;
 
-/* Refuses a folder that holds a run, unless `overwrite`. Touches nothing. */
-et_status et_run_folder_open(et_run_folder *folder, const char *path, bool overwrite, et_error *err);
-/* Creates the folder, keeps other processes out of it, and removes the run that it held. */
+/* Keeps other processes out of a folder that exists, and refuses one whose run would be lost. Writes nothing.
+ */
+et_status et_run_folder_open(et_run_folder *folder, const char *path, et_old_run old_run,
+                             const et_notices *notices, et_error *err);
+/* Creates the folder and removes the run that it held; of a run that resumes, only the summary. */
 et_status et_run_folder_claim(et_run_folder *folder, et_error *err);
-void et_run_folder_close(et_run_folder *folder);
+void et_run_folder_close(et_run_folder *folder); /* accepts a zeroed folder */
+
+/* The folder of fold `number`, counted from 1. */
+et_status et_fold_path(et_path *out, const char *parent, int number, et_error *err);
+/* Removes the runs of the folds from `first` on. */
+et_status et_remove_folds(const char *parent, int first, et_error *err);
 
 #endif

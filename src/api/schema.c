@@ -2,10 +2,12 @@
 
 #include "api/context.h"
 #include "config/reference.h"
-#include "data/split.h"
+
 #include "model/combiners.h"
 #include "model/decoders.h"
 #include "model/encoders.h"
+#include "model/losses.h"
+#include "train/sampling.h"
 #include "train/settings.h"
 
 #define TYPE_DEFAULTS(type)                                                                                  \
@@ -45,7 +47,7 @@ const et_schema et_root_schema = {
              .help =
                  "The body of the model. Left out, Etude chooses it, with encoders and a trainer to match."},
             {"trainer", ET_KEY_SECTION, .schema = &et_trainer_schema, .help = "How it is trained."},
-            {"preprocessing", ET_KEY_SECTION, .schema = &et_preprocessing_schema,
+            {"preprocessing", ET_KEY_SECTION, .schema = &et_sampling_schema,
              .help = "How the data is read and split."},
             {"defaults", ET_KEY_SECTION, ET_KEY_SPARSE, .schema = &defaults_schema,
              .help = "Settings for all features of a type."},

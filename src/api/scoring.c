@@ -3,6 +3,7 @@
 #include "api/prepare.h"
 #include "api/schema.h"
 #include "train/recipe.h"
+#include "train/sampling.h"
 
 #define SPLITS "training validation test full" /* in the order of et_split */
 
@@ -38,7 +39,9 @@ static et_status open_table(et_scoring *scoring, const json_t *options, const et
     et_status status = et_config_from_json(&scoring->overrides, trained_with, "the model", err);
     json_decref(trained_with);
     ET_TRY(status);
-    ET_TRY(et_apply_assignments(scoring->overrides, options, err));
+    const json_t *assignments = et_get(options, "set");
+    for (size_t i = 0; i < json_array_size(assignments); i++)
+        ET_TRY(et_config_set(scoring->overrides, json_string_value(json_array_get(assignments, i)), err));
     if (json_object_size(et_config_root(scoring->overrides)) > 1 ||
         json_object_size(et_get(et_config_root(scoring->overrides), "preprocessing")) > 1)
         return et_fail(err, ET_INVALID, "for a trained model, --set can change only preprocessing.reader");
@@ -58,9 +61,8 @@ static et_status choose_rows(et_scoring *scoring, const json_t *options, et_erro
             "%s is not the file that the model was trained on, so it has no %s split; leave out --split",
             scoring->table->path, et_split_name((et_split)split));
     et_rows rows[ET_SPLIT_COUNT];
-    uint64_t seed = (uint64_t)et_get_int(et_config_root(saved->config), "seed");
-    ET_TRY(et_split_rows(rows, &scoring->pool, scoring->table, saved->config, seed, saved->provenance.files,
-                         err));
+
+    ET_TRY(et_choose_rows(rows, &scoring->pool, scoring->table, saved->config, saved->provenance.files, err));
     scoring->rows = rows[split];
     if (scoring->rows.count == 0)
         return et_fail(err, ET_INVALID, "%s: training took no %s rows from this file", scoring->table->path,
@@ -75,7 +77,8 @@ static et_status load_weights(et_scoring *scoring, const json_t *options, et_err
     int threads = et_is_chosen(options, "threads")
                       ? (int)et_get_int(options, "threads")
                       : et_threads_for(model->flops_per_row * (double)scoring->batch_size);
-    ET_TRY(et_open_device(&scoring->device, threads, err));
+    /* Our own products give a row the same bits whatever its neighbours and the threads. */
+    ET_TRY(et_open_device(&scoring->device, threads, ET_PRODUCTS_OWN, err));
     ET_TRY(et_executor_open(&scoring->executor, model, scoring->device, ET_FLOAT32, err));
     return et_weights_load(&model->weights, scoring->executor.weights, scoring->saved.weights_path.text, err);
 }

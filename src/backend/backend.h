@@ -43,8 +43,13 @@ struct et_device {
     const et_backend *backend;
     et_device_info info;
     et_buffer *arena;
+    void (*report)(void *user, const et_health *health); /* NULL unless it is being inspected */
+    void *report_user;
     bool opens_regions; /* a library that it calls starts parallel regions of its own */
 };
+
+/* Runs a bound plan step by step, and tells the device's `report` about each. */
+et_status et_run_inspected(const et_plan *plan, et_ledger *ledger, et_error *err);
 
 struct et_buffer {
     char *data;

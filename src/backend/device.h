@@ -73,4 +73,19 @@ void et_plan_free(et_plan *plan); /* accepts NULL */
  * given, enters the backward phase when the first backward step starts. */
 et_status et_plan_run(et_plan *plan, et_buffer *const slots[ET_MAX_SLOTS], et_ledger *ledger, et_error *err);
 
+/* ---- Debugging ---- */
+
+/* Of a float32 tensor that a step wrote. The range and the mean cover its finite values, and are NaN if
+ * there are none. */
+typedef struct {
+    const et_node *node;
+    int index; /* among the tensors that the node writes */
+    et_shape shape;
+    double lowest, highest, mean;
+    int64_t nans, infinities;
+} et_health;
+
+/* From now on plans run one step at a time, with the same results, and report on each. NULL ends that. */
+void et_device_inspect(et_device *device, void (*report)(void *user, const et_health *health), void *user);
+
 #endif

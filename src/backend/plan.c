@@ -131,5 +131,6 @@ et_status et_plan_run(et_plan *plan, et_buffer *const slots[ET_MAX_SLOTS], et_le
         memcpy(plan->bound, memory, sizeof memory);
         point_tensors(plan);
     }
-    return plan->device->backend->run(plan, ledger, err);
+    return plan->device->report ? et_run_inspected(plan, ledger, err)
+                                : plan->device->backend->run(plan, ledger, err);
 }

@@ -33,12 +33,6 @@ void et_json_write(et_text *out, const json_t *value, size_t flags) {
     if (json_dump_callback(value, append, out, flags) != 0) out->failed = true;
 }
 
-et_status et_json_failure(const json_error_t *problem, const char *path, et_error *err) {
-    /* Most of the parser's failed allocations leave no message. */
-    if (!problem->text[0] || json_error_code(problem) == json_error_out_of_memory) return et_fail_memory(err);
-    return et_fail(err, ET_INVALID, "%s:%d: the file is damaged: %s", path, problem->line, problem->text);
-}
-
 et_status et_json_save(const json_t *value, const char *path, et_error *err) {
     et_text text = {0};
     et_json_write(&text, value, JSON_INDENT(1));

@@ -16,9 +16,6 @@ json_t *et_json_text(const char *text);
 /* Appends the document with Jansson's `flags`. Reals read back exactly. */
 void et_json_write(et_text *out, const json_t *value, size_t flags);
 
-/* Turns a failure to parse Etude's own file into an error. */
-et_status et_json_failure(const json_error_t *problem, const char *path, et_error *err);
-
 /* Reads any one value, in the C locale. ET_INVALID comes with the line and the cause; a repeated key is one.
  */
 et_status et_json_parse(json_t **out, const char *text, size_t size, et_error *err);

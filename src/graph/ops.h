@@ -146,16 +146,19 @@ typedef enum {
 typedef struct {
     et_loss_kind kind;
     float delta; /* where Huber's loss turns linear */
+    float focus; /* the focal loss's gamma: a cross-entropy is scaled by (1 - p)^focus */
 } et_loss_attrs;
 
 /* (scores [B, N] or [B, M, N], targets [B, N], weights [B]) -> losses [B, 1], dscores.
  * A row's loss is its weight times the mean over members and values. The weights carry the batch's divisor,
  * and are zero where a target is missing. `dscores` is the seed of the backward pass. */
 extern const et_op et_op_loss;
+/* A cross-entropy's focal form, and in `slope` that form's derivative. */
+double et_focal_loss(double cross_entropy, double focus, double *slope);
 /* The loss of one value, and its slope, for any kind but softmax. */
 double et_value_loss(const et_loss_attrs *attrs, double score, double target, double *slope);
 
-/* ---- update.c: these change persistent state in place and have no outputs ---- */
+/* ---- update.c: optimizers change persistent state in place, and have no outputs ---- */
 
 typedef struct {
     double learning_rate;
@@ -187,6 +190,39 @@ typedef struct {
 } et_adam_attrs;
 /* Moments: mean, square, largest square? (AMSGrad) */
 extern const et_op et_op_adam;
+
+typedef struct {
+    double weight_decay, alpha, epsilon, momentum;
+    bool centered;
+} et_rmsprop_attrs;
+/* Moments: square, then a mean if centered, then a velocity if there is momentum */
+extern const et_op et_op_rmsprop;
+
+typedef struct {
+    double weight_decay, rate_decay, initial_sum, epsilon;
+} et_adagrad_attrs;
+/* Moments: the sum of squares, without its initial value */
+extern const et_op et_op_adagrad;
+
+/* ---- adjust.c: so do these ---- */
+
+typedef struct {
+    float l1, l2;
+} et_penalty_attrs;
+/* (weights, gradient): adds the gradient of l1 * |w| + l2 * w^2. */
+extern const et_op et_op_penalise;
+
+enum {
+    ET_NORM_PARTS = 64
+};
+/* (x) -> [ET_NORM_PARTS], the sums of squares of that many runs of x. It alone here has an output. */
+extern const et_op et_op_sum_squares;
+
+typedef struct {
+    float norm, value; /* the limits; `value` may be infinite */
+} et_clip_attrs;
+/* (gradient, squares?): scales it down to the norm, then clamps it. What is not finite stays so. */
+extern const et_op et_op_clip;
 
 typedef struct {
     float keep, take;

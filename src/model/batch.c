@@ -1,6 +1,18 @@
 #include "model/batch.h"
 
-void et_batch_form(const et_batch_layout *layout, const et_features *features, const et_shard *shard,
+static void weigh_rows(const et_output *output, const et_shard *shard, float weight, float *weights) {
+    et_gather_presence(shard->source, output->feature, shard->rows, shard->count, weights, 1);
+    for (size_t i = 0; i < shard->count; i++) weights[i] *= weight;
+    for (size_t i = 0; shard->sample_weights && i < shard->count; i++)
+        weights[i] *= (float)shard->sample_weights[shard->rows[i]];
+    for (size_t i = 0; output->class_weights && i < shard->count; i++) {
+        int32_t id;
+        et_gather_ids(shard->source, output->feature, shard->rows + i, 1, &id, 1);
+        weights[i] *= output->class_weights[id];
+    }
+}
+
+void et_batch_form(const et_batch_layout *layout, const et_output *outputs, const et_shard *shard,
                    char *host) {
     memcpy(host, &shard->header, sizeof shard->header);
     for (const et_field *field = layout->fields; field < layout->fields + layout->count; field++) {
@@ -17,9 +29,8 @@ void et_batch_form(const et_batch_layout *layout, const et_features *features, c
             et_gather_positions(shard->source, feature, shard->rows, shard->count, out, field->stride);
             break;
         case ET_FIELD_LOSS_WEIGHTS: {
-            float *weights = out, weight = shard->row_weights[feature - features->outputs];
-            et_gather_presence(shard->source, feature, shard->rows, shard->count, weights, 1);
-            for (size_t row = 0; row < shard->count; row++) weights[row] *= weight;
+            ptrdiff_t o = feature - outputs[0].feature;
+            weigh_rows(&outputs[o], shard, shard->row_weights[o], out);
         }
         }
     }

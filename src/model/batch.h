@@ -4,7 +4,7 @@
 #define ET_MODEL_BATCH_H
 
 #include "data/source.h"
-#include "graph/dropout.h"
+#include "model/output.h"
 
 typedef struct {
     et_draw draw;
@@ -21,6 +21,7 @@ typedef enum {
 /* One feature's columns within a tensor. */
 typedef struct {
     const et_feature *feature;
+
     et_field_kind kind;
     size_t offset; /* in bytes */
     size_t stride; /* in elements */
@@ -39,9 +40,10 @@ typedef struct {
     /* For training only: */
     et_batch_header header;
     const float *row_weights; /* [outputs]: the loss's weight over the whole batch's count of that target */
+    const double *sample_weights; /* by row number, or NULL */
 } et_shard;
 
-void et_batch_form(const et_batch_layout *layout, const et_features *features, const et_shard *shard,
+void et_batch_form(const et_batch_layout *layout, const et_output *outputs, const et_shard *shard,
                    char *host);
 
 #endif

@@ -1,6 +1,7 @@
 #include "model/decoders.h"
 
 #include "model/encoders.h"
+#include "model/losses.h"
 #include "model/stack.h"
 
 #include <math.h>
@@ -48,74 +49,6 @@ const et_schema et_category_decoder_schema = {.name = "category decoder",
 const et_schema et_vector_decoder_schema = {
     .name = "vector decoder", .variants = ET_SCHEMAS(&projector), .default_variant = "projector"};
 
-/* ---- Losses ---- */
-
-static const et_key loss_keys[] = {
-    {"weight", ET_KEY_REAL, .fallback = "1", .max = 1e30, .help = "This output's factor in the total loss."},
-    {0}};
-
-static const et_schema squared = {.name = "mean_squared_error",
-                                  .help = "The squared error, in normalised units."};
-static const et_schema absolute = {.name = "mean_absolute_error",
-                                   .help = "The absolute error, in normalised units."};
-static const et_schema huber = {
-    .name = "huber",
-    .help = "Squared for small errors and linear for large ones.",
-    .keys = (const et_key[]){{"delta", ET_KEY_REAL, ET_KEY_ABOVE_MIN, "1", .max = 1e30,
-                              .help = "Where it turns linear, in normalised units."},
-                             {0}},
-};
-static const et_schema logistic = {
-    .name = "binary_weighted_cross_entropy",
-    .help = "The cross-entropy of the sigmoid.",
-    .unsupported = "positive_class_weight=null robust_lambda=0 confidence_penalty=0",
-};
-static const et_schema softmax = {
-    .name = "softmax_cross_entropy",
-    .help = "The cross-entropy of the softmax.",
-    .ignored = "robust_lambda confidence_penalty",
-    .unsupported = "class_weights=null class_similarities=null class_similarities_temperature=0",
-};
-
-static const struct {
-    const et_schema *schema;
-    et_loss_kind kind;
-} losses[] = {{&squared, ET_LOSS_SQUARED},
-              {&absolute, ET_LOSS_ABSOLUTE},
-              {&huber, ET_LOSS_HUBER},
-              {&logistic, ET_LOSS_LOGISTIC},
-              {&softmax, ET_LOSS_SOFTMAX}};
-
-const et_schema et_number_loss_schema = {
-    .name = "number loss",
-    .keys = loss_keys,
-    .variants = ET_SCHEMAS(&squared, &absolute, &huber),
-    .default_variant = "mean_squared_error",
-    .unsupported_variants =
-        "mean_absolute_percentage_error root_mean_squared_error root_mean_squared_percentage_error",
-};
-const et_schema et_binary_loss_schema = {
-    .name = "binary loss",
-    .keys = loss_keys,
-    .variants = ET_SCHEMAS(&logistic),
-    .default_variant = "binary_weighted_cross_entropy",
-    .unsupported_variants = "focal entropic_open_set objectosphere",
-};
-const et_schema et_category_loss_schema = {
-    .name = "category loss",
-    .keys = loss_keys,
-    .variants = ET_SCHEMAS(&softmax),
-    .default_variant = "softmax_cross_entropy",
-    .unsupported_variants = "corn focal poly sparsemax_loss entmax_1.5_loss entropic_open_set objectosphere",
-};
-const et_schema et_vector_loss_schema = {
-    .name = "vector loss",
-    .keys = loss_keys,
-    .variants = ET_SCHEMAS(&squared, &absolute, &huber),
-    .default_variant = "mean_squared_error",
-    .unsupported_variants = "mean_absolute_percentage_error softmax_cross_entropy",
-};
-
 /* ---- Output features ---- */
 
 #define OUTPUT_SECTIONS(type)                                                                                \
@@ -162,35 +95,83 @@ static const et_schema vector_output = {
 
 const et_schema et_output_schema = {
     .name = "output feature",
+    .keys =
+        (const et_key[]){{"dependencies", ET_KEY_TEXT, ET_KEY_LIST, "[]",
+                          .help = "Other outputs, whose last hidden values this one's decoder reads too."},
+                         {0}},
     .includes = ET_SCHEMAS(&et_feature_schema),
     .variants = ET_SCHEMAS(&number_output, &binary_output, &category_output, &vector_output),
     .unsupported_variants = "category_distribution set sequence text timeseries image anomaly",
     .ignored = "reduce_input reduce_dependencies input_size num_classes default_validation_metric",
-    .unsupported = "dependencies=[]",
+
 };
 
 static double clip_bound(const json_t *config, size_t which) {
     return json_number_value(json_array_get(et_get(config, "clip"), which));
 }
 
-et_status et_output_describe(et_output *out, const json_t *config, const et_feature *feature, et_error *err) {
-    const json_t *loss = et_get(config, "loss"), *clip = et_get(config, "clip");
+et_status et_output_describe(et_output *out, const json_t *config, const et_feature *feature, et_pool *pool,
+                             et_error *err) {
+    const json_t *clip = et_get(config, "clip");
     if (json_is_array(clip) && (json_array_size(clip) != 2 || clip_bound(config, 0) > clip_bound(config, 1)))
         return et_fail(err, ET_INVALID, "output_features.%s.clip: expected [lowest, highest]", feature->name);
     *out = (et_output){.feature = feature,
                        .config = config,
-                       .loss = {.delta = (float)et_get_real(loss, "delta")},
-                       .loss_weight = et_get_real(loss, "weight"),
                        .width = et_has_classes(feature) ? feature->classes : feature->width};
-    for (size_t i = 0; i < ET_COUNT(losses); i++)
-        if (et_text_is(loss, "type", losses[i].schema->name)) out->loss.kind = losses[i].kind;
+    return et_loss_describe(out, pool, err);
+}
+
+static size_t dependency_count(const et_output *output) {
+    return json_array_size(et_get(output->config, "dependencies"));
+}
+
+static const char *dependency_name(const et_output *output, size_t which) {
+    return json_string_value(json_array_get(et_get(output->config, "dependencies"), which));
+}
+
+/* The output's index, or -1. */
+static int dependency(const et_model *model, const et_output *output, size_t which) {
+    for (int o = 0; o < model->output_count; o++)
+        if (strcmp(model->outputs[o].feature->name, dependency_name(output, which)) == 0) return o;
+    return -1;
+}
+
+static bool listed(const int *order, int count, int output) {
+    for (int i = 0; i < count; i++)
+        if (order[i] == output) return true;
+    return false;
+}
+
+et_status et_order_outputs(const et_model *model, int *order, et_error *err) {
+    for (int count = 0, before = -1; count < model->output_count;) {
+        bool stuck = count == before;
+        before = count;
+        for (int o = 0; o < model->output_count; o++) {
+            const et_output *output = &model->outputs[o];
+            if (listed(order, count, o)) continue;
+            size_t met = 0;
+            while (met < dependency_count(output) && listed(order, count, dependency(model, output, met)))
+                met++;
+            if (met == dependency_count(output))
+                order[count++] = o;
+            else if (stuck || dependency(model, output, met) < 0)
+                return et_fail(err, ET_INVALID, "output_features.%s.dependencies: '%s' %s",
+                               output->feature->name, dependency_name(output, met),
+                               stuck ? "leads into a circle of dependencies" : "is not an output feature");
+        }
+    }
     return ET_OK;
 }
 
-et_value et_build_decoder(et_builder *builder, const et_output *output, et_value hidden) {
+et_value et_build_decoder(et_builder *builder, const et_output *output, et_value hidden,
+                          et_value *last_hidden) {
     const json_t *config = et_get(output->config, "decoder");
     et_build_layer(builder, "decoders.%s", output->feature->name);
+    for (size_t i = 0; i < dependency_count(output); i++)
+        hidden = ET_APPLY(builder->graph, &et_op_concat, NULL, hidden,
+                          last_hidden[dependency(builder->model, output, i)]);
     hidden = et_build_stack(builder, hidden, config, "num_fc_layers", "fc_");
+    last_hidden[output - builder->model->outputs] = hidden;
     return et_build_projection(builder, hidden, config,
                                output->feature->type == ET_BINARY ? 1 : output->width);
 }
@@ -201,16 +182,6 @@ et_value et_build_predictions(et_builder *builder, const et_output *output, et_v
                    : type == ET_CATEGORY ? ET_LINK_SOFTMAX
                                          : ET_LINK_IDENTITY;
     return ET_APPLY(builder->graph, &et_op_predict, &link, scores);
-}
-
-et_value et_build_loss(et_builder *builder, const et_output *output, et_value scores, et_value *dscores) {
-    et_group own = {&output->feature, 1};
-    et_value targets =
-        et_build_fields(builder, own, output->feature->type == ET_CATEGORY ? ET_FIELD_IDS : ET_FIELD_VALUES);
-    et_value weights = et_build_fields(builder, own, ET_FIELD_LOSS_WEIGHTS);
-    const et_node *node = ET_NODE(builder->graph, &et_op_loss, &output->loss, scores, targets, weights);
-    *dscores = node->outputs[1];
-    return ET_APPLY(builder->graph, &et_op_sum_rows, &ET_SHAPE(ET_F32, 1), node->outputs[0]);
 }
 
 void et_output_values(const et_output *output, const float *predictions, double *values) {

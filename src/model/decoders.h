@@ -1,4 +1,4 @@
-/* Output features: their config, decoders and losses. */
+/* Output features: their config and decoders. */
 #ifndef ET_MODEL_DECODERS_H
 #define ET_MODEL_DECODERS_H
 
@@ -6,24 +6,25 @@
 
 /* An item of `output_features`, with a variant for each type. */
 extern const et_schema et_output_schema;
-/* Each type's `decoder` and `loss` sections. */
+/* Each type's `decoder` section. */
 extern const et_schema et_number_decoder_schema, et_binary_decoder_schema, et_category_decoder_schema,
     et_vector_decoder_schema;
-extern const et_schema et_number_loss_schema, et_binary_loss_schema, et_category_loss_schema,
-    et_vector_loss_schema;
 
 static inline bool et_has_classes(const et_feature *feature) {
     return feature->type == ET_BINARY || feature->type == ET_CATEGORY;
 }
 
 /* Reads a resolved output feature. */
-et_status et_output_describe(et_output *out, const json_t *config, const et_feature *feature, et_error *err);
+et_status et_output_describe(et_output *out, const json_t *config, const et_feature *feature, et_pool *pool,
+                             et_error *err);
+/* Lists the outputs so that each follows its `dependencies`. */
+et_status et_order_outputs(const et_model *model, int *order, et_error *err);
 
-/* Raw scores: logits, or normalised values. */
-et_value et_build_decoder(et_builder *builder, const et_output *output, et_value hidden);
+/* Raw scores: logits, or normalised values. `last_hidden` has an entry for each output: this reads those of
+ * its dependencies, and sets its own. */
+et_value et_build_decoder(et_builder *builder, const et_output *output, et_value hidden,
+                          et_value *last_hidden);
 et_value et_build_predictions(et_builder *builder, const et_output *output, et_value scores);
-/* Gives the shard's weighted loss, and its gradient for the scores. */
-et_value et_build_loss(et_builder *builder, const et_output *output, et_value scores, et_value *dscores);
 
 /* One row of a number or vector output's predictions, in the data's units and clipped as configured. */
 void et_output_values(const et_output *output, const float *predictions, double *values);

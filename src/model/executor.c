@@ -77,20 +77,20 @@ et_status et_executor_prepare(et_executor *executor, et_mode mode, size_t rows, 
 
 typedef struct {
     const et_batch_layout *layout;
-    const et_features *features;
+    const et_output *outputs;
     const et_shard *shard;
 } batch_job;
 
 static void form_batch(void *user, char *host) {
     const batch_job *job = user;
-    et_batch_form(job->layout, job->features, job->shard, host);
+    et_batch_form(job->layout, job->outputs, job->shard, host);
 }
 
 static et_status run(et_executor *executor, const et_cached_plan *entry, const et_shard *shard,
                      et_buffer *results, et_ledger *ledger, et_error *err) {
     et_ledger_enter(ledger, ET_PHASE_INPUT);
     et_buffer_fill(executor->batch, form_batch,
-                   &(batch_job){&entry->layout, executor->model->features, shard});
+                   &(batch_job){&entry->layout, executor->model->outputs, shard});
     et_ledger_enter(ledger, ET_PHASE_FORWARD);
     et_buffer *slots[ET_MAX_SLOTS] = {[ET_SLOT_WEIGHTS] = executor->weights,
                                       [ET_SLOT_BATCH] = executor->batch,

@@ -5,6 +5,7 @@
 #include "model/combiners.h"
 #include "model/decoders.h"
 #include "model/encoders.h"
+#include "model/losses.h"
 
 size_t et_predictions_offset(const et_model *model, int output, int64_t rows) {
     size_t offset = 0;
@@ -22,7 +23,7 @@ static void add_backward_pass(et_builder *builder, const et_value *scores, const
     et_graph_differentiate(graph, gradients);
     for (int w = 0; w < builder->weight_count; w++) {
         const et_weight *weight = &model->weights.items[w];
-        if (!weight->is_statistic)
+        if (!weight->is_statistic && !weight->frozen)
             et_graph_output(graph, gradients[builder->weights[w]],
                             (et_place){ET_SLOT_RESULTS, weight->offset});
     }
@@ -30,15 +31,17 @@ static void add_backward_pass(et_builder *builder, const et_value *scores, const
 
 static void add_outputs(et_builder *builder, et_value hidden) {
     const et_model *model = builder->model;
-    et_value *scores = et_graph_alloc(builder->graph, 2 * (size_t)model->output_count, sizeof *scores);
+    et_value *scores = et_graph_alloc(builder->graph, 3 * (size_t)model->output_count, sizeof *scores);
     if (!scores) return;
-    et_value *dscores = scores + model->output_count;
-    for (int o = 0; o < model->output_count; o++) {
+    et_value *dscores = scores + model->output_count, *last_hidden = dscores + model->output_count;
+    for (int turn = 0; turn < model->output_count; turn++) {
+        int o = model->build_order[turn];
         const et_output *output = &model->outputs[o];
-        scores[o] = et_build_decoder(builder, output, hidden);
+        scores[o] = et_build_decoder(builder, output, hidden, last_hidden);
         if (builder->training)
-            et_graph_output(builder->graph, et_build_loss(builder, output, scores[o], &dscores[o]),
-                            (et_place){ET_SLOT_RESULTS, model->weights.bytes + (size_t)o * sizeof(float)});
+            et_graph_output(
+                builder->graph, et_build_loss(builder, output, scores[o], &dscores[o]),
+                (et_place){ET_SLOT_RESULTS, model->weights.changing_bytes + (size_t)o * sizeof(float)});
         else
             et_graph_output(builder->graph, et_build_predictions(builder, output, scores[o]),
                             (et_place){ET_SLOT_RESULTS, et_predictions_offset(model, o, builder->rows)});
@@ -111,7 +114,9 @@ static et_status describe(et_model *model, const et_notices *notices, et_error *
     ET_NEW(&model->pool, model->outputs, model->output_count, err);
     for (int o = 0; o < model->output_count; o++)
         ET_TRY(et_output_describe(&model->outputs[o], json_array_get(outputs, (size_t)o),
-                                  &features->outputs[o], err));
+                                  &features->outputs[o], &model->pool, err));
+    ET_NEW(&model->pool, model->build_order, model->output_count, err);
+    ET_TRY(et_order_outputs(model, model->build_order, err));
     return declare_weights(model, notices, err);
 }
 

@@ -18,19 +18,12 @@ enum {
 };
 
 typedef struct {
-    const et_feature *feature;
-    const json_t *config;
-    et_loss_attrs loss;
-    double loss_weight;
-    int64_t width; /* of a prediction: the probability of each class, or the values */
-} et_output;
-
-typedef struct {
     et_pool pool;
     const json_t *config;        /* lent */
     const et_features *features; /* lent */
     et_output *outputs;
     int output_count;
+    int *build_order; /* [output_count]: each output comes after those that it depends on */
     et_weights weights;
     double flops_per_row; /* of a forward pass */
 } et_model;
@@ -52,7 +45,7 @@ et_status et_model_graph(const et_model *model, et_mode mode, int64_t rows, et_g
 size_t et_predictions_offset(const et_model *model, int output, int64_t rows);
 
 static inline size_t et_gradient_bytes(const et_model *model) {
-    return model->weights.bytes + (size_t)model->output_count * sizeof(float);
+    return model->weights.changing_bytes + (size_t)model->output_count * sizeof(float);
 }
 
 #endif

@@ -6,19 +6,27 @@
 
 #include <math.h>
 
-static void place_all(et_weights *weights, bool statistics) {
+typedef enum {
+    TRAINED,
+    STATISTIC,
+    FROZEN
+} role;
+
+static size_t place_all(et_weights *weights, role wanted) {
     for (et_weight *weight = weights->items; weight < weights->items + weights->count; weight++) {
-        if (weight->is_statistic != statistics) continue;
+        if ((weight->is_statistic ? STATISTIC : weight->frozen ? FROZEN : TRAINED) != wanted) continue;
         weight->offset = weights->bytes;
         weights->bytes += et_align(et_bytes(&weight->shape));
-        if (!statistics) weights->parameters += et_elements(&weight->shape);
+        if (wanted != STATISTIC) weights->parameters += et_elements(&weight->shape);
     }
+    return weights->bytes;
 }
 
 void et_weights_lay_out(et_weights *weights) {
-    place_all(weights, false);
-    weights->trained_bytes = weights->bytes;
-    place_all(weights, true);
+    *weights = (et_weights){.items = weights->items, .count = weights->count};
+    weights->trained_bytes = place_all(weights, TRAINED);
+    weights->changing_bytes = place_all(weights, STATISTIC);
+    place_all(weights, FROZEN);
 }
 
 typedef struct {

@@ -27,19 +27,24 @@ typedef struct {
     /* A running statistic is not trained: each step moves it this far towards the batch's value. */
     bool is_statistic;
     float momentum;
+    bool frozen;
     size_t offset; /* in bytes */
 } et_weight;
 
-/* The trained tensors come first in the buffer, then the statistics. */
+/* The trained tensors come first in the buffer, then the statistics, then the frozen tensors. */
 typedef struct {
     et_weight *items;
     int count;
     int64_t parameters;
-    size_t trained_bytes, bytes;
+    size_t trained_bytes, changing_bytes, bytes; /* where each of the three parts ends */
 } et_weights;
 
 /* Sets the offsets and the totals, once every item is there. */
 void et_weights_lay_out(et_weights *weights);
+
+/* Freezes the trained tensors whose names contain a match of the regular expression, and lays them out anew.
+ * Do it before any graph is built. Refuses a pattern that matches none of them, or all. */
+et_status et_weights_freeze(et_weights *weights, const char *pattern, et_error *err);
 
 /* A tensor's first values depend on the seed and its name alone. */
 void et_weights_initialise(const et_weights *weights, uint64_t seed, et_buffer *buffer);

@@ -71,7 +71,9 @@ static et_status score_classes(et_evaluator *evaluator, int o, const et_source *
     for (size_t i = 0; i < count; i++) {
         if (evaluator->classes[i] < 0) continue; /* a class that training never saw has no probability */
         float probability = probabilities[i * (size_t)output->width + (size_t)evaluator->classes[i]];
-        score->loss -= logf(probability < FLT_MIN ? FLT_MIN : probability);
+        double slope, loss = -logf(probability < FLT_MIN ? FLT_MIN : probability);
+        if (output->loss.focus > 0) loss = et_focal_loss(loss, output->loss.focus, &slope);
+        score->loss += output->class_weights ? loss * output->class_weights[evaluator->classes[i]] : loss;
         score->loss_rows++;
     }
     return et_metrics_add_classes(score->metrics, probabilities, evaluator->classes, count, err);

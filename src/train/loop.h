@@ -1,30 +1,44 @@
-/* The training loop: epochs, evaluations, early stopping and the best model. */
+/* The training loop: steps, evaluations, checkpoints and the best model. */
 #ifndef ET_TRAIN_LOOP_H
 #define ET_TRAIN_LOOP_H
 
 #include "data/split.h"
 #include "train/callbacks.h"
+#include "train/checkpoint.h"
 #include "train/evaluator.h"
 
 typedef struct {
     const et_config *config; /* resolved, with no `auto` left in `trainer` */
     et_dataset splits[ET_SPLIT_COUNT];
-    et_executor *executor;
+    et_rows epoch_rows;           /* the training rows, after any balancing */
+    const double *sample_weights; /* by row number, or NULL */
+    et_executor *executor;        /* holds the first weights */
+
+    const char *checkpoint_path;
+    const json_t *identity; /* stored in each checkpoint, for the caller of a resume to read */
+    et_checkpoint *resumed; /* NULL for a new run; closed once it is read */
+    const char *debug_path; /* NULL, or where to write each tensor's health */
+    double deadline;        /* by et_now; INFINITY for none */
+    const atomic_bool *cancelled;
+    atomic_bool *checkpoint_requested;
+
     const et_callbacks *callbacks;
     const et_notices *notices;
     et_ledger *ledger;
-    const atomic_bool *cancelled;
 } et_training;
 
 typedef enum {
+    ET_RUNNING,
     ET_COMPLETED,
     ET_STOPPED_EARLY,
+    ET_OUT_OF_TIME,
     ET_INTERRUPTED,
     ET_DIVERGED
 } et_ending;
 
 typedef struct {
     et_ending ending;
+    et_error culprit;     /* what diverged first; empty unless debugging found it */
     et_progress progress; /* where it ended */
     bool has_model;       /* then the executor holds the best weights, and `metrics` their scores */
     json_t *metrics;      /* SPLIT.OUTPUT.METRIC; the caller's to free, also on failure */

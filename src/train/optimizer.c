@@ -13,6 +13,8 @@ typedef struct {
     union {
         et_sgd_attrs sgd;
         et_adam_attrs adam;
+        et_rmsprop_attrs rmsprop;
+        et_adagrad_attrs adagrad;
     } attrs;
 } update_rule;
 
@@ -62,17 +64,62 @@ static update_rule adam_rule(const json_t *section) {
     return (update_rule){&et_op_adam, 2 + et_get_bool(section, "amsgrad"), {.adam = adam}};
 }
 
+static const et_schema rmsprop_schema = {
+    .name = "rmsprop",
+    .help = "RMSprop.",
+    .keys = (const et_key[]){{"alpha", ET_KEY_REAL, ET_KEY_BELOW_MAX, "0.99", .max = 1,
+                              .help = "The decay of the gradient's square."},
+                             {"momentum", ET_KEY_REAL, ET_KEY_BELOW_MAX, "0", .max = 1,
+                              .help = "The share of the velocity that each step keeps."},
+                             {"eps", ET_KEY_REAL, .fallback = "1e-8", .min = 1e-30, .max = 1e30,
+                              .help = "Added to the denominator."},
+                             {"centered", ET_KEY_BOOL, .fallback = "false",
+                              .help = "Divides by the gradient's deviation, not its root mean square."},
+                             WEIGHT_DECAY_KEY(PULL),
+                             {0}},
+};
+
+static update_rule rmsprop_rule(const json_t *section) {
+    et_rmsprop_attrs rms = {et_get_real(section, "weight_decay"), et_get_real(section, "alpha"),
+                            et_get_real(section, "eps"), et_get_real(section, "momentum"),
+                            et_get_bool(section, "centered")};
+    return (update_rule){&et_op_rmsprop, 1 + rms.centered + (rms.momentum > 0), {.rmsprop = rms}};
+}
+
+static const et_schema adagrad_schema = {
+    .name = "adagrad",
+    .help = "Adagrad.",
+    .keys = (const et_key[]){{"initial_accumulator_value", ET_KEY_REAL, .fallback = "0", .max = 1e30,
+                              .help = "Where the sum of squares starts."},
+                             {"lr_decay", ET_KEY_REAL, .fallback = "0", .max = 1e30,
+                              .help = "The rate is divided by 1 plus this times the steps done."},
+                             {"eps", ET_KEY_REAL, .fallback = "1e-10", .min = 1e-30, .max = 1e30,
+                              .help = "Added to the denominator."},
+                             WEIGHT_DECAY_KEY(PULL),
+                             {0}},
+};
+
+static update_rule adagrad_rule(const json_t *section) {
+    et_adagrad_attrs adagrad = {et_get_real(section, "weight_decay"), et_get_real(section, "lr_decay"),
+                                et_get_real(section, "initial_accumulator_value"),
+                                et_get_real(section, "eps")};
+    return (update_rule){&et_op_adagrad, 1, {.adagrad = adagrad}};
+}
+
 static const struct {
     const et_schema *schema;
     update_rule (*rule)(const json_t *section);
-} optimizers[] = {{&adam_schema, adam_rule}, {&adamw_schema, adam_rule}, {&sgd_schema, sgd_rule}};
+} optimizers[] = {
+    {&adam_schema, adam_rule},       {&adamw_schema, adam_rule},      {&sgd_schema, sgd_rule},
+    {&rmsprop_schema, rmsprop_rule}, {&adagrad_schema, adagrad_rule},
+};
 
 const et_schema et_optimizer_schema = {
     .name = "optimizer",
     .help = "The update rules are PyTorch's.",
-    .variants = ET_SCHEMAS(&adam_schema, &adamw_schema, &sgd_schema),
+    .variants = ET_SCHEMAS(&adam_schema, &adamw_schema, &sgd_schema, &rmsprop_schema, &adagrad_schema),
     .default_variant = "adam",
-    .unsupported_variants = "rmsprop adagrad adadelta adamax nadam radam lbfgs adafactor schedule_free_adamw "
+    .unsupported_variants = "adadelta adamax nadam radam lbfgs adafactor schedule_free_adamw "
                             "muon soap lamb lars lion ftrl",
     .ignored = "lr",
 };

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/machine.h"
+#include "train/settings.h"
 
 #include <math.h>
 
@@ -93,33 +94,76 @@ et_status et_recipe_for_model(const et_recipe *recipe, const et_features *featur
                  err);
 }
 
-int et_threads_for(double flops) {
+static int threads_within(int cores, double flops) {
     const double flops_per_thread = 2e6;
-    return (int)fmax(1, fmin(flops / flops_per_thread, et_machine_cores()));
+    return (int)fmax(1, fmin(flops / flops_per_thread, cores));
 }
 
-static json_t *one_cycle_training(double rows, double flops_per_row) {
+int et_threads_for(double flops) {
+    return threads_within(et_machine_cores(), flops);
+}
+
+static json_t *one_cycle_training(double rows, double flops_per_row, bool fine_tuning) {
     const double budget = 1.0e12; /* about eight seconds on two cores */
     double batch = fmin(fmax(exp2(round(log2(rows / 64))), 32), rows > 500e3 ? 512 : 256);
     double epochs = fmin(fmax(round(budget / (3 * flops_per_row * rows)), 3), 40);
     return json_pack("{si si sf si s{ss sf} s{ss}}", "epochs", (int)epochs, "batch_size", (int)batch,
-                     "learning_rate", 0.005, "early_stop", -1, "optimizer", "type", "adamw", "weight_decay",
-                     0.01, "learning_rate_scheduler", "decay", "one_cycle");
+                     "learning_rate", fine_tuning ? 0.001 : 0.005, "early_stop", -1, "optimizer", "type",
+                     "adamw", "weight_decay", 0.01, "learning_rate_scheduler", "decay", "one_cycle");
 }
 
-et_status et_recipe_for_trainer(const et_recipe *recipe, double flops_per_row, et_error *err) {
+/* Fits the batch to `max_batch_size` and `effective_batch_size`. */
+static et_status choose_accumulation(json_t *trainer, const json_t *written, et_error *err) {
+    json_int_t batch = ET_MIN(et_get_int(trainer, "batch_size"), et_get_int(trainer, "max_batch_size"));
+    json_int_t effective = et_get_int(trainer, "effective_batch_size"),
+               accumulation = ET_MAX(1, et_accumulation(trainer));
+    if (effective && et_is_chosen(written, "batch_size")) accumulation = ET_MAX(1, effective / batch);
+    if (effective) batch = ET_MAX(1, effective / accumulation);
+    return offer(trainer, written,
+                 json_pack("{sI sI}", "batch_size", batch, "gradient_accumulation_steps", accumulation), err);
+}
+
+/* With a shard for each thread only gradients and weights pass between cores; with shared ops, activations
+ * do. So shards suit a model whose weights are few or much reused, unless they would change its batch
+ * statistics. */
+static bool suits_shards(const et_model *model, double rows_per_shard) {
+    const et_weights *weights = &model->weights;
+    double uses_per_weight = model->flops_per_row * rows_per_shard / (2 * (double)weights->parameters);
+    if (weights->changing_bytes > weights->trained_bytes) return false;
+    return uses_per_weight >= (weights->parameters <= 250000 ? 16 : 512);
+}
+
+static et_status choose_threads(const et_recipe *recipe, json_t *trainer, const json_t *written,
+                                const et_model *model, et_error *err) {
+    double batch = fmin((double)et_get_int(trainer, "batch_size"), (double)recipe->training_rows);
+    double shards = fmax(1, (double)et_get_int(trainer, "shards"));
+    int threads = threads_within(recipe->cores, 3 * model->flops_per_row * batch);
+    bool side_by_side = !et_is_chosen(written, "threads") &&
+                        (!et_is_chosen(written, "shards") || shards >= threads) &&
+                        suits_shards(model, batch / fmax(shards, threads));
+    int per_shard =
+        side_by_side ? 1 : threads_within(recipe->cores, 3 * model->flops_per_row * batch / shards);
+    ET_TRY(offer(trainer, written,
+                 json_pack("{si si}", "shards", side_by_side ? threads : 1, "threads", per_shard), err));
+    if (et_is_chosen(written, "eval_batch_size")) return ET_OK;
+    return et_json_set(trainer, "eval_batch_size",
+                       json_integer((json_int_t)fmax(2 * ceil(batch / shards), 64)), err);
+}
+
+et_status et_recipe_for_trainer(const et_recipe *recipe, const et_model *model, et_error *err) {
     json_t *trainer = section_of(recipe, "trainer");
     const json_t *written = et_get(recipe->written, "trainer");
+    size_t rows = recipe->training_rows;
     ET_TRY(offer(trainer, written,
                  follows_ludwig(recipe) ? json_pack("{si si sf si}", "epochs", 100, "batch_size", 128,
                                                     "learning_rate", 0.001, "early_stop", 5)
-                                        : one_cycle_training((double)recipe->training_rows, flops_per_row),
+                                        : one_cycle_training((double)rows, model->flops_per_row,
+                                                             et_is_chosen(written, "initial_model")),
                  err));
-    ET_TRY(offer(trainer, written, json_pack("{si}", "shards", 1), err));
-    double batch = fmin((double)et_get_int(trainer, "batch_size"), (double)recipe->training_rows);
-    double shard_rows = ceil(batch / (double)et_get_int(trainer, "shards"));
-    ET_TRY(offer(trainer, written,
-                 json_pack("{si}", "threads", et_threads_for(3 * flops_per_row * shard_rows)), err));
-    if (et_is_chosen(written, "eval_batch_size")) return ET_OK;
-    return et_json_set(trainer, "eval_batch_size", json_integer((json_int_t)fmax(2 * shard_rows, 64)), err);
+    ET_TRY(choose_accumulation(trainer, written, err));
+    ET_TRY(choose_threads(recipe, trainer, written, model, err));
+    double epochs = et_is_chosen(trainer, "train_steps")
+                        ? et_get_real(trainer, "train_steps") / (double)et_steps_per_epoch(trainer, rows)
+                        : et_get_real(trainer, "epochs");
+    return offer(trainer, written, json_pack("{sf}", "schedule_epochs", epochs), err);
 }

@@ -12,6 +12,7 @@ typedef struct {
     et_config *config;
     const json_t *written;
     size_t training_rows;
+    int cores; /* the budget */
 } et_recipe;
 
 /* Before fitting: how numbers are preprocessed and encoded. */
@@ -19,7 +20,7 @@ et_status et_recipe_for_numbers(const et_recipe *recipe, et_error *err);
 /* After fitting: the other encoders, and the combiner. */
 et_status et_recipe_for_model(const et_recipe *recipe, const et_features *features, et_error *err);
 /* Once the model's cost is known: the `trainer` section. */
-et_status et_recipe_for_trainer(const et_recipe *recipe, double flops_per_row, et_error *err);
+et_status et_recipe_for_trainer(const et_recipe *recipe, const et_model *model, et_error *err);
 
 /* The threads that work of this size in one batch deserves, on this machine. */
 int et_threads_for(double flops);

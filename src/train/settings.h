@@ -3,19 +3,30 @@
 #define ET_TRAIN_SETTINGS_H
 
 #include "config/config.h"
-#include "train/metrics.h"
+#include "data/split.h"
 
 extern const et_schema et_trainer_schema;
 
 /* Judges the resolved section as a whole. */
 et_status et_trainer_check(const et_config *config, const et_notices *notices, et_error *err);
 
-/* The number that picks the best model. */
-typedef struct {
-    const char *output; /* lent by the config */
-    const et_metric *metric;
-} et_objective;
+/* And against the rows that each split, and an epoch, turned out to have. */
+et_status et_trainer_check_rows(const et_config *config, const size_t rows[ET_SPLIT_COUNT], size_t epoch_rows,
+                                const et_notices *notices, et_error *err);
 
-et_status et_objective_of(et_objective *out, const et_config *config, et_error *err);
+/* Accumulation multiplies both the rows and the shards of a step. */
+static inline int64_t et_accumulation(const json_t *trainer) {
+    return et_get_int(trainer, "gradient_accumulation_steps");
+}
+
+static inline int64_t et_shards_per_step(const json_t *trainer) {
+    return et_get_int(trainer, "shards") * et_accumulation(trainer);
+}
+
+/* For the batch size that the run starts with. */
+static inline int64_t et_steps_per_epoch(const json_t *trainer, size_t rows) {
+    int64_t per_step = et_get_int(trainer, "batch_size") * et_accumulation(trainer);
+    return ((int64_t)rows + per_step - 1) / per_step;
+}
 
 #endif

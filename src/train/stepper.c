@@ -2,6 +2,7 @@
 
 #include "base/team.h"
 #include "train/optimizer.h"
+#include "train/restraint.h"
 
 #include <math.h>
 
@@ -24,6 +25,7 @@ static et_status plan_merge(et_stepper *stepper, et_error *err) {
 static et_status plan_update(et_stepper *stepper, et_error *err) {
     et_graph *graph;
     ET_TRY(et_graph_new(&graph, err));
+    et_restraint_build(graph, stepper->settings.trainer, &stepper->executor->model->weights);
     et_optimizer_build(graph, stepper->settings.optimizer, &stepper->executor->model->weights);
     return et_plan_new(&stepper->update, stepper->executor->device, graph, err);
 }
@@ -128,11 +130,9 @@ static et_status run_shard(const wave *shards, size_t lane, et_error *err) {
     size_t rows = shard_rows(stepper, input->count), first = (shards->first_shard + lane) * rows;
     size_t count = ET_MIN(rows, input->count - first);
     et_draw draw = {et_random_bits(stepper->dropout_key, (uint64_t)input->index), first};
-    et_shard shard = {input->source,
-                      input->rows + first,
-                      count,
-                      {draw, (float)count / (float)input->count},
-                      stepper->row_weights};
+    et_shard shard = {
+        input->source,        input->rows + first,  count, {draw, (float)count / (float)input->count},
+        stepper->row_weights, input->sample_weights};
     return et_executor_gradient(executor_of(stepper, lane), &shard, shards->results[lane],
                                 lane ? NULL : shards->ledger, err);
 }
@@ -195,7 +195,7 @@ et_status et_stepper_step(et_stepper *stepper, const et_step_input *input, et_le
                                       [ET_SLOT_OPTIMIZER] = stepper->optimizer};
     ET_TRY(et_plan_run(stepper->update, slots, NULL, err));
     et_buffer_read(stepper->optimizer, 0, &state, sizeof state);
-    et_buffer_read(stepper->sums[0], model->weights.bytes, stepper->losses,
+    et_buffer_read(stepper->sums[0], model->weights.changing_bytes, stepper->losses,
                    (size_t)model->output_count * sizeof(float));
     *outcome = (et_step_outcome){0};
     for (int o = 0; o < model->output_count; o++) outcome->loss += stepper->losses[o];

@@ -11,11 +11,13 @@ enum {
 
 typedef struct {
     const json_t *optimizer; /* the resolved section */
-    size_t batch_size, shards;
+    size_t batch_size;       /* the largest that the run can reach */
+    size_t shards;
     uint64_t seed;
     /* Runs as many shards at once as the device has threads, each on one. Otherwise shards take turns, and
      * the threads share each op. */
     bool side_by_side;
+    const json_t *trainer; /* the resolved section, for regularisation and clipping; may be NULL */
 } et_step_settings;
 
 typedef struct {
@@ -52,6 +54,7 @@ typedef struct {
     size_t count;  /* at most the batch size */
     int64_t index; /* steps done before this one */
     double learning_rate;
+    const double *sample_weights; /* by row number, or NULL */
 } et_step_input;
 
 typedef struct {

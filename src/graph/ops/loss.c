@@ -19,15 +19,25 @@ static double loss_flops(const et_call *call) {
     return 40 * (double)et_elements(&call->in[0].shape);
 }
 
+double et_focal_loss(double cross_entropy, double focus, double *slope) {
+    double miss = -expm1(-cross_entropy), factor = focus == 0 ? 1 : pow(fmax(miss, 0), focus);
+    *slope = miss > 0 ? factor * (1 + focus * (1 - miss) * cross_entropy / miss) : factor;
+    return factor * cross_entropy;
+}
+
+static double logistic_loss(double score, double target, double focus, double *slope) {
+    double loss = et_focal_loss(fmax(score, 0) + log1p(exp(-fabs(score))) - score * target, focus, slope);
+    *slope *= 1 / (1 + exp(-score)) - target;
+    return loss;
+}
+
 double et_value_loss(const et_loss_attrs *attrs, double score, double target, double *slope) {
     double error = score - target, clamped = fmin(fmax(error, -attrs->delta), attrs->delta);
     switch (attrs->kind) {
     case ET_LOSS_SQUARED: *slope = 2 * error; return error * error;
     case ET_LOSS_ABSOLUTE: *slope = (error > 0) - (error < 0); return fabs(error);
     case ET_LOSS_HUBER: *slope = clamped; return clamped * (error - clamped / 2);
-    default:
-        *slope = 1 / (1 + exp(-score)) - target;
-        return fmax(score, 0) + log1p(exp(-fabs(score))) - score * target;
+    default: return logistic_loss(score, target, attrs->focus, slope);
     }
 }
 
@@ -43,13 +53,15 @@ static double values_loss(const et_loss_attrs *attrs, const float *scores, const
     return sum / (double)width;
 }
 
-static double class_loss(const float *scores, int32_t target, int64_t width, double weight, float *dscores) {
+static double class_loss(double focus, const float *scores, int32_t target, int64_t width, double weight,
+                         float *dscores) {
     double largest = scores[0], sum = 0;
     for (int64_t n = 0; n < width; n++) largest = fmax(largest, scores[n]);
     for (int64_t n = 0; n < width; n++) sum += exp(scores[n] - largest);
+    double slope, loss = et_focal_loss(log(sum) + largest - scores[target], focus, &slope);
     for (int64_t n = 0; n < width; n++)
-        dscores[n] = (float)(weight * (exp(scores[n] - largest) / sum - (n == target)));
-    return log(sum) + largest - scores[target];
+        dscores[n] = (float)(weight * slope * (exp(scores[n] - largest) / sum - (n == target)));
+    return loss;
 }
 
 static void loss_reference(const et_call *call) {
@@ -62,7 +74,8 @@ static void loss_reference(const et_call *call) {
         double weight = weights[row] / (double)members, sum = 0;
         for (int64_t m = 0; m < members; m++, scores += width, dscores += width) {
             if (attrs->kind == ET_LOSS_SOFTMAX)
-                sum += class_loss(scores, ((const int32_t *)call->in[1].data)[row], width, weight, dscores);
+                sum += class_loss(attrs->focus, scores, ((const int32_t *)call->in[1].data)[row], width,
+                                  weight, dscores);
             else
                 sum += values_loss(attrs, scores, (const float *)call->in[1].data + row * width, width,
                                    weight, dscores);

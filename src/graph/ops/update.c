@@ -1,4 +1,4 @@
-/* Ops that change persistent state: the optimizers, and blending. */
+/* The optimizers. */
 #include "graph/ops.h"
 
 #include <math.h>
@@ -80,23 +80,52 @@ const et_op et_op_adam = {
     .reference = adam_reference,
 };
 
-static bool blend_shape(et_call *call) {
-    return et_same_dims(&call->in[0].shape, &call->in[1].shape);
+static void rmsprop_reference(const et_call *call) {
+    const et_rmsprop_attrs *rms = call->attrs;
+    const float *gradient = call->in[ET_UPDATE_GRADIENT].data;
+    et_update_state *state = call->in[ET_UPDATE_STATE].data;
+    const et_tensor *moments = &call->in[ET_UPDATE_MOMENTS];
+    float *weights = call->in[ET_UPDATE_WEIGHTS].data, *square = moments[0].data;
+    float *mean = rms->centered ? moments[1].data : NULL, *velocity = moments[1 + rms->centered].data;
+    for (int64_t i = 0; i < et_elements(&call->in[0].shape); i++) {
+        double g = gradient[i] + rms->weight_decay * weights[i];
+        double v = store(&square[i], rms->alpha * square[i] + (1 - rms->alpha) * g * g, state);
+        if (mean) v -= pow(store(&mean[i], rms->alpha * mean[i] + (1 - rms->alpha) * g, state), 2);
+        double change = g / (sqrt(v < 0 ? 0 : v) + rms->epsilon);
+        if (velocity) change = store(&velocity[i], rms->momentum * velocity[i] + change, state);
+        store(&weights[i], weights[i] - state->learning_rate * change, state);
+    }
 }
 
-static void blend_reference(const et_call *call) {
-    const et_blend_attrs *blend = call->attrs;
-    const float *x = call->in[0].data;
-    float *into = call->in[1].data;
-    for (int64_t i = 0; i < et_elements(&call->in[0].shape); i++)
-        into[i] = blend->keep * into[i] + blend->take * x[i];
+const et_op et_op_rmsprop = {
+    .name = "rmsprop",
+    .attrs_size = sizeof(et_rmsprop_attrs),
+    .input_count = ET_UPDATE_MOMENTS + 3,
+    .updates = OPTIMIZER_UPDATES,
+    .shape = optimizer_shape,
+    .flops = optimizer_flops,
+    .reference = rmsprop_reference,
+};
+
+static void adagrad_reference(const et_call *call) {
+    const et_adagrad_attrs *adagrad = call->attrs;
+    const float *gradient = call->in[ET_UPDATE_GRADIENT].data;
+    et_update_state *state = call->in[ET_UPDATE_STATE].data;
+    float *weights = call->in[ET_UPDATE_WEIGHTS].data, *sums = call->in[ET_UPDATE_MOMENTS].data;
+    double rate = state->learning_rate / (1 + (double)(state->step - 1) * adagrad->rate_decay);
+    for (int64_t i = 0; i < et_elements(&call->in[0].shape); i++) {
+        double g = gradient[i] + adagrad->weight_decay * weights[i];
+        double sum = adagrad->initial_sum + store(&sums[i], sums[i] + g * g, state);
+        store(&weights[i], weights[i] - rate * g / (sqrt(sum) + adagrad->epsilon), state);
+    }
 }
 
-const et_op et_op_blend = {
-    .name = "blend",
-    .attrs_size = sizeof(et_blend_attrs),
-    .input_count = 2,
-    .updates = ET_INPUT(1),
-    .shape = blend_shape,
-    .reference = blend_reference,
+const et_op et_op_adagrad = {
+    .name = "adagrad",
+    .attrs_size = sizeof(et_adagrad_attrs),
+    .input_count = ET_UPDATE_MOMENTS + 1,
+    .updates = OPTIMIZER_UPDATES,
+    .shape = optimizer_shape,
+    .flops = optimizer_flops,
+    .reference = adagrad_reference,
 };

@@ -50,7 +50,7 @@ INLINE float values_loss(et_loss_attrs attrs, const float *scores, int64_t count
         vf slope = 2 * error;
         if (attrs.kind == ET_LOSS_ABSOLUTE) {
             value = v_abs(error);
-            slope = v_where(error > 0, v_splat(1)) - v_where(error < 0, v_splat(1));
+            slope = v_sign(error);
         } else if (attrs.kind == ET_LOSS_HUBER) {
             slope = v_clamp(error, -attrs.delta, attrs.delta);
             value = slope * (error - 0.5F * slope);
@@ -64,6 +64,14 @@ INLINE float values_loss(et_loss_attrs attrs, const float *scores, int64_t count
     return v_sum(sum);
 }
 
+/* Turns one cross-entropy, and its gradient, into the focal form. */
+static float refocus(float cross_entropy, float focus, float *dscores, int64_t count) {
+    double slope, loss = et_focal_loss(cross_entropy, focus, &slope);
+    FOR_VECTORS(n, lanes, 0, count,
+                { v_store(dscores + n, v_load(dscores + n, lanes) * (float)slope, lanes); });
+    return (float)loss;
+}
+
 KERNEL(loss) {
     const et_loss_attrs attrs = *(const et_loss_attrs *)call->attrs;
     const et_shape *shape = &call->in[0].shape;
@@ -71,16 +79,21 @@ KERNEL(loss) {
     const int32_t *classes = call->in[1].data;
     float *losses = call->out[0].data, *dscores = call->out[1].data;
     int64_t width = et_width(shape), span = et_elements(shape) / shape->dims[0], members = span / width;
-    bool softmax = attrs.kind == ET_LOSS_SOFTMAX, single = !softmax && width == 1;
-    int64_t run = single ? span : width; /* the members of a single value share its vectors */
+    bool softmax = attrs.kind == ET_LOSS_SOFTMAX, focal = attrs.focus > 0, single = !softmax && width == 1;
+    int64_t run = focal && !softmax ? 1
+                  : single          ? span
+                                    : width; /* the members of a single value share its vectors */
     float mean = 1 / (float)(softmax ? members : span);
     et_range rows = et_worker_share(worker, shape->dims[0], 1);
     for (int64_t row = rows.begin; row < rows.end; row++) {
         float weight = weights[row] * mean, sum = 0;
-        for (int64_t at = row * span; at < (row + 1) * span; at += run)
-            sum += softmax ? class_loss(scores + at, run, classes[row], weight, dscores + at, scratch)
-                           : values_loss(attrs, scores + at, run, targets + row * width, single, weight,
-                                         dscores + at);
+        for (int64_t at = row * span; at < (row + 1) * span; at += run) {
+            float part = softmax ? class_loss(scores + at, run, classes[row], weight, dscores + at, scratch)
+                                 : values_loss(attrs, scores + at, run,
+                                               targets + row * width + (run < width ? at % width : 0), single,
+                                               weight, dscores + at);
+            sum += focal ? refocus(part, attrs.focus, dscores + at, run) : part;
+        }
         losses[row] = weight * sum;
     }
 }

@@ -39,6 +39,11 @@ const et_kernel_entry KERNEL_TABLE[] = {
     {.op = &et_op_loss, .run = loss, .scratch_floats = scores_scratch},
     {.op = &et_op_sgd, .run = sgd},
     {.op = &et_op_adam, .run = adam},
+    {.op = &et_op_rmsprop, .run = rmsprop},
+    {.op = &et_op_adagrad, .run = adagrad},
+    {.op = &et_op_penalise, .run = penalise},
+    {.op = &et_op_sum_squares, .run = sum_squares},
+    {.op = &et_op_clip, .run = clip},
     {.op = &et_op_blend, .run = blend},
     {.op = NULL},
 };

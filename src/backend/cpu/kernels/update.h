@@ -1,4 +1,4 @@
-/* Optimizers: one pass over all the weights of a model. */
+/* Optimizers and what precedes them: each is one pass over all the weights of a model. */
 #ifndef ET_KERNELS_UPDATE_H
 #define ET_KERNELS_UPDATE_H
 
@@ -8,6 +8,10 @@
 INLINE void store_checked(float *to, vf v, int64_t lanes, vf *health) {
     *health = v_fma(v, v_splat(0), *health);
     v_store(to, v, lanes);
+}
+
+INLINE vf move_towards(vf average, vf value, float intake) {
+    return v_fma(value - average, v_splat(intake), average);
 }
 
 static void report_health(et_update_state *state, vf health) {
@@ -58,10 +62,8 @@ KERNEL(adam) {
     FOR_VECTORS(i, lanes, share.begin, share.end, {
         vf w = v_load(weights + i, lanes);
         vf g = v_fma(w, v_splat(pull), v_load(gradient + i, lanes));
-        vf m = v_load(mean + i, lanes);
-        vf v = v_load(square + i, lanes);
-        m = v_fma(g - m, v_splat(intake1), m);
-        v = v_fma(v_fma(g, g, -v), v_splat(intake2), v);
+        vf m = move_towards(v_load(mean + i, lanes), g, intake1);
+        vf v = move_towards(v_load(square + i, lanes), g * g, intake2);
         v_store(mean + i, m, lanes);
         store_checked(square + i, v, lanes, &health);
         if (largest) {
@@ -72,6 +74,98 @@ KERNEL(adam) {
                       &health);
     });
     report_health(state, health);
+}
+
+KERNEL(rmsprop) {
+    const et_rmsprop_attrs *attrs = call->attrs;
+    const float *gradient = call->in[ET_UPDATE_GRADIENT].data;
+    et_update_state *state = call->in[ET_UPDATE_STATE].data;
+    const et_tensor *moments = &call->in[ET_UPDATE_MOMENTS];
+    float *weights = call->in[ET_UPDATE_WEIGHTS].data, *square = moments[0].data;
+    float *mean = attrs->centered ? moments[1].data : NULL, *velocity = moments[1 + attrs->centered].data;
+    const float rate = (float)state->learning_rate, decay = (float)attrs->weight_decay;
+    const float intake = (float)(1 - attrs->alpha), epsilon = (float)attrs->epsilon,
+                momentum = (float)attrs->momentum;
+    vf health = {0};
+    et_range share = et_worker_share(worker, et_elements(&call->in[0].shape), LINE);
+    FOR_VECTORS(i, lanes, share.begin, share.end, {
+        vf w = v_load(weights + i, lanes);
+        vf g = v_fma(w, v_splat(decay), v_load(gradient + i, lanes));
+        vf v = move_towards(v_load(square + i, lanes), g * g, intake);
+        store_checked(square + i, v, lanes, &health);
+        if (mean) {
+            vf m = move_towards(v_load(mean + i, lanes), g, intake);
+            v_store(mean + i, m, lanes);
+            v = v_relu(v - m * m); /* rounding can take the variance below zero */
+        }
+        vf change = g / (v_sqrt(v) + epsilon);
+        if (velocity) {
+            change = v_fma(v_load(velocity + i, lanes), v_splat(momentum), change);
+            v_store(velocity + i, change, lanes);
+        }
+        store_checked(weights + i, v_fma(change, v_splat(-rate), w), lanes, &health);
+    });
+    report_health(state, health);
+}
+
+KERNEL(adagrad) {
+    const et_adagrad_attrs *attrs = call->attrs;
+    const float *gradient = call->in[ET_UPDATE_GRADIENT].data;
+    et_update_state *state = call->in[ET_UPDATE_STATE].data;
+    float *weights = call->in[ET_UPDATE_WEIGHTS].data, *sums = call->in[ET_UPDATE_MOMENTS].data;
+    const float rate = (float)(state->learning_rate / (1 + (double)(state->step - 1) * attrs->rate_decay));
+    const float decay = (float)attrs->weight_decay, initial = (float)attrs->initial_sum,
+                epsilon = (float)attrs->epsilon;
+    vf health = {0};
+    et_range share = et_worker_share(worker, et_elements(&call->in[0].shape), LINE);
+    FOR_VECTORS(i, lanes, share.begin, share.end, {
+        vf w = v_load(weights + i, lanes);
+        vf g = v_fma(w, v_splat(decay), v_load(gradient + i, lanes));
+        vf sum = v_fma(g, g, v_load(sums + i, lanes));
+        store_checked(sums + i, sum, lanes, &health);
+        store_checked(weights + i, v_fma(g / (v_sqrt(sum + initial) + epsilon), v_splat(-rate), w), lanes,
+                      &health);
+    });
+    report_health(state, health);
+}
+
+KERNEL(penalise) {
+    const et_penalty_attrs attrs = *(const et_penalty_attrs *)call->attrs;
+    const float *weights = call->in[0].data;
+    float *gradient = call->in[1].data;
+    et_range share = et_worker_share(worker, et_elements(&call->in[0].shape), LINE);
+    FOR_VECTORS(i, lanes, share.begin, share.end, {
+        vf w = v_load(weights + i, lanes);
+        v_add_to(gradient + i, attrs.l1 * v_sign(w) + 2 * attrs.l2 * w, lanes);
+    });
+}
+
+KERNEL(sum_squares) {
+    const float *x = call->in[0].data;
+    float *sums = call->out[0].data;
+    int64_t count = et_elements(&call->in[0].shape);
+    et_range parts = et_worker_share(worker, ET_NORM_PARTS, 1);
+    for (int64_t part = parts.begin; part < parts.end; part++) {
+        vf sum = {0};
+        FOR_VECTORS(i, lanes, count * part / ET_NORM_PARTS, count * (part + 1) / ET_NORM_PARTS,
+                    { sum = v_fma(v_load(x + i, lanes), v_load(x + i, lanes), sum); });
+        sums[part] = v_sum(sum);
+    }
+}
+
+KERNEL(clip) {
+    const et_clip_attrs limits = *(const et_clip_attrs *)call->attrs;
+    const float *squares = call->in[1].data;
+    float *gradient = call->in[0].data;
+    double sum = 0;
+    for (int part = 0; squares && part < ET_NORM_PARTS; part++) sum += squares[part];
+    const float scale = squares ? (float)fmin(1, limits.norm / (sqrt(sum) + 1e-6)) : 1;
+    et_range share = et_worker_share(worker, et_elements(&call->in[0].shape), LINE);
+    FOR_VECTORS(i, lanes, share.begin, share.end, {
+        vf g = v_load(gradient + i, lanes);
+        v_store(gradient + i,
+                v_select(v_abs(g) < INFINITY, v_clamp(g * scale, -limits.value, limits.value), g), lanes);
+    });
 }
 
 KERNEL(blend) {

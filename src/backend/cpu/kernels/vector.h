@@ -73,6 +73,10 @@ INLINE vf v_abs(vf v) {
     return (vf)((vi)v & INT32_MAX);
 }
 
+INLINE vf v_sign(vf v) {
+    return v_where(v > 0, v_splat(1)) - v_where(v < 0, v_splat(1));
+}
+
 /* Both keep a NaN, so that divergence reaches the loss. */
 INLINE vf v_relu(vf v) {
     return v_max(v_splat(0), v);

@@ -1,0 +1,119 @@
+/* Cross-validation: an ordinary run for each fold, and the mean and deviation of their metrics. */
+#include "api/run.h"
+#include "base/json.h"
+#include "base/machine.h"
+
+#include <math.h>
+
+typedef struct {
+    etude_context *context;
+    const json_t *options;
+    int count;
+    double started;
+    et_run_folder folder;
+    json_t *summaries;
+} cross_validation;
+
+/* Each fold gets an equal share of the time that is left. */
+static et_status adapt_options(const cross_validation *work, json_t *own, int number, et_error *err) {
+    et_path path;
+    ET_TRY(et_fold_path(&path, work->folder.path, number, err));
+    ET_TRY(et_json_set(own, "output", json_string(path.text), err));
+    json_t *assignments = json_object_get(own, "set");
+    if (json_array_append_new(assignments, json_sprintf("preprocessing.folds=%d", work->count)) != 0 ||
+        json_array_append_new(assignments, json_sprintf("preprocessing.fold=%d", number)) != 0)
+        return et_fail_memory(err);
+    if (!et_is_chosen(own, "time_limit")) return ET_OK;
+    double left = fmax(0, work->started + et_get_real(own, "time_limit") - et_now());
+    return et_json_set(own, "time_limit", json_real(left / (work->count - number + 1)), err);
+}
+
+static et_status run_fold(cross_validation *work, int number, et_error *err) {
+    json_t *own, *summary = NULL;
+    ET_ALLOC(own, json_deep_copy(work->options), err);
+    et_notice(&work->context->notices, "fold %d of %d", number, work->count);
+    et_status status = adapt_options(work, own, number, err);
+    if (status == ET_OK) status = et_run(work->context, own, &summary, err);
+    json_decref(own);
+    if (summary && json_array_append_new(work->summaries, summary) != 0) return et_fail_memory(err);
+    if (status == ET_FAILED || status == ET_CANCELLED) et_error_prefix(err, "fold %d", number);
+    return status;
+}
+
+/* NaN if a fold lacks the metric. The deviation is the sample's. */
+static double over_folds(const json_t *summaries, const char *split, const char *output, const char *metric,
+                         bool deviation) {
+    double mean = 0, squares = 0;
+    size_t count = json_array_size(summaries);
+    for (size_t i = 0; i < count; i++) {
+        const json_t *value =
+            et_get(et_get(et_get(et_get(json_array_get(summaries, i), "metrics"), split), output), metric);
+        if (!json_is_number(value)) return NAN;
+        double change = json_number_value(value) - mean;
+        mean += change / (double)(i + 1);
+        squares += change * (json_number_value(value) - mean);
+    }
+    return deviation ? sqrt(squares / (double)(count - 1)) : mean;
+}
+
+/* SPLIT.OUTPUT.METRIC, like one fold's. */
+static json_t *aggregate(const json_t *summaries, bool deviation) {
+    json_t *result = json_deep_copy(et_get(json_array_get(summaries, 0), "metrics")), *outputs, *metrics,
+           *value;
+    const char *split, *output, *metric;
+    bool failed = false;
+    json_object_foreach(result, split, outputs) {
+        json_object_foreach(outputs, output, metrics) {
+            json_object_foreach(metrics, metric, value) {
+                double figure = over_folds(summaries, split, output, metric, deviation);
+                bool whole = json_is_integer(value) && isfinite(figure);
+                failed |=
+                    json_object_set_new(metrics, metric,
+                                        whole ? json_integer(llround(figure)) : et_json_number(figure)) != 0;
+            }
+        }
+    }
+    if (!failed) return result;
+    json_decref(result);
+    return NULL;
+}
+
+static const char *overall_status(const json_t *summaries) {
+    for (size_t i = 0; i < json_array_size(summaries); i++)
+        if (et_text_is(json_array_get(summaries, i), "status", "time_limit")) return "time_limit";
+    return "completed";
+}
+
+static et_status run_all(cross_validation *work, json_t **summary, et_error *err) {
+    const char *path = et_get_text(work->options, "output");
+    et_old_run old_run = et_old_run_of(work->options);
+    /* The folds have the checkpoints; a resume replaces only the summary of them all. */
+    bool continues = old_run == ET_RESUME_OLD_RUN;
+    et_path first;
+    ET_TRY(et_fold_path(&first, path, 1, err));
+    if (continues) old_run = et_path_exists(first.text) ? ET_OVERWRITE_OLD_RUN : ET_REFUSE_OLD_RUN;
+    ET_TRY(et_run_folder_open(&work->folder, path, old_run, NULL, err));
+    ET_ALLOC(work->summaries, json_array(), err);
+    for (int number = 1; number <= work->count; number++) {
+        ET_TRY(run_fold(work, number, err));
+        if (number > 1) continue;
+        /* Only now is it certain that the command is valid, and that what it replaces may go. */
+        ET_TRY(et_run_folder_claim(&work->folder, err));
+        if (et_get_bool(work->options, "overwrite")) ET_TRY(et_remove_folds(path, 2, err));
+    }
+    ET_ALLOC(*summary,
+             json_pack("{ss so so so sO s{sf}}", "status", overall_status(work->summaries), "run",
+                       et_json_text(path), "metrics", aggregate(work->summaries, false), "deviations",
+                       aggregate(work->summaries, true), "folds", work->summaries, "seconds", "total",
+                       et_now() - work->started),
+             err);
+    return et_save_summary(&work->folder, *summary, err);
+}
+
+et_status et_run_folds(etude_context *context, const json_t *options, json_t **summary, et_error *err) {
+    cross_validation work = {context, options, (int)et_get_int(options, "k_fold"), .started = et_now()};
+    et_status status = run_all(&work, summary, err);
+    json_decref(work.summaries);
+    et_run_folder_close(&work.folder);
+    return status;
+}

@@ -1,0 +1,19 @@
+/* One training run, from its options to its folder. */
+#ifndef ET_API_RUN_H
+#define ET_API_RUN_H
+
+#include "api/context.h"
+#include "api/run_folder.h"
+
+et_old_run et_old_run_of(const json_t *options);
+
+/* `options` are etude_train's. `summary` is set, for the caller to free, if the run delivered a model; one
+ * that was interrupted or diverged does that and fails as well. */
+et_status et_run(etude_context *context, const json_t *options, json_t **summary, et_error *err);
+
+/* The same for `k_fold` runs, one in a folder for each fold. */
+et_status et_run_folds(etude_context *context, const json_t *options, json_t **summary, et_error *err);
+
+et_status et_save_summary(const et_run_folder *folder, const json_t *summary, et_error *err);
+
+#endif

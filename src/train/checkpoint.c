@@ -1,0 +1,160 @@
+#include "train/checkpoint.h"
+
+#include "base/hash.h"
+#include "base/json.h"
+
+#include <stdlib.h>
+
+#define MAGIC "ETUDECKP"
+enum {
+    FORMAT_VERSION = 1
+};
+enum {
+    IDENTITY,
+    POSITION,
+    FIRST_BUFFER,
+    SECTIONS = FIRST_BUFFER + ET_SAVED_BUFFERS
+};
+
+/* Little-endian, like every processor that Etude builds for. The sections follow it without padding. */
+typedef struct {
+    char magic[8];
+    uint64_t version;
+    uint64_t checksum; /* of every byte after it */
+    uint64_t sizes[SECTIONS];
+} file_header;
+
+static uint64_t checksum_of(const char *file, size_t size) {
+    size_t skipped = offsetof(file_header, sizes);
+    return et_hash(file + skipped, size - skipped, FORMAT_VERSION);
+}
+
+static et_status damaged(const et_checkpoint *checkpoint, const char *reason, et_error *err) {
+    return et_fail(
+        err, ET_INVALID,
+        "%s: the checkpoint is damaged: %s. Restore it from a copy, or start over with --overwrite",
+        checkpoint->path.text, reason);
+}
+
+static et_status parse_section(const et_checkpoint *checkpoint, json_t **out, const char *text, size_t size,
+                               et_error *err) {
+    et_status status = et_json_parse(out, text, size, err);
+    if (status == ET_INVALID || (status == ET_OK && !json_is_object(*out)))
+        return damaged(checkpoint, "a section is not a JSON map", err);
+    return status;
+}
+
+et_status et_checkpoint_open(et_checkpoint *checkpoint, const char *path, et_error *err) {
+    *checkpoint = (et_checkpoint){0};
+    ET_TRY(et_path_join(&checkpoint->path, "", path, err));
+    ET_TRY(et_blob_open(&checkpoint->file, path, err));
+    const et_blob *file = &checkpoint->file;
+    file_header header;
+    if (file->size < sizeof header || memcmp(file->data, MAGIC, sizeof header.magic) != 0)
+        return damaged(checkpoint, "it does not begin like one", err);
+    memcpy(&header, file->data, sizeof header);
+    if (header.version != FORMAT_VERSION)
+        return et_fail(err, ET_INVALID,
+                       "%s: the checkpoint has format version %llu, and this release reads up to %d; it is "
+                       "damaged, or from a newer Etude",
+                       path, (unsigned long long)header.version, FORMAT_VERSION);
+    const char *starts[SECTIONS];
+    size_t at = sizeof header;
+    for (int i = 0; i < SECTIONS; at += header.sizes[i++]) {
+        if (header.sizes[i] > file->size - at) return damaged(checkpoint, "it is cut short", err);
+        starts[i] = file->data + at;
+    }
+    if (at != file->size || header.checksum != checksum_of(file->data, file->size))
+        return damaged(checkpoint, "its checksum does not match", err);
+    for (int i = 0; i < ET_SAVED_BUFFERS; i++) {
+        checkpoint->buffers[i].data = starts[FIRST_BUFFER + i];
+        checkpoint->buffers[i].size = header.sizes[FIRST_BUFFER + i];
+    }
+    ET_TRY(parse_section(checkpoint, &checkpoint->identity, starts[IDENTITY], header.sizes[IDENTITY], err));
+    return parse_section(checkpoint, &checkpoint->position, starts[POSITION], header.sizes[POSITION], err);
+}
+
+void et_checkpoint_close(et_checkpoint *checkpoint) {
+    json_decref(checkpoint->identity);
+    json_decref(checkpoint->position);
+    et_blob_close(&checkpoint->file);
+    *checkpoint = (et_checkpoint){0};
+}
+
+et_status et_checkpoint_restore(const et_checkpoint *checkpoint, et_buffer *const buffers[ET_SAVED_BUFFERS],
+                                et_error *err) {
+    for (int i = 0; i < ET_SAVED_BUFFERS; i++) {
+        if (checkpoint->buffers[i].size != et_buffer_bytes(buffers[i]))
+            return damaged(checkpoint, "its tensors do not fit its model", err);
+        et_buffer_write(buffers[i], 0, checkpoint->buffers[i].data, checkpoint->buffers[i].size);
+    }
+    return ET_OK;
+}
+
+et_status et_saver_open(et_saver *saver, const char *path, const json_t *identity, et_error *err) {
+    *saver = (et_saver){.path = path};
+    et_json_write(&saver->identity, identity, JSON_COMPACT);
+    return saver->identity.failed ? et_fail_memory(err) : ET_OK;
+}
+
+static void *write_image(void *user) {
+    et_saver *saver = user;
+    uint64_t checksum = checksum_of(saver->image, saver->size);
+    memcpy(saver->image + offsetof(file_header, checksum), &checksum, sizeof checksum);
+    saver->status = et_write_file(saver->path, saver->image, saver->size, &saver->error);
+    saver->done = true;
+    return NULL;
+}
+
+static et_status take_image(et_saver *saver, const et_text *position, et_buffer *const *buffers,
+                            et_error *err) {
+    file_header header = {.version = FORMAT_VERSION, .sizes = {saver->identity.length, position->length}};
+    memcpy(header.magic, MAGIC, sizeof header.magic);
+    for (int i = 0; i < ET_SAVED_BUFFERS; i++) header.sizes[FIRST_BUFFER + i] = et_buffer_bytes(buffers[i]);
+    saver->size = sizeof header;
+    for (int i = 0; i < SECTIONS; i++) saver->size += header.sizes[i];
+    if (!saver->image || saver->size > saver->capacity) {
+        free(saver->image);
+        saver->capacity = saver->size + position->length; /* the history in it grows */
+        ET_ALLOC(saver->image, malloc(saver->capacity), err);
+    }
+    char *at = mempcpy(saver->image, &header, sizeof header);
+    at = mempcpy(at, saver->identity.data, saver->identity.length);
+    at = mempcpy(at, position->data, position->length);
+    for (int i = 0; i < ET_SAVED_BUFFERS; at += et_buffer_bytes(buffers[i++]))
+        et_buffer_read(buffers[i], 0, at, et_buffer_bytes(buffers[i]));
+    return ET_OK;
+}
+
+et_status et_saver_save(et_saver *saver, const json_t *position, et_buffer *const buffers[ET_SAVED_BUFFERS],
+                        et_error *err) {
+    ET_TRY(et_saver_wait(saver, err));
+    et_text text = {0};
+    et_json_write(&text, position, JSON_COMPACT);
+    et_status status = text.failed ? et_fail_memory(err) : take_image(saver, &text, buffers, err);
+    et_text_free(&text);
+    ET_TRY(status);
+    saver->done = false;
+    saver->started = pthread_create(&saver->thread, NULL, write_image, saver) == 0;
+    if (saver->started) return ET_OK;
+    write_image(saver); /* with no thread to be had, the caller waits after all */
+    return et_saver_wait(saver, err);
+}
+
+et_status et_saver_wait(et_saver *saver, et_error *err) {
+    if (saver->started) pthread_join(saver->thread, NULL);
+    saver->started = false;
+    if (saver->status != ET_OK) *err = saver->error;
+    return saver->status;
+}
+
+et_status et_saver_poll(et_saver *saver, et_error *err) {
+    return saver->started && saver->done ? et_saver_wait(saver, err) : ET_OK;
+}
+
+void et_saver_close(et_saver *saver) {
+    if (saver->started) pthread_join(saver->thread, NULL);
+    free(saver->image);
+    et_text_free(&saver->identity);
+    *saver = (et_saver){0};
+}

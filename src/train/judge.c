@@ -1,0 +1,119 @@
+/* Evaluations during a run, and what follows from them. */
+#include "train/trainer.h"
+
+#include <math.h>
+
+const char *et_split_name(et_split split) {
+    static const char *const names[ET_SPLIT_COUNT] = {"training", "validation", "test"};
+    return names[split];
+}
+
+static et_status score_split(et_trainer *trainer, et_split split, json_t *metrics, et_error *err) {
+    et_ledger_enter(trainer->job->ledger, ET_PHASE_EVALUATION);
+    et_dataset data = trainer->job->splits[split];
+    return data.rows.count ? et_evaluate(&trainer->evaluator, data, metrics, et_split_name(split), err)
+                           : ET_OK;
+}
+
+/* The steps have already measured the training rows' total loss. */
+static bool watches_steps(const et_trainer *trainer, const et_plateau_rule *rule) {
+    bool total =
+        strcmp(rule->objective.output, ET_COMBINED) == 0 || trainer->job->executor->model->output_count == 1;
+    return rule->split == ET_TRAINING && total && strcmp(rule->objective.metric->name, "loss") == 0;
+}
+
+static bool watches(const et_trainer *trainer, const et_plateau_rule *rule, et_split split) {
+    return rule->most_triggers > 0 && rule->split == split && !watches_steps(trainer, rule);
+}
+
+static bool is_scored(const et_trainer *trainer, et_split split) {
+    if (split == ET_VALIDATION || watches(trainer, &trainer->rate_cuts, split) ||
+        watches(trainer, &trainer->batch_growth, split))
+        return true;
+    return et_get_bool(trainer->settings,
+                       split == ET_TRAINING ? "evaluate_training_set" : "evaluate_test_set");
+}
+
+/* While there is no score, as without validation rows, the latest model counts as the best. */
+static void keep_if_best(et_trainer *trainer, const json_t *validation) {
+    et_train_state *state = &trainer->state;
+    state->score = et_objective_score(trainer->objective, validation);
+    if (!isnan(state->best_score) && !et_improves(trainer->objective, state->score, state->best_score, 0)) {
+        state->stale_evaluations++;
+        return;
+    }
+    et_ledger_enter(trainer->job->ledger, ET_PHASE_CHECKPOINTS);
+    et_buffer_copy(trainer->best, trainer->job->executor->weights);
+    state->best_score = state->score;
+    state->best_step = state->step;
+    state->best_epoch = state->epoch + (state->row > 0);
+    state->stale_evaluations = 0;
+}
+
+static double watched_score(const et_trainer *trainer, const et_plateau_rule *rule, const json_t *metrics) {
+    if (watches_steps(trainer, rule)) return trainer->state.recent_loss / (double)trainer->state.recent_rows;
+    return et_objective_score(rule->objective, et_get(metrics, et_split_name(rule->split)));
+}
+
+static void apply_plateau_rules(et_trainer *trainer, const json_t *metrics) {
+    et_train_state *state = &trainer->state;
+    const et_notices *notices = trainer->job->notices;
+    if (et_plateau_observe(&state->rate_cuts, &trainer->rate_cuts,
+                           watched_score(trainer, &trainer->rate_cuts, metrics)))
+        et_notice(notices, "a plateau at step %lld: the rate is now %g times its schedule",
+                  (long long)state->step, pow(trainer->rate_cuts.factor, (double)state->rate_cuts.triggers));
+    int64_t grown = et_grown_batch(trainer, state->next_batch_size);
+    if (grown > state->next_batch_size &&
+        et_plateau_observe(&state->batch_growth, &trainer->batch_growth,
+                           watched_score(trainer, &trainer->batch_growth, metrics))) {
+        state->next_batch_size = grown;
+        et_notice(notices, "a plateau at step %lld: from the next epoch the batch size is %lld",
+                  (long long)state->step, (long long)grown);
+    }
+}
+
+/* Finite weights can still be large enough to overflow on rows that no step has seen. */
+static bool overflowed(const json_t *split) {
+    return split && json_is_null(et_get(et_get(split, ET_COMBINED), "loss"));
+}
+
+static et_status evaluate_into(et_trainer *trainer, json_t *metrics, et_error *err) {
+    et_train_state *state = &trainer->state;
+    for (et_split split = 0; split < ET_SPLIT_COUNT; split++)
+        if (is_scored(trainer, split)) ET_TRY(score_split(trainer, split, metrics, err));
+    const json_t *validation = et_get(metrics, et_split_name(ET_VALIDATION));
+    if (overflowed(validation)) {
+        trainer->result->ending = ET_DIVERGED;
+        return ET_OK;
+    }
+    keep_if_best(trainer, validation);
+    apply_plateau_rules(trainer, metrics);
+    state->evaluated_step = state->step;
+    state->recent_loss = 0;
+    state->recent_rows = 0;
+    return et_trainer_emit(trainer, (et_event){.kind = ET_EVENT_EVALUATION, .metrics = metrics}, err);
+}
+
+et_status et_trainer_evaluate(et_trainer *trainer, et_error *err) {
+    json_t *metrics;
+    ET_ALLOC(metrics, json_object(), err);
+    et_status status = evaluate_into(trainer, metrics, err);
+    json_decref(metrics);
+    return status;
+}
+
+et_status et_trainer_deliver(et_trainer *trainer, et_error *err) {
+    const et_training *job = trainer->job;
+    et_ending ending = trainer->result->ending;
+    et_ledger_enter(job->ledger, ET_PHASE_CHECKPOINTS);
+    et_buffer_copy(job->executor->weights, trainer->best);
+    trainer->result->has_model = true;
+    if (job->splits[ET_VALIDATION].rows.count && isnan(trainer->state.best_score))
+        et_notice(job->notices, "%s is undefined on the validation rows, so the last model is kept",
+                  trainer->objective.metric->name);
+    /* A run that was told to stop does not go through all the training rows again. */
+    bool hurried = ending == ET_INTERRUPTED || ending == ET_OUT_OF_TIME;
+    for (et_split split = hurried ? ET_VALIDATION : ET_TRAINING; split < ET_SPLIT_COUNT; split++)
+        ET_TRY(score_split(trainer, split, trainer->result->metrics, err));
+    return ET_OK;
+}

@@ -1,0 +1,61 @@
+#include "train/restraint.h"
+
+#include <math.h>
+
+#define LIMIT_FLAGS (ET_KEY_NULLABLE | ET_KEY_ABOVE_MIN)
+
+static const et_schema clipping_schema = {
+    .name = "gradient_clipping",
+    .help = "Limits on a whole batch's gradient. The norm is applied first.",
+    .keys = (const et_key[]){{"clipglobalnorm", ET_KEY_REAL, LIMIT_FLAGS, "0.5", .max = 1e30,
+                              .help = "The largest norm of all gradients together."},
+                             {"clipnorm", ET_KEY_REAL, LIMIT_FLAGS, .max = 1e30,
+                              .help = "The same; the smaller of the two applies."},
+                             {"clipvalue", ET_KEY_REAL, LIMIT_FLAGS, .max = 1e30,
+                              .help = "The largest size of any one value."},
+                             {0}},
+};
+
+const et_schema et_restraint_schema = {
+    .name = "restraints",
+    .keys =
+        (const et_key[]){
+            {"regularization_type", ET_KEY_CHOICE, ET_KEY_NULLABLE, "l2", .choices = "l1 l2 l1_l2",
+             .help = "The penalty: the sum over all trained weights of their sizes, their squares, or both."},
+            {"regularization_lambda", ET_KEY_REAL, .fallback = "0", .max = 1e30,
+             .help = "The penalty's factor. Reported losses leave it out."},
+            {"gradient_clipping", ET_KEY_SECTION, ET_KEY_NULLABLE, .schema = &clipping_schema,
+             .help = "Null clips nothing."},
+            {0}},
+};
+
+static float limit(const json_t *clipping, const char *key) {
+    return et_is_chosen(clipping, key) ? (float)et_get_real(clipping, key) : INFINITY;
+}
+
+static et_penalty_attrs penalty_of(const json_t *trainer) {
+    float lambda = et_is_chosen(trainer, "regularization_type")
+                       ? (float)et_get_real(trainer, "regularization_lambda")
+                       : 0;
+    return (et_penalty_attrs){et_text_is(trainer, "regularization_type", "l2") ? 0 : lambda,
+                              et_text_is(trainer, "regularization_type", "l1") ? 0 : lambda};
+}
+
+void et_restraint_build(et_graph *graph, const json_t *trainer, const et_weights *weights) {
+    et_shape all = ET_SHAPE(ET_F32, (int64_t)(weights->trained_bytes / sizeof(float)));
+    et_value gradient = et_graph_input(graph, all, (et_place){ET_SLOT_RESULTS, 0});
+    graph->layer = "optimizer";
+
+    et_penalty_attrs penalty = penalty_of(trainer);
+    if (penalty.l1 > 0 || penalty.l2 > 0)
+        ET_NODE(graph, &et_op_penalise, &penalty, et_graph_input(graph, all, (et_place){ET_SLOT_WEIGHTS, 0}),
+                gradient);
+
+    const json_t *clipping = et_get(trainer, "gradient_clipping");
+    et_clip_attrs limits = {fminf(limit(clipping, "clipglobalnorm"), limit(clipping, "clipnorm")),
+                            limit(clipping, "clipvalue")};
+    et_value squares =
+        isfinite(limits.norm) ? ET_APPLY(graph, &et_op_sum_squares, NULL, gradient) : ET_NO_VALUE;
+    if (isfinite(limits.norm) || isfinite(limits.value))
+        ET_NODE(graph, &et_op_clip, &limits, gradient, squares);
+}

@@ -1,0 +1,61 @@
+/* A run in progress, as the loop's files share it. */
+#ifndef ET_TRAIN_TRAINER_H
+#define ET_TRAIN_TRAINER_H
+
+#include "train/debug.h"
+#include "train/loop.h"
+#include "train/schedule.h"
+#include "train/state.h"
+#include "train/stepper.h"
+
+typedef struct {
+    const et_training *job;
+    const json_t *settings; /* the `trainer` section */
+    et_trained *result;
+    et_train_state state;
+
+    /* What every step consults, read from the settings once. */
+    int64_t rows, accumulation; /* of an epoch; batches in a step */
+    int64_t epochs, train_steps, early_stop;
+    int64_t steps_per_checkpoint, checkpoints_per_epoch;
+    double seconds_per_checkpoint;
+    int64_t first_step_rows; /* the schedule counts in steps of this size */
+    et_schedule schedule;
+    et_objective objective;
+    et_plateau_rule rate_cuts, batch_growth;
+
+    et_pool pool;
+    uint64_t order_key;
+    uint32_t *batch;
+    et_stepper stepper;
+    et_evaluator evaluator;
+    et_debugger debugger;
+    et_buffer *best;
+    et_saver saver;
+    int64_t saved_step; /* -1 before the first checkpoint */
+    double saved_at;
+} et_trainer;
+
+/* ---- trainer.c ---- */
+
+/* `trainer` has its job, settings and result. Close it also after a failure. */
+et_status et_trainer_open(et_trainer *trainer, et_error *err);
+void et_trainer_close(et_trainer *trainer);
+
+int64_t et_step_rows(const et_trainer *trainer, int64_t batch_size);
+/* The batch size after one more growth. */
+int64_t et_grown_batch(const et_trainer *trainer, int64_t batch_size);
+
+/* Brings the result's progress up to date with the state, and tells the listeners. */
+et_status et_trainer_emit(et_trainer *trainer, et_event event, et_error *err);
+/* Starts writing a checkpoint, unless this step has one. */
+et_status et_trainer_save(et_trainer *trainer, et_error *err);
+
+/* ---- judge.c ---- */
+
+/* Scores the model, keeps it if it is the best so far, and applies the plateau rules. */
+et_status et_trainer_evaluate(et_trainer *trainer, et_error *err);
+/* Puts the best weights back, and scores them into the result. */
+et_status et_trainer_deliver(et_trainer *trainer, et_error *err);
+
+#endif
