@@ -86,7 +86,8 @@ et_status et_checkpoint_restore(const et_checkpoint *checkpoint, et_buffer *cons
     for (int i = 0; i < ET_SAVED_BUFFERS; i++) {
         if (checkpoint->buffers[i].size != et_buffer_bytes(buffers[i]))
             return damaged(checkpoint, "its tensors do not fit its model", err);
-        et_buffer_write(buffers[i], 0, checkpoint->buffers[i].data, checkpoint->buffers[i].size);
+        if (buffers[i])
+            et_buffer_write(buffers[i], 0, checkpoint->buffers[i].data, checkpoint->buffers[i].size);
     }
     return ET_OK;
 }
@@ -122,7 +123,7 @@ static et_status take_image(et_saver *saver, const et_text *position, et_buffer 
     at = mempcpy(at, saver->identity.data, saver->identity.length);
     at = mempcpy(at, position->data, position->length);
     for (int i = 0; i < ET_SAVED_BUFFERS; at += et_buffer_bytes(buffers[i++]))
-        et_buffer_read(buffers[i], 0, at, et_buffer_bytes(buffers[i]));
+        if (buffers[i]) et_buffer_read(buffers[i], 0, at, et_buffer_bytes(buffers[i]));
     return ET_OK;
 }
 

@@ -14,6 +14,8 @@ typedef enum {
     ET_SAVED_WEIGHTS,
     ET_SAVED_BEST,
     ET_SAVED_OPTIMIZER,
+    ET_SAVED_AVERAGE, /* may be NULL */
+
     ET_SAVED_BUFFERS
 } et_saved_buffer;
 

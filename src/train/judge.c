@@ -97,7 +97,11 @@ static et_status evaluate_into(et_trainer *trainer, json_t *metrics, et_error *e
 et_status et_trainer_evaluate(et_trainer *trainer, et_error *err) {
     json_t *metrics;
     ET_ALLOC(metrics, json_object(), err);
+    et_executor *executor = trainer->job->executor;
+    et_buffer *latest = executor->weights;
+    if (trainer->stepper.average) executor->weights = trainer->stepper.average;
     et_status status = evaluate_into(trainer, metrics, err);
+    executor->weights = latest;
     json_decref(metrics);
     return status;
 }

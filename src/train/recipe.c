@@ -160,6 +160,7 @@ et_status et_recipe_for_trainer(const et_recipe *recipe, const et_model *model, 
                                         : one_cycle_training((double)rows, model->flops_per_row,
                                                              et_is_chosen(written, "initial_model")),
                  err));
+    ET_TRY(offer(trainer, written, json_pack("{sf}", "weight_averaging", 0.0), err));
     ET_TRY(choose_accumulation(trainer, written, err));
     ET_TRY(choose_threads(recipe, trainer, written, model, err));
     double epochs = et_is_chosen(trainer, "train_steps")

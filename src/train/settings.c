@@ -46,6 +46,9 @@ static const et_schema step_schema = {
             {"optimizer", ET_KEY_SECTION, .schema = &et_optimizer_schema, .help = "The update rule."},
             {"learning_rate_scheduler", ET_KEY_SECTION, .schema = &scheduler_schema,
              .help = "How the rate changes."},
+            {"weight_averaging", ET_KEY_REAL, ET_KEY_BELOW_MAX | ET_KEY_AUTO, "auto", .max = 1,
+             .help = "The model that is scored and saved is a moving average of the weights, of which each "
+                     "step keeps this share. 0 turns it off."},
             {"should_shuffle", ET_KEY_BOOL, .fallback = "true",
              .help = "Takes the rows in a new order each epoch."},
             {"shards", ET_KEY_INT, ET_KEY_AUTO, "auto", .min = 1, .max = ET_MAX_SHARDS,

@@ -8,7 +8,8 @@
 
 enum {
     SLOT_SUM = 1,
-    SLOT_ADDEND
+    SLOT_ADDEND,
+    SLOT_AVERAGE = ET_SLOT_OPTIMIZER + 1
 };
 
 static et_status plan_merge(et_stepper *stepper, et_error *err) {
@@ -22,11 +23,29 @@ static et_status plan_merge(et_stepper *stepper, et_error *err) {
     return et_plan_new(&stepper->merge, stepper->executor->device, graph, err);
 }
 
+static et_status allocate_average(et_stepper *stepper, et_error *err) {
+    const et_executor *executor = stepper->executor;
+    if (et_get_real(stepper->settings.trainer, "weight_averaging") == 0) return ET_OK;
+    ET_TRY(et_buffer_new(&stepper->average, executor->device, et_buffer_bytes(executor->weights), err));
+    et_buffer_copy(stepper->average, executor->weights);
+    return ET_OK;
+}
+
+static void add_averaging(const et_stepper *stepper, et_graph *graph) {
+    float keep = (float)et_get_real(stepper->settings.trainer, "weight_averaging");
+    et_shape all =
+        ET_SHAPE(ET_F32, (int64_t)(stepper->executor->model->weights.changing_bytes / sizeof(float)));
+    et_value weights = et_graph_input(graph, all, (et_place){ET_SLOT_WEIGHTS, 0});
+    et_value average = et_graph_input(graph, all, (et_place){SLOT_AVERAGE, 0});
+    ET_NODE(graph, &et_op_blend, (&(et_blend_attrs){keep, 1 - keep}), weights, average);
+}
+
 static et_status plan_update(et_stepper *stepper, et_error *err) {
     et_graph *graph;
     ET_TRY(et_graph_new(&graph, err));
     et_restraint_build(graph, stepper->settings.trainer, &stepper->executor->model->weights);
     et_optimizer_build(graph, stepper->settings.optimizer, &stepper->executor->model->weights);
+    if (stepper->average) add_averaging(stepper, graph);
     return et_plan_new(&stepper->update, stepper->executor->device, graph, err);
 }
 
@@ -68,6 +87,7 @@ et_status et_stepper_open(et_stepper *stepper, et_executor *executor, et_step_se
     ET_TRY(allocate_sums(stepper, err));
     ET_TRY(et_buffer_new(&stepper->optimizer, executor->device,
                          et_optimizer_bytes(settings.optimizer, &model->weights), err));
+    ET_TRY(allocate_average(stepper, err));
     ET_TRY(plan_merge(stepper, err));
     return plan_update(stepper, err);
 }
@@ -76,6 +96,7 @@ void et_stepper_close(et_stepper *stepper) {
     et_plan_free(stepper->merge);
     et_plan_free(stepper->update);
     et_buffer_free(stepper->optimizer);
+    et_buffer_free(stepper->average);
     for (size_t i = 0; i < stepper->sum_count; i++) et_buffer_free(stepper->sums[i]);
     for (size_t i = 0; stepper->lanes && i < stepper->lane_count; i++)
         et_executor_close(&stepper->lanes[i].executor);
@@ -84,7 +105,7 @@ void et_stepper_close(et_stepper *stepper) {
 }
 
 size_t et_stepper_bytes(const et_stepper *stepper) {
-    size_t bytes = et_buffer_bytes(stepper->optimizer);
+    size_t bytes = et_buffer_bytes(stepper->optimizer) + et_buffer_bytes(stepper->average);
     for (size_t i = 0; i < stepper->sum_count; i++) bytes += et_buffer_bytes(stepper->sums[i]);
     for (size_t i = 0; stepper->lanes && i < stepper->lane_count; i++)
         bytes += et_executor_bytes(&stepper->lanes[i].executor);
@@ -192,7 +213,8 @@ et_status et_stepper_step(et_stepper *stepper, const et_step_input *input, et_le
     et_buffer_write(stepper->optimizer, 0, &state, sizeof state);
     et_buffer *slots[ET_MAX_SLOTS] = {[ET_SLOT_WEIGHTS] = stepper->executor->weights,
                                       [ET_SLOT_RESULTS] = stepper->sums[0],
-                                      [ET_SLOT_OPTIMIZER] = stepper->optimizer};
+                                      [ET_SLOT_OPTIMIZER] = stepper->optimizer,
+                                      [SLOT_AVERAGE] = stepper->average};
     ET_TRY(et_plan_run(stepper->update, slots, NULL, err));
     et_buffer_read(stepper->optimizer, 0, &state, sizeof state);
     et_buffer_read(stepper->sums[0], model->weights.changing_bytes, stepper->losses,

@@ -17,7 +17,7 @@ typedef struct {
     /* Runs as many shards at once as the device has threads, each on one. Otherwise shards take turns, and
      * the threads share each op. */
     bool side_by_side;
-    const json_t *trainer; /* the resolved section, for regularisation and clipping; may be NULL */
+    const json_t *trainer; /* the resolved section, for regularisation, clipping and averaging; may be NULL */
 } et_step_settings;
 
 typedef struct {
@@ -36,6 +36,7 @@ typedef struct {
     et_buffer **sums; /* the open subtrees' results; the whole batch's end up in the first */
     size_t sum_count;
     et_buffer *optimizer;
+    et_buffer *average; /* of the weights; NULL unless `trainer` asks for it */
     et_plan *merge, *update;
     float *presence, *row_weights, *losses;
 } et_stepper;

@@ -56,7 +56,8 @@ et_status et_trainer_emit(et_trainer *trainer, et_event event, et_error *err) {
 static et_status save(et_trainer *trainer, json_t *position, et_error *err) {
     et_event event = {.kind = ET_EVENT_CHECKPOINT, .memos = json_object_get(position, "memos")};
     ET_TRY(et_trainer_emit(trainer, event, err));
-    et_buffer *buffers[] = {trainer->job->executor->weights, trainer->best, trainer->stepper.optimizer};
+    et_buffer *buffers[] = {trainer->job->executor->weights, trainer->best, trainer->stepper.optimizer,
+                            trainer->stepper.average};
     return et_saver_save(&trainer->saver, position, buffers, err);
 }
 
@@ -145,8 +146,9 @@ static et_status allocate(et_trainer *trainer, et_error *err) {
 
 /* `before` is the resident size with the first weights in place. */
 static size_t planned_bytes(const et_trainer *trainer, size_t before) {
-    size_t weights = et_buffer_bytes(trainer->best),
-           image = 2 * weights + et_buffer_bytes(trainer->stepper.optimizer);
+    size_t weights = et_buffer_bytes(trainer->best), image = 2 * weights +
+                                                             et_buffer_bytes(trainer->stepper.optimizer) +
+                                                             et_buffer_bytes(trainer->stepper.average);
     size_t expected =
         before + et_executor_bytes(trainer->job->executor) + et_stepper_bytes(&trainer->stepper) + image;
     return ET_MAX(expected, et_peak_resident_bytes());
@@ -166,7 +168,8 @@ et_status et_trainer_open(et_trainer *trainer, et_error *err) {
     trainer->saved_at = et_now();
     et_event start = {.kind = ET_EVENT_RUN_START};
     if (job->resumed) {
-        et_buffer *buffers[] = {job->executor->weights, trainer->best, trainer->stepper.optimizer};
+        et_buffer *buffers[] = {job->executor->weights, trainer->best, trainer->stepper.optimizer,
+                                trainer->stepper.average};
         ET_TRY(et_checkpoint_restore(job->resumed, buffers, err));
 
         start.memos = json_object_get(job->resumed->position, "memos");

@@ -230,10 +230,10 @@ static void predictions(case_visitor *visitor) {
     }
 }
 
-static void visit_loss(case_visitor *visitor, et_loss_kind kind, operand scores) {
+static void visit_loss(case_visitor *visitor, et_loss_kind kind, float focus, operand scores) {
     int64_t rows = scores.shape.dims[0], width = et_width(&scores.shape);
     operand classes = {ET_SHAPE(ET_I32, rows), CLASSES, width};
-    CASE(visitor, &(et_loss_attrs){.kind = kind, .delta = 1.5F},
+    CASE(visitor, &(et_loss_attrs){.kind = kind, .delta = 1.5F, .focus = focus},
          {scores, kind == ET_LOSS_SOFTMAX ? classes : IN(ZERO_OR_ONE, rows, width), IN(POSITIVE, rows)},
          scores.content == EXTREME);
 }
@@ -241,9 +241,12 @@ static void visit_loss(case_visitor *visitor, et_loss_kind kind, operand scores)
 static void losses(case_visitor *visitor) {
     for (et_loss_kind kind = ET_LOSS_SQUARED; kind <= ET_LOSS_SOFTMAX; kind++) {
         for (const matrix *m = matrices; m->rows; m++)
-            visit_loss(visitor, kind, scores_for(OFF_KINKS, m->rows, members_for(m - matrices), m->width));
-        visit_loss(visitor, kind, scores_for(OFF_KINKS, 4, 19, 1));
-        visit_loss(visitor, kind, scores_for(EXTREME, 30, 1, 2));
+            for (int focal = 0; focal <= (kind >= ET_LOSS_LOGISTIC); focal++)
+                visit_loss(visitor, kind, 1.5F * (float)focal,
+                           scores_for(OFF_KINKS, m->rows, members_for(m - matrices), m->width));
+        visit_loss(visitor, kind, 0, scores_for(OFF_KINKS, 4, 19, 1));
+        visit_loss(visitor, kind, 0, scores_for(EXTREME, 30, 1, 2));
+        if (kind >= ET_LOSS_LOGISTIC) visit_loss(visitor, kind, 2, scores_for(EXTREME, 30, 1, 2));
     }
 }
 
@@ -269,6 +272,46 @@ static void adam_steps(case_visitor *visitor) {
         operand all = IN(NORMAL, m->rows * m->width), squares = LIKE(POSITIVE, all.shape);
         CASE(visitor, &(et_adam_attrs){0.1, 0.9, 0.99, 1e-2, turn & 1},
              .in = {all, update_state(1 + turn * turn), all, all, squares, only_if(turn & 2, squares)});
+    }
+}
+
+static void rmsprop_steps(case_visitor *visitor) {
+    for (const matrix *m = matrices; m->rows; m++) {
+        ptrdiff_t turn = m - matrices;
+        bool centered = turn & 1, momentum = turn & 2;
+        operand all = IN(NORMAL, m->rows * m->width), squares = LIKE(FAR_FROM_ZERO, all.shape);
+        CASE(visitor, &(et_rmsprop_attrs){0.1, 0.9, 1e-2, momentum ? 0.8 : 0, centered},
+             .in = {all, update_state(1 + turn), all, squares, only_if(centered || momentum, all),
+                    only_if(centered && momentum, all)});
+    }
+}
+
+static void adagrad_steps(case_visitor *visitor) {
+    for (const matrix *m = matrices; m->rows; m++) {
+        operand all = IN(NORMAL, m->rows * m->width);
+        CASE(visitor, &(et_adagrad_attrs){0.1, 0.05, 0.3, 1e-2},
+             .in = {all, update_state(1 + m - matrices), all, LIKE(POSITIVE, all.shape)});
+    }
+}
+
+static void penalties(case_visitor *visitor) {
+    for (const matrix *m = matrices; m->rows; m++) {
+        operand all = IN(NORMAL, m->rows * m->width);
+        CASE(visitor, &(et_penalty_attrs){0.25F, 0.1F},
+             .in = {(m - matrices) & 1 ? LIKE(ZERO_OR_ONE, all.shape) : all, all});
+    }
+}
+
+static void square_sums(case_visitor *visitor) {
+    for (const matrix *m = matrices; m->rows; m++)
+        CASE(visitor, NULL, .in = {IN(NORMAL, m->rows * m->width)});
+}
+
+static void clippings(case_visitor *visitor) {
+    for (const matrix *m = matrices; m->rows; m++) {
+        ptrdiff_t turn = m - matrices;
+        CASE(visitor, &(et_clip_attrs){turn & 4 ? 1000 : 3, turn & 1 ? 0.25F : INFINITY},
+             .in = {IN(NORMAL, m->rows * m->width), only_if(turn % 3, IN(POSITIVE, ET_NORM_PARTS))});
     }
 }
 
@@ -310,6 +353,11 @@ const op_cases case_table[] = {
     {&et_op_loss, losses, PER_ELEMENT},
     {&et_op_sgd, sgd_steps, PER_ELEMENT},
     {&et_op_adam, adam_steps, PER_ELEMENT},
+    {&et_op_rmsprop, rmsprop_steps, PER_ELEMENT},
+    {&et_op_adagrad, adagrad_steps, PER_ELEMENT},
+    {&et_op_penalise, penalties, PER_ELEMENT},
+    {&et_op_sum_squares, square_sums, LONG_SUM},
+    {&et_op_clip, clippings, PER_ELEMENT},
     {&et_op_blend, blends, EXACT},
     {.op = NULL},
 };

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 torch.manual_seed(1)
 torch.set_default_dtype(torch.float64)
-EPSILON, DELTA = 1e-3, 0.75
+EPSILON, DELTA, FOCUS = 1e-3, 0.75, 1.5
 
 # In the order of et_activation.
 ACTIVATIONS: list[Callable[[Tensor], Tensor]] = [
@@ -38,6 +38,18 @@ LOSSES: list[Callable[..., Tensor]] = [
     functional.binary_cross_entropy_with_logits,
     functional.cross_entropy,
 ]
+
+
+def focal(cross_entropy: Tensor) -> Tensor:
+    return ((1 - (-cross_entropy).exp()) ** FOCUS * cross_entropy).mean()
+
+
+def focal_logistic(scores: Tensor, targets: Tensor) -> Tensor:
+    return focal(functional.binary_cross_entropy_with_logits(scores, targets, reduction="none"))
+
+
+def focal_softmax(scores: Tensor, targets: Tensor) -> Tensor:
+    return focal(functional.cross_entropy(scores, targets))
 
 
 def draw(*shape: int) -> Tensor:
@@ -75,9 +87,8 @@ def batch_norm(training: bool) -> dict[str, list[float]]:
 def loss(function: Callable[..., Tensor]) -> dict[str, list[float]]:
     """Four rows of two members, each with three scores."""
     scores, weights = draw(4, 2, 3), torch.tensor([0.5, 0, 1, 0.25])
-    targets = (
-        torch.randint(3, (4,)) if function is functional.cross_entropy else torch.randint(2, (4, 3)).double()
-    )
+    classes = function in (functional.cross_entropy, focal_softmax)
+    targets = torch.randint(3, (4,)) if classes else torch.randint(2, (4, 3)).double()
     means = [sum(function(member, targets[row]) for member in scores[row]) / 2 for row in range(4)]
     losses = weights * torch.stack(means)
     losses.sum().backward()
@@ -106,6 +117,7 @@ values = {
     "losses": [loss(function) for function in LOSSES],
     "predictions": predictions(),
     "rounding": rounding(),
+    "focal_losses": [loss(focal_logistic), loss(focal_softmax)],
 }
 lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in values.items()]
 Path(__file__).with_suffix(".json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -91,16 +91,20 @@ TEST(norms_and_their_gradients) {
     check_norm(&et_op_layer_norm, &et_op_layer_norm_grad, absent, absent);
 }
 
+static void check_loss(et_loss_attrs attrs, const char *list, size_t index) {
+    const json_t *example = json_array_get(json_object_get(values, list), index);
+    et_shape targets = attrs.kind == ET_LOSS_SOFTMAX ? ET_SHAPE(ET_I32, 4) : F32(4, 3);
+    et_call call = RUN(&et_op_loss, &attrs, tensor(example, "scores", F32(4, 2, 3)),
+                       tensor(example, "targets", targets), tensor(example, "weights", F32(4)));
+    assert_matches(call.out[0], example, "losses");
+    assert_matches(call.out[1], example, "dscores");
+}
+
 TEST(losses_and_their_gradients) {
-    for (et_loss_attrs attrs = {.kind = ET_LOSS_SQUARED, .delta = huber_delta}; attrs.kind <= ET_LOSS_SOFTMAX;
-         attrs.kind++) {
-        const json_t *example = json_array_get(json_object_get(values, "losses"), attrs.kind);
-        et_shape targets = attrs.kind == ET_LOSS_SOFTMAX ? ET_SHAPE(ET_I32, 4) : F32(4, 3);
-        et_call call = RUN(&et_op_loss, &attrs, tensor(example, "scores", F32(4, 2, 3)),
-                           tensor(example, "targets", targets), tensor(example, "weights", F32(4)));
-        assert_matches(call.out[0], example, "losses");
-        assert_matches(call.out[1], example, "dscores");
-    }
+    for (et_loss_kind kind = ET_LOSS_SQUARED; kind <= ET_LOSS_SOFTMAX; kind++)
+        check_loss((et_loss_attrs){.kind = kind, .delta = huber_delta}, "losses", kind);
+    check_loss((et_loss_attrs){.kind = ET_LOSS_LOGISTIC, .focus = 1.5F}, "focal_losses", 0);
+    check_loss((et_loss_attrs){.kind = ET_LOSS_SOFTMAX, .focus = 1.5F}, "focal_losses", 1);
 }
 
 TEST(predictions_average_the_members_probabilities) {

@@ -21,6 +21,12 @@ CONFIGS: list[dict[str, Any]] = [
     {"type": "adam", "betas": [0.9, 0.8], "amsgrad": True},
     {"type": "adamw", "weight_decay": 0.1},
     {"type": "adamw", "betas": [0.9, 0.8], "amsgrad": True, "weight_decay": 0.3},
+    {"type": "rmsprop"},
+    {"type": "rmsprop", "alpha": 0.9, "momentum": 0.5, "weight_decay": 0.1},
+    {"type": "rmsprop", "centered": True, "eps": 0.01},
+    {"type": "rmsprop", "centered": True, "momentum": 0.5},
+    {"type": "adagrad"},
+    {"type": "adagrad", "initial_accumulator_value": 0.5, "lr_decay": 0.1, "weight_decay": 0.1},
 ]
 OPTIMIZERS = {name.lower(): value for name, value in vars(torch.optim).items() if isinstance(value, type)}
 STEPS, WEIGHTS = 20, 19
