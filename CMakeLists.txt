@@ -54,4 +54,5 @@ target_link_libraries(floor PRIVATE et_base oneDNN)
 
 if(ETUDE_TESTS)
   include(cmake/tests.cmake)
+  include(cmake/faults.cmake)
 endif()

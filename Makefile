@@ -2,7 +2,7 @@
 # make demo     train on Fashion-MNIST
 # make test     every test, plain and under the sanitizers
 # make lint     every linter; `make format` mends the layout
-# make bench    measure against the peers and rewrite docs/performance.md (PARTS="steps process accuracy")
+# make bench    measure against the peers and rewrite docs/performance.md (some parts: PARTS="steps kills")
 # On Debian and Ubuntu, each but plain `make` first installs what it lacks.
 
 BUILD_DIR ?= build
@@ -61,8 +61,9 @@ format: $(VENV)/installed
 	$(VENV)/bin/ruff format
 
 bench: $(VENV)/installed
-	@scripts/install_packages build bench
+	@scripts/install_packages build test bench
 	$(call build,$(BUILD_DIR),-DETUDE_TESTS=OFF,etude floor)
+	$(call build,$(BUILD_DIR)/sanitize,-DETUDE_TESTS=ON -DETUDE_SANITIZE=ON,faults)
 	$(VENV)/bin/python bench/run.py --build $(BUILD_DIR) $(PARTS)
 
 clean:

@@ -54,6 +54,7 @@ def export_split(bench: Bench, data: Path) -> Path:
 def measure(bench: Bench) -> Json:
     data = dataset("adult/adult.data")
     config = SMALL.config([feature(column) for column in range(1, 15)], TARGET, EPOCHS)
+    config["trainer"]["evaluate_test_set"] = False  # the script scores them only at the end
     etude = bench.train_command([data, "-c", bench.write("adult.yaml", json.dumps(config))])
     observe(bench, etude)
     script = [

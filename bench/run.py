@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 import accuracy
+import overhead
 import process
+import recovery
 import steps
 from harness import ROOT, Bench, BenchError, pin_to_two_cores, say
 from page import replace_section
@@ -15,6 +17,9 @@ PARTS = {
     "steps": (steps.measure, steps.render),
     "process": (process.measure, process.render),
     "accuracy": (accuracy.measure, accuracy.render),
+    "overhead": (overhead.measure, overhead.render),
+    "kills": (recovery.measure_kills, recovery.render_kills),
+    "faults": (recovery.measure_faults, recovery.render_faults),
 }
 
 

@@ -36,15 +36,18 @@ bool et_path_exists(const char *path) {
 et_status et_make_folders(const char *path, et_error *err) {
     et_path parent;
     ET_TRY(path_copy(&parent, path, err));
+    int cause = ENOENT;
     for (char *at = parent.text; *at; at++) {
         if (*at != '/' || at == parent.text) continue;
         *at = '\0';
-        mkdir(parent.text, 0777); /* a failure that matters shows below */
+        /* A failure that matters shows below, as a missing parent. */
+        if (mkdir(parent.text, 0777) != 0 && errno != EEXIST && errno != ENOENT) cause = errno;
         *at = '/';
     }
     if (mkdir(path, 0777) == 0) return ET_OK;
     struct stat info;
     if (errno == EEXIST && stat(path, &info) == 0 && S_ISDIR(info.st_mode)) return ET_OK;
+    if (errno == ENOENT) errno = cause;
     return et_fail_errno(err, ET_FAILED, "create the folder", path);
 }
 

@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("kills", "support")
 
 
 @pytest.fixture(autouse=True)

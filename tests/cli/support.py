@@ -4,17 +4,20 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
 
 import numpy as np
 import yaml
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("ETUDE_BINARY", ROOT / "build/etude")).resolve()
 LIBRARY = Path(os.environ.get("ETUDE_LIBRARY", BINARY.parent / "libetude.so")).resolve()
 PATIENCE = 120  # seconds until a command counts as hung
+RAW = {"type": "number", "preprocessing": {"normalization": None}}
 
 
 def etude(*arguments, status=0, **options):
@@ -80,6 +83,39 @@ def weights(run="run"):
     return Path(run, "model/model.safetensors").read_bytes()
 
 
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def points(run="run"):
+    """{SPLIT/TAG: [(step, value), ...]}, as TensorBoard's reader finds them. It drops no repeated point."""
+    found = {}
+    for path in sorted(Path(run, "logs").glob("*/*tfevents*")):
+        for event in LegacyEventFileLoader(str(path)).Load():
+            for value in event.summary.value:
+                found.setdefault(f"{path.parent.name}/{value.tag}", []).append(
+                    (event.step, value.simple_value)
+                )
+    return found
+
+
+def each_step(tag, run="run"):
+    return [value for _, value in points(run)[f"training/{tag}"]]
+
+
+def outcome(run="run"):
+    """All that a resumed run must share with an unbroken one."""
+    summary = json.loads(Path(run, "summary.json").read_text())
+    ending = {key: summary[key] for key in ("status", "steps", "epochs", "best_epoch", "metrics")}
+    return ending, Path(run, "metrics.jsonl").read_text(), points(run), weights(run)
+
+
+def resumed_step(done):
+    """0 for a run that started from nothing."""
+    found = re.search(r"resuming after step ([\d,]+)", done.stderr)
+    return int(found[1].replace(",", "")) if found else 0
+
+
 def write_table(path, columns):
     with Path(path).open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
@@ -124,3 +160,14 @@ def fruit_task(rows=400, **trainer):
     """The arguments that train a classifier on data.csv."""
     config = write_config({"size": "number", "colour": "category"}, {"ripe": "binary"}, trainer=trainer)
     return [write_table("data.csv", fruit(rows)), "-c", config]
+
+
+def slope_task(slope=100, **trainer):
+    """Gradient descent on y = slope * x, one step to an epoch. At a rate of 0.1 each epoch covers a fifth of
+    the remaining way, and the fitted slope passes the validation rows' own at epoch 3."""
+    x = np.array([-1.0, 1.0] * 16)
+    write_table("data.csv", {"x": x, "y": slope * x})
+    write_table("validation.csv", {"x": x, "y": slope * (1 - 0.8**3) * x})
+    descent = {"optimizer": {"type": "sgd"}, "learning_rate": 0.1, "validation_metric": "loss"}
+    config = write_config({"x": RAW}, {"y": RAW}, layers=(), trainer=descent | trainer)
+    return ["data.csv", "--validation", "validation.csv", "-c", config]

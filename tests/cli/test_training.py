@@ -12,13 +12,18 @@ from safetensors.numpy import load_file
 
 from support import (
     PATIENCE,
+    RAW,
     etude,
     evaluate,
     floats,
     fruit,
     fruit_task,
     history,
+    outcome,
     predict,
+    resumed_step,
+    slope_task,
+    snapshot,
     start,
     train,
     wait_until,
@@ -26,18 +31,6 @@ from support import (
     write_config,
     write_table,
 )
-
-
-def slope_task(slope=100, **trainer):
-    """Gradient descent on y = slope * x, one step to an epoch. At a rate of 0.1 each epoch covers a fifth of
-    the remaining way, and the fitted slope passes the validation rows' own at epoch 3."""
-    x = np.array([-1.0, 1.0] * 16)
-    write_table("data.csv", {"x": x, "y": slope * x})
-    write_table("validation.csv", {"x": x, "y": slope * (1 - 0.8**3) * x})
-    raw = {"type": "number", "preprocessing": {"normalization": None}}
-    descent = {"optimizer": {"type": "sgd"}, "learning_rate": 0.1, "validation_metric": "loss"}
-    config = write_config({"x": raw}, {"y": raw}, layers=(), trainer=descent | trainer)
-    return ["data.csv", "--validation", "validation.csv", "-c", config]
 
 
 def assert_delivers_epoch(summary, epoch):
@@ -64,6 +57,10 @@ def test_an_interrupted_run_delivers_its_best_epoch(number):
     summary = json.loads(process.communicate(timeout=PATIENCE)[0])
     assert (process.returncode, summary["status"]) == (128 + number, "interrupted")
     assert_delivers_epoch(summary, 3)
+    assert (
+        resumed_step(etude("train", *slope_task(epochs=summary["epochs"] + 1), "--resume"))
+        == summary["steps"]
+    )
 
 
 def test_a_diverged_run_names_the_step_and_keeps_its_best_model():
@@ -74,6 +71,54 @@ def test_a_diverged_run_names_the_step_and_keeps_its_best_model():
     assert re.search(r"step [45]\b", done.stderr.splitlines()[-1])
     assert all(np.isfinite(tensor).all() for tensor in load_file("run/model/model.safetensors").values())
     assert_delivers_epoch(summary, 1)
+
+
+def test_no_diverged_state_replaces_a_checkpoint():
+    task = slope_task(epochs=20, learning_rate=1e5, steps_per_checkpoint=1)
+    step = int(re.search(r"diverged at step (\d+)", etude("train", *task, status=1).stderr)[1])
+    expected = outcome()
+    assert resumed_step(etude("train", *task, "--resume", status=1)) == step - 1
+    assert outcome() == expected
+
+
+def test_debug_names_the_first_layer_op_and_step_that_overflow():
+    x = np.where(np.arange(40) == 25, 3e38, 1.0)  # in the third batch; two of them add up to infinity
+    write_table("data.csv", {"p": x, "q": x, "y": np.arange(40)})
+    write_table("plain.csv", {"p": [1, 2], "q": [1, 2], "y": [1, 2]})
+    config = write_config(
+        {"p": RAW, "q": RAW},
+        {"y": "number"},
+        layers=(4, 4),
+        trainer={"batch_size": 10, "should_shuffle": False, "learning_rate": 0},
+    )
+    task = [
+        "data.csv",
+        "--validation",
+        "plain.csv",
+        "--test",
+        "plain.csv",
+        "-c",
+        config,
+        "--set",
+        "combiner.weights_initializer=ones",
+    ]
+    message = etude("train", *task, "--debug", status=1).stderr.splitlines()[-1]
+    assert re.search(r"step 3\b.*layer combiner\.fc\.0, op dense.* infinity", message)
+
+    lines = [json.loads(line) for line in Path("run/debug.jsonl").read_text().splitlines()]
+    first_layer = [line for line in lines if line["layer"] == "combiner.fc.0"]
+    keys = ("step", "values", "min", "max", "mean", "nans", "infinities")
+    assert [first_layer[0][key] for key in keys] == [1, 40, 2, 2, 2, 0, 0]
+    culprit = next(line for line in lines if line["nans"] + line["infinities"])
+    assert (culprit["step"], culprit["layer"], culprit["infinities"]) == (3, "combiner.fc.0", 4)
+
+
+def test_debug_changes_no_result():
+    task = [*fruit_task(shards=2), "--set", "combiner.dropout=0.2"]
+    train(*task, "-o", "plain")
+    train(*task, "--debug")
+    assert (weights(), history()) == (weights("plain"), history("plain"))
+    assert not Path("plain/debug.jsonl").exists()
 
 
 def test_a_run_that_diverges_at_once_delivers_nothing():
@@ -103,8 +148,7 @@ def test_the_safetensors_package_reads_weights_that_give_the_predictions():
     x = np.random.default_rng(0).normal(size=(200, 3)).round(3)
     labels = np.array(["a"] * 100 + ["b"] * 60 + ["c"] * 40)  # by falling frequency, as the classes are
     write_table("data.csv", {"p": x[:, 0], "q": x[:, 1], "r": x[:, 2], "y": labels})
-    raw = {"type": "number", "preprocessing": {"normalization": None}}
-    config = write_config(dict.fromkeys("pqr", raw), {"y": "category"}, layers=(20, 7))
+    config = write_config(dict.fromkeys("pqr", RAW), {"y": "category"}, layers=(20, 7))
     summary = train("data.csv", "--validation", "data.csv", "-c", config)
 
     tensors = load_file("run/model/model.safetensors")
@@ -117,10 +161,6 @@ def test_the_safetensors_package_reads_weights_that_give_the_predictions():
         assert floats(predicted[f"y_probabilities_{label}"]) == pytest.approx(
             odds[:, index] / odds.sum(1), rel=1e-4
         )
-
-
-def snapshot(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def test_a_run_is_replaced_only_on_request():

@@ -1,0 +1,18 @@
+# The program `faults`, which fails each write and allocation of a small run in turn.
+
+etude_sources(fault_sources tests/faults)
+add_executable(faults ${fault_sources})
+target_include_directories(faults PRIVATE tests)
+target_link_libraries(faults PRIVATE et_api)
+foreach(call malloc calloc realloc reallocarray aligned_alloc memfd_create pthread_create mmap munmap
+    open close write fsync mkdir mkostemp rename unlink remove truncate ftruncate)
+  target_link_options(faults PRIVATE LINKER:--wrap=${call})
+endforeach()
+
+# A sample, smaller where the leak check slows each trial. `make bench PARTS=faults` tries every call.
+if(ETUDE_SANITIZE)
+  add_test(NAME faults COMMAND faults 5 151 2)
+else()
+  add_test(NAME faults COMMAND faults 1 97 1)
+endif()
+set_tests_properties(faults PROPERTIES TIMEOUT 300)

@@ -1,0 +1,134 @@
+#include "faults/trial.h"
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/random.h"
+#include "etude/etude.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define wrong(...) (fprintf(stderr, __VA_ARGS__), fputc('\n', stderr), false)
+
+static const char CONFIG[] =
+    "output_features: [{name: ripe, type: binary}]\n"
+    "combiner: {type: concat, num_fc_layers: 1, fc_size: 8, norm: batch, dropout: 0.1}\n"
+    "trainer: {epochs: 2, batch_size: 16, steps_per_checkpoint: 2, shards: 2}\n";
+static const char TRAINING[] =
+    "{\"data\": \"data.csv\", \"config\": \"config.yaml\", \"targets\": [\"ripe\"],"
+    " \"set\": [\"trainer.learning_rate=0.01\"], \"threads\": 1,"
+    " \"output\": \"work/run\", \"resume\": true}";
+static const char PREDICTION[] = "{\"model\": \"work/run\", \"data\": \"data.csv\", \"threads\": 1,"
+                                 " \"output\": \"work/predictions.csv\"}";
+
+enum {
+    ROWS = 60,
+    STEPS_UNTIL_STOPPED = 4
+};
+
+bool trial_prepare(void) {
+    static const char *const colours[] = {"red", "green", "yellow"};
+    FILE *data = fopen("data.csv", "we");
+    if (!data) return wrong("cannot create data.csv");
+    fputs("id,size,colour,ripe\n", data);
+    for (int row = 0; row < ROWS; row++) {
+        int size = (int)(et_random_bits(1, (uint64_t)row) % 1000);
+        fprintf(data, "k%d,%d.5,%s,%s\n", row, size, colours[row % 3], size > 500 ? "yes" : "no");
+    }
+    if (fclose(data) != 0) return wrong("cannot write data.csv");
+    et_error err;
+    return et_write_file("config.yaml", CONFIG, strlen(CONFIG), &err) == ET_OK || wrong("%s", err.message);
+}
+
+typedef struct {
+    etude_context *context;
+    int steps;
+} stopper;
+
+static void count_step(void *user, unsigned event, const char *json) {
+    (void)event, (void)json;
+    stopper *stop = user;
+    if (++stop->steps == STEPS_UNTIL_STOPPED) etude_cancel(stop->context);
+}
+
+static etude_status train_and_predict(etude_context *context) {
+    etude_status status = etude_train(context, TRAINING);
+    return status == ETUDE_OK ? etude_predict(context, PREDICTION) : status;
+}
+
+static etude_status work_with_a_stop(stopper *stop, int log) {
+    etude_status status = etude_show_progress(stop->context, log);
+    if (status == ETUDE_OK) status = etude_add_callback(stop->context, ETUDE_EVENT_STEP, count_step, stop);
+    if (status == ETUDE_OK) status = etude_train(stop->context, TRAINING);
+    return status == ETUDE_CANCELLED ? train_and_predict(stop->context) : status;
+}
+
+static bool is_clear(etude_status status, const char *message, fault_kind kind) {
+    bool clear = kind == FAULT_ALLOCATION ? strstr(message, "memory") != NULL
+                                          : strstr(message, "No space left") && strstr(message, "work");
+    return (status == ETUDE_FAILED && clear) || wrong("status %d, with the message: %s", status, message);
+}
+
+static bool work_under(fault chosen, trial_outcome *outcome) {
+    int log = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    fault_arm(chosen);
+    stopper stop = {.context = etude_context_new()};
+    etude_status status = stop.context ? work_with_a_stop(&stop, log) : ETUDE_FAILED;
+    outcome->calls = fault_disarm();
+    outcome->noticed = status != ETUDE_OK;
+    bool right =
+        status == ETUDE_OK || !stop.context || is_clear(status, etude_error(stop.context), chosen.kind);
+    etude_context_free(stop.context);
+    close(log);
+    return right;
+}
+
+static bool recover(void) {
+    etude_context *context = etude_context_new();
+    if (!context) return wrong("out of memory");
+    bool right = train_and_predict(context) == ETUDE_OK || wrong("cannot resume: %s", etude_error(context));
+    etude_context_free(context);
+    return right;
+}
+
+/* Event files hold the time of day, so only their sizes count. */
+static bool digest_results(uint64_t *digest) {
+    static const char *const paths[] = {"work/run/config.yaml",
+                                        "work/run/metrics.jsonl",
+                                        "work/run/model/model.json",
+                                        "work/run/model/model.safetensors",
+                                        "work/run/logs/training/events.out.tfevents.etude",
+                                        "work/run/logs/validation/events.out.tfevents.etude",
+                                        "work/predictions.csv"};
+    *digest = 0;
+    for (size_t i = 0; i < ET_COUNT(paths); i++) {
+        et_error err;
+        et_blob file;
+        if (et_blob_open(&file, paths[i], &err) != ET_OK) return wrong("%s", err.message);
+        *digest = strstr(paths[i], "/logs/") ? et_hash(&file.size, sizeof file.size, *digest)
+                                             : et_hash(file.data, file.size, *digest);
+        et_blob_close(&file);
+    }
+    return true;
+}
+
+static int open_descriptors(void) {
+    int count = 0;
+    for (int fd = 0; fd < 64; fd++) count += fcntl(fd, F_GETFD) >= 0;
+    return count;
+}
+
+bool trial_run(fault chosen, trial_outcome *outcome) {
+    et_error err;
+    if (et_remove_tree("work", &err) != ET_OK) return wrong("%s", err.message);
+    setenv("ETUDE_CACHE", "work/cache", 1);
+    int descriptors = open_descriptors();
+    if (!work_under(chosen, outcome)) return false;
+    if (outcome->noticed && !recover()) return false;
+    if (open_descriptors() != descriptors) return wrong("a file was left open");
+    if (fault_open_mappings() != 0) return wrong("a mapping was left");
+    return digest_results(&outcome->digest);
+}
