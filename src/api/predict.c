@@ -52,7 +52,7 @@ static et_status lay_out(prediction *work, const json_t *keep, et_error *err) {
     for (size_t i = 0; i < work->kept_count; i++) {
         ET_TRY(et_table_require(scoring->table, json_string_value(json_array_get(keep, i)), &work->kept[i],
                                 err));
-        if (work->kept[i]->kind == ET_COLUMN_BYTES)
+        if (et_holds_arrays(work->kept[i]))
             return et_fail(err, ET_INVALID, "--keep %s: an image cannot be copied into a cell",
                            work->kept[i]->name);
         ET_TRY(add_column(work, json_string(work->kept[i]->name), err));

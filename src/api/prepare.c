@@ -14,7 +14,7 @@
 
 const et_schema et_preparation_options = {
     .name = "options",
-    .keys = (const et_key[]){{"data", ET_KEY_TEXT, .flags = ET_KEY_REQUIRED},
+    .keys = (const et_key[]){{"data", ET_KEY_TEXT, .flags = ET_KEY_REQUIRED | ET_KEY_ONE_OR_LIST},
                              {"targets", ET_KEY_TEXT, ET_KEY_LIST, .fallback = "[]"},
                              {"config", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE},
                              {"set", ET_KEY_TEXT, ET_KEY_LIST, .fallback = "[]"},
@@ -42,9 +42,10 @@ static et_status resolve(et_preparation *work, et_error *err) {
 
 static et_status open_table(et_preparation *work, et_split split, const json_t *options,
                             const et_notices *notices, et_error *err) {
-    const char *path = et_get_text(options, split == ET_TRAINING ? "data" : et_split_name(split));
+    const json_t *names = et_get(options, split == ET_TRAINING ? "data" : et_split_name(split));
     const json_t *reader = et_get(section_of(work, "preprocessing"), "reader");
-    return path ? et_table_open(&work->tables[split], path, reader, notices, err) : ET_OK;
+    if (!names || json_is_null(names)) return ET_OK;
+    return et_table_open(&work->tables[split], names, reader, et_core_budget(options), notices, err);
 }
 
 /* ---- The config ---- */

@@ -10,7 +10,7 @@
 const et_schema et_scoring_options = {
     .name = "options",
     .keys = (const et_key[]){{"model", ET_KEY_TEXT, .flags = ET_KEY_REQUIRED},
-                             {"data", ET_KEY_TEXT, .flags = ET_KEY_REQUIRED},
+                             {"data", ET_KEY_TEXT, .flags = ET_KEY_REQUIRED | ET_KEY_ONE_OR_LIST},
                              {"split", ET_KEY_CHOICE, .fallback = "full", .choices = SPLITS},
                              {"set", ET_KEY_TEXT, ET_KEY_LIST, .fallback = "[]"},
                              {"threads", ET_KEY_INT, ET_KEY_NULLABLE, .min = 1, .max = 1024},
@@ -46,8 +46,8 @@ static et_status open_table(et_scoring *scoring, const json_t *options, const et
         json_object_size(et_get(et_config_root(scoring->overrides), "preprocessing")) > 1)
         return et_fail(err, ET_INVALID, "for a trained model, --set can change only preprocessing.reader");
     ET_TRY(et_config_resolve(scoring->overrides, &overridable, notices, err));
-    return et_table_open(&scoring->table, et_get_text(options, "data"), reader_of(scoring->overrides),
-                         notices, err);
+    return et_table_open(&scoring->table, et_get(options, "data"), reader_of(scoring->overrides),
+                         et_core_budget(options), notices, err);
 }
 
 static et_status choose_rows(et_scoring *scoring, const json_t *options, et_error *err) {

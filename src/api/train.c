@@ -7,8 +7,8 @@
 
 static const et_schema train_options = {
     .name = "options",
-    .keys = (const et_key[]){{"validation", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE},
-                             {"test", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE},
+    .keys = (const et_key[]){{"validation", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE | ET_KEY_ONE_OR_LIST},
+                             {"test", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE | ET_KEY_ONE_OR_LIST},
                              {"output", ET_KEY_TEXT, .fallback = "run"},
                              {"overwrite", ET_KEY_BOOL, .fallback = "false"},
                              {"resume", ET_KEY_BOOL, .fallback = "false"},

@@ -89,11 +89,17 @@ static int convert_text(json_t **out, cli_word name, const char *text) {
     return CLI_DONE;
 }
 
+static bool takes_files(const cli_option *option) {
+    return cli_list_has(cli_file_sets, word_of(option->field));
+}
+
 /* Takes `value`, which is NULL if memory ran out. */
 static int store(json_t *options, const cli_option *option, json_t *value) {
     json_t *list = json_object_get(options, option->field);
     int failed;
-    if (option->kind != CLI_LIST)
+    if (takes_files(option) && json_is_string(list))
+        failed = json_object_set_new(options, option->field, json_pack("[Oo]", list, value));
+    else if (option->kind != CLI_LIST && !json_is_array(list))
         failed = json_object_set_new(options, option->field, value);
     else if (list)
         failed = json_array_append_new(list, value);
@@ -105,7 +111,7 @@ static int store(json_t *options, const cli_option *option, json_t *value) {
 /* `name` is what the user called the option. */
 static int take_value(json_t *options, const cli_option *option, cli_word name, const char *text) {
     if (!text || !*text) return wrong_usage("%.*s needs a value", name.length, name.start);
-    if (option->kind != CLI_LIST && json_object_get(options, option->field))
+    if (option->kind != CLI_LIST && !takes_files(option) && json_object_get(options, option->field))
         return wrong_usage("%.*s is given twice", name.length, name.start);
     json_t *value = NULL;
     int status = option->kind == CLI_INTEGER    ? convert_integer(&value, name, text)
@@ -137,13 +143,32 @@ static const cli_option *first_missing_operand(const json_t *options, const cli_
     return NULL;
 }
 
-static int take_operands(json_t *options, const cli_command *command, const char *const *operands,
-                         int count) {
-    for (int i = 0; i < count; i++) {
-        const cli_option *option = first_missing_operand(options, command);
-        if (!option)
-            return wrong_usage("unexpected argument '%s'; see `etude %s --help`", operands[i], command->name);
-        int status = take_value(options, option, word_of(option->value), operands[i]);
+/* Whether the argument follows a file of --validation or --test, as the rest of a shell's pattern would. */
+static bool follows_held_out_file(const cli_command *command, char *const *first, char *const *at) {
+    for (int back = 1; back <= 2 && back <= at - first; back++) {
+        cli_word flag = {at[-back], (int)strcspn(at[-back], "=")};
+        const cli_option *option = find_option(command->id, flag);
+        if (option && takes_files(option) && back == 2 - (flag.start[flag.length] == '=')) return true;
+    }
+    return false;
+}
+
+static int take_operands(json_t *options, const cli_command *command, char *const *arguments,
+                         const int *places, int count) {
+    const cli_option *option = NULL;
+    for (int i = 0, first = 0; i < count; i++) {
+        const cli_option *next = first_missing_operand(options, command);
+        const char *text = arguments[places[i]];
+        if (next) {
+            option = next;
+            first = places[i];
+        } else if (!option || !takes_files(option) || places[i] != places[i - 1] + 1) {
+            return wrong_usage("unexpected argument '%s'; see `etude %s --help`", text, command->name);
+        } else if (follows_held_out_file(command, arguments, arguments + first)) {
+            return wrong_usage("it is unclear which files are DATA; put them first, and repeat a flag for "
+                               "each of its files or quote its pattern");
+        }
+        int status = take_value(options, option, word_of(option->value), text);
         if (status != CLI_DONE) return status;
     }
     const cli_option *missing = first_missing_operand(options, command);
@@ -152,21 +177,30 @@ static int take_operands(json_t *options, const cli_command *command, const char
                        command->name);
 }
 
-int cli_parse(json_t *options, const cli_command *command, char *const *arguments) {
-    /* Operands come last, since a later flag may stand for one. No command takes as many as are kept here. */
-    const char *operands[8];
+/* Operands come last, since a later flag may stand for one. `places` has room for all. */
+static int take_arguments(json_t *options, const cli_command *command, char *const *arguments, int *places) {
     int count = 0;
     bool flags_ended = false;
-    for (; *arguments; arguments++) {
-        const char *argument = *arguments;
+    for (char *const *at = arguments; *at; at++) {
+        const char *argument = *at;
         if (flags_ended || argument[0] != '-' || !argument[1]) {
-            if (count < (int)(sizeof operands / sizeof *operands)) operands[count++] = argument;
+            places[count++] = (int)(at - arguments);
         } else if (strcmp(argument, "--") == 0) {
             flags_ended = true;
         } else {
-            int status = take_flag(options, command, &arguments);
+            int status = take_flag(options, command, &at);
             if (status != CLI_DONE || json_object_get(options, "help")) return status;
         }
     }
-    return take_operands(options, command, operands, count);
+    return take_operands(options, command, arguments, places, count);
+}
+
+int cli_parse(json_t *options, const cli_command *command, char *const *arguments) {
+    size_t count = 0;
+    while (arguments[count]) count++;
+    int *places = calloc(count + 1, sizeof *places);
+    int status =
+        places ? take_arguments(options, command, arguments, places) : cli_fail(CLI_FAILED, "out of memory");
+    free(places);
+    return status;
 }

@@ -25,6 +25,11 @@ const cli_command cli_commands[] = {
     {"init", CLI_INIT, etude_init, "print the config inferred from data",
      "Infers the type of each column of DATA and prints a config to edit and train with.",
      "etude init housing.csv --target price > config.yaml\n"},
+    {"cache", CLI_CACHE, etude_cache, "list or clear the prepared data",
+     "Lists the parsed data that is kept between runs. ETUDE_CACHE names its folder, and\n"
+     "ETUDE_CACHE_LIMIT its size (default: 20G), beyond which the least recently used goes.",
+     "etude cache\n"
+     "etude cache --clear\n"},
     {"keys", CLI_KEYS, etude_keys, "print the reference of config keys",
      "Prints every config key with its type, default and meaning, in Markdown.",
      "etude keys | grep learning_rate\n"},
@@ -35,7 +40,7 @@ const cli_option cli_options[] = {
     {"model", CLI_OPERAND, LOADS_MODEL, "", "-m --model_path", "RUN",
      "a run folder, or the model folder in it"},
     {"data", CLI_OPERAND, READS_DATA, "", "--dataset --training_set", "DATA",
-     "a CSV, TSV or IDX file, plain or gzipped"},
+     "CSV, JSON, NumPy, IDX or text files; - is standard input"},
     {"targets", CLI_LIST, BUILDS_MODEL, "--target", "", "COLUMN", "a column to predict; may be repeated"},
     {"config", CLI_TEXT, BUILDS_MODEL, "-c --config", "", "FILE",
      "a YAML config; `etude keys` lists its keys"},
@@ -71,11 +76,14 @@ const cli_option cli_options[] = {
     {"seed", CLI_INTEGER, BUILDS_MODEL, "--seed", "-rs --random_seed", "N",
      "the seed of every random choice (default: 42)"},
     {"threads", CLI_INTEGER, READS_DATA, "--threads", "", "N", "use at most N threads"},
-    {"json", CLI_SWITCH, READS_DATA, "--json", "", "", "print the result as one JSON document"},
+    {"clear", CLI_SWITCH, CLI_CACHE, "--clear", "", "", "remove all that no process is using"},
+    {"json", CLI_SWITCH, READS_DATA | CLI_CACHE, "--json", "", "", "print the result as one JSON document"},
     {"quiet", CLI_SWITCH, READS_DATA, "-q --quiet", "", "", "print no progress and no notices"},
-    {"help", CLI_SWITCH, READS_DATA | CLI_KEYS, "-h --help", "", "", "print this help"},
+    {"help", CLI_SWITCH, READS_DATA | CLI_KEYS | CLI_CACHE, "-h --help", "", "", "print this help"},
     {0},
 };
+
+const char cli_file_sets[] = "data validation test";
 
 const char cli_unbuilt_commands[] = "plan profile compare tune hyperopt trials report";
 const char cli_unbuilt_options[] = "--memory-limit --steps --trials --jobs --fail-above";

@@ -9,7 +9,8 @@ enum {
     CLI_EVALUATE = 1 << 1,
     CLI_PREDICT = 1 << 2,
     CLI_INIT = 1 << 3,
-    CLI_KEYS = 1 << 4
+    CLI_KEYS = 1 << 4,
+    CLI_CACHE = 1 << 5
 };
 
 typedef struct {
@@ -41,6 +42,9 @@ typedef struct {
 
 extern const cli_command cli_commands[];
 extern const cli_option cli_options[];
+
+/* The fields that take one file or several. */
+extern const char cli_file_sets[];
 
 /* Names that are kept for features which this build lacks. */
 extern const char cli_unbuilt_commands[], cli_unbuilt_options[];

@@ -1,121 +1,185 @@
+/* The first pass. Where a record starts is not known without reading all before it, since quoted text may
+ * hold anything. So each thread guesses, and a chunk that does not start where the last one ended is parsed
+ * again. Chunks are cut by size alone, never by the number of threads. */
 #include "data/builder.h"
 
-#include <math.h>
-#include <string.h>
+#include "base/team.h"
+#include "data/reader.h"
 
-static void examine_plain_cells(et_builder *builder, uint32_t rows) {
-    for (uint32_t row = 0; builder->has_plain && row < rows && builder->fits_comma; row++) {
-        uint32_t code = builder->codes[row];
-        if (!(code & ET_PLAIN_CODE) || !et_plain_decimals(code)) continue;
-        double size = fabs(builder->numbers[row]);
-        builder->has_plain_fractions = builder->mark_matters = true;
-        builder->fits_comma = et_plain_decimals(code) == 3 && size >= 1 && size < 1000;
-    }
-}
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 
-static et_status examine(et_builder *builder, uint32_t rows, const et_dictionary *listed_missing,
-                         et_pool *pool, et_error *err) {
-    ET_NEW(pool, builder->missing, builder->others.count, err);
-    builder->fits_point = builder->fits_comma = true;
-    builder->has_numbers = builder->has_plain;
-    for (uint32_t id = 0; id < builder->others.count; id++) {
-        et_span text = et_dictionary_text(&builder->others, id);
-        builder->missing[id] = listed_missing ? !text.length || et_dictionary_find(listed_missing, text) >= 0
-                                              : et_spells_missing(text);
-        if (builder->missing[id] || !(builder->fits_point || builder->fits_comma)) continue;
-        double with_point = 0, with_comma = 0;
-        bool point = et_parse_number(text, '.', &with_point), comma = et_parse_number(text, ',', &with_comma);
-        if (!point && !comma && !listed_missing && et_spells_no_number(text)) continue;
-        builder->has_numbers = true;
-        builder->fits_point &= point;
-        builder->fits_comma &= comma;
-        builder->mark_matters |= point != comma || with_point != with_comma;
-        builder->has_commas |= strchr(text.text, ',') != NULL;
+enum {
+    SMALLEST_CHUNK = 1 << 19,
+    LARGEST_CHUNK = 8 << 20,
+    CHUNK_BYTES_PER_COLUMN = 1 << 15,
+    MEMORY_FOR_CHUNKS = 256 << 20
+};
+
+et_status et_chunk_widen(et_chunk *chunk, uint32_t count, et_error *err) {
+    if (count > chunk->capacity) {
+        uint32_t capacity = ET_MAX(count, 2 * chunk->capacity);
+        et_chunk_column *larger;
+        ET_ALLOC(larger, realloc(chunk->columns, capacity * sizeof *larger), err);
+        memset(larger + chunk->capacity, 0, (capacity - chunk->capacity) * sizeof *larger);
+        chunk->columns = larger;
+        chunk->capacity = capacity;
     }
-    examine_plain_cells(builder, rows);
+    chunk->column_count = ET_MAX(chunk->column_count, count);
     return ET_OK;
 }
 
-/* The mark that the columns which allow only one agree on, or 0. */
-static char proven_mark(const et_builder *builders, uint32_t count) {
-    bool point = false, comma = false;
-    for (uint32_t i = 0; i < count; i++) {
-        point |= builders[i].fits_point && !builders[i].fits_comma;
-        comma |= builders[i].fits_comma && !builders[i].fits_point;
-    }
-    return "\0.,\0"[point + 2 * comma];
+void et_chunk_end_row(et_chunk *chunk, uint32_t line) {
+    et_text_append(&chunk->lines, (const char *)&line, sizeof line);
+    chunk->rows++;
 }
 
-/* Returns 0 where the column could hold either 1.234 or 1234 and nothing in the file tells. */
-static char choose_mark(const et_builder *builder, et_conventions conventions, char proven) {
-    if (conventions.decimal_mark) return conventions.decimal_mark;
-    if (builder->fits_point != builder->fits_comma) return builder->fits_point ? '.' : ',';
-    if (proven) return proven;
-    bool in_doubt = builder->fits_point && builder->mark_matters && conventions.delimiter != ',' &&
-                    (builder->has_commas || conventions.delimiter == ';');
-    return in_doubt ? '\0' : '.';
+static void clear(et_chunk *chunk) {
+    for (uint32_t i = 0; i < chunk->column_count; i++) et_piece_clear(&chunk->columns[i].piece);
+    chunk->lines.length = chunk->packed.length = chunk->rows = chunk->column_count = 0;
+    chunk->skipped = (et_skipped){0};
+    et_dictionary_clear(&chunk->names);
 }
 
-/* Gives a number to each cell that has a level. */
-static et_status fill_numbers(et_column *column, double *numbers, uint32_t rows, char mark, et_pool *pool,
-                              et_error *err) {
-    et_levels *levels = &column->levels;
-    double *values;
-    uint8_t *missing;
-    ET_NEW(pool, values, levels->count, err);
-    ET_NEW(pool, missing, levels->count, err);
-    for (uint32_t id = 0; id < levels->count; id++) {
-        missing[id] =
-            levels->missing[id] || !et_parse_number(et_span_of(et_level_text(levels, id)), mark, &values[id]);
-        if (missing[id]) values[id] = NAN;
+void et_chunk_free(et_chunk *chunk) {
+    for (uint32_t i = 0; i < chunk->capacity; i++) et_piece_free(&chunk->columns[i].piece);
+    free(chunk->columns);
+    free(chunk->fields);
+    et_text_free(&chunk->lines);
+    et_text_free(&chunk->packed);
+    et_text_free(&chunk->scratch);
+    et_dictionary_free(&chunk->names);
+}
+
+static et_status pack(const et_builder *builder, et_chunk *chunk, et_error *err) {
+    et_text_append(&chunk->packed, chunk->lines.data, chunk->lines.length);
+    for (uint32_t i = 0; i < chunk->column_count; i++) {
+        et_chunk_column *column = &chunk->columns[i];
+        column->packed_at = chunk->packed.length;
+        column->facts = et_piece_pack(&column->piece, builder->listed_missing, &chunk->packed);
     }
-    levels->missing = missing;
-    for (uint32_t row = 0; levels->count && row < rows; row++)
-        if (!(levels->codes[row] & ET_PLAIN_CODE)) numbers[row] = values[levels->codes[row]];
+    return chunk->packed.failed || chunk->lines.failed || chunk->scratch.failed ? et_fail_memory(err) : ET_OK;
+}
+
+static et_status append_block(et_builder *builder, et_chunk *chunk, uint32_t first_line, et_error *err) {
+    et_draft *draft = builder->draft;
+    if (!chunk->rows) return ET_OK;
+    if (chunk->rows > ET_MOST_ROWS - draft->rows)
+        return et_fail(err, ET_INVALID, "%s: more than the limit of %d rows", draft->path, ET_MOST_ROWS);
+    draft->rows += chunk->rows;
+    ET_ALLOC(builder->blocks,
+             et_pool_grow(&draft->pool, builder->blocks, builder->block_count, sizeof(et_block)), err);
+    builder->blocks[builder->block_count++] =
+        (et_block){builder->spool.size, chunk->rows, draft->column_count, first_line};
+    for (; builder->fact_count < draft->column_count; builder->fact_count++)
+        ET_ALLOC(builder->facts,
+                 et_pool_grow(&draft->pool, builder->facts, builder->fact_count, sizeof(et_facts)), err);
+
+    et_text *directory = &builder->directory;
+    for (uint32_t i = 0; i < draft->column_count; i++)
+        et_text_append(directory, (const char *)&(uint64_t){0}, sizeof(uint64_t));
+    for (uint32_t i = 0; i < chunk->column_count && !directory->failed; i++) {
+        const et_chunk_column *column = &chunk->columns[i];
+        uint64_t offset = builder->spool.size + directory->length + column->packed_at;
+        memcpy(directory->data + column->column * sizeof offset, &offset, sizeof offset);
+        et_facts_merge(&builder->facts[column->column], column->facts);
+    }
+    ET_TRY(et_spool_drain(&builder->spool, directory, err));
+    return et_spool_drain(&builder->spool, &chunk->packed, err);
+}
+
+et_status et_builder_add(et_builder *builder, et_chunk *chunk, et_error *err) {
+    ET_TRY(pack(builder, chunk, err));
+    ET_TRY(append_block(builder, chunk, 0, err));
+    clear(chunk);
     return ET_OK;
 }
 
-static bool is_all_missing(const et_builder *builder) {
-    return !builder->has_plain && !memchr(builder->missing, 0, builder->others.count);
+typedef struct {
+    et_builder *builder;
+    const et_text_format *format;
+    et_span text;
+    size_t chunk_size, chunk_count;
+    atomic_size_t taken;
+    atomic_bool failed;
+
+    /* The rest belongs to the thread whose chunk has its turn. */
+    pthread_mutex_t lock;
+    pthread_cond_t turned;
+    size_t turn;
+    et_cursor cursor;
+    et_status status;
+    et_error *err;
+} parsing;
+
+static et_status parse_and_pack(const parsing *work, et_chunk *chunk, et_cursor *cursor, const char *limit,
+                                et_error *err) {
+    clear(chunk);
+    ET_TRY(work->format->parse(work->format->user, chunk, cursor, limit, err));
+    return pack(work->builder, chunk, err);
 }
 
-static et_status finish_column(et_draft *draft, et_column *column, et_builder *builder, char mark,
-                               et_error *err) {
-    column->kind = ET_COLUMN_NUMBERS;
-    column->numbers = builder->numbers;
-    column->levels = (et_levels){.codes = builder->codes, .missing = builder->missing};
-    column->flags |= mark == ',' ? ET_COLUMN_DECIMAL_COMMA : mark ? 0 : ET_COLUMN_AMBIGUOUS;
-    bool fits = mark == ',' ? builder->fits_comma : mark && builder->fits_point;
-    bool numeric = fits && (builder->has_numbers || is_all_missing(builder));
-    ET_TRY(et_dictionary_export(&builder->others, &draft->pool, &column->levels, err));
-    et_dictionary_free(&builder->others);
-    /* A plain code spells the value that it was read as, so a cell that changes its meaning needs a level. */
-    if (builder->has_plain && (!numeric || (mark == ',' && builder->has_plain_fractions))) {
-        et_levels all;
-        ET_TRY(et_table_levels(&draft->table, column, &draft->pool, &all, err));
-        column->levels = all;
+/* `parsed_from` is where the chunk was parsed from without error, or NULL; its lines count from 0. */
+static et_status keep_chunk(parsing *work, et_chunk *chunk, const char *parsed_from, et_cursor parsed_to,
+                            const char *limit) {
+    uint32_t first_line = 0;
+    if (parsed_from == work->cursor.at) {
+        first_line = work->cursor.line;
+        work->cursor = (et_cursor){parsed_to.at, first_line + parsed_to.line};
+    } else {
+        ET_TRY(parse_and_pack(work, chunk, &work->cursor, limit, work->err));
     }
-    if (numeric) return fill_numbers(column, builder->numbers, draft->table.rows, mark, &draft->pool, err);
-    column->kind = ET_COLUMN_TEXT;
-    column->numbers = NULL;
-    return ET_OK;
+    ET_TRY(work->format->keep(work->format->user, chunk, first_line, work->err));
+    return append_block(work->builder, chunk, first_line, work->err);
 }
 
-et_status et_finish_columns(et_draft *draft, et_column *columns, et_builder *builders,
-                            et_conventions conventions, et_error *err) {
-    uint32_t count = draft->table.column_count;
-    for (uint32_t i = 0; i < count; i++)
-        ET_TRY(examine(&builders[i], draft->table.rows, conventions.listed_missing, &draft->pool, err));
-    char proven = proven_mark(builders, count);
-    bool decimal_commas = false, thousands_commas = false;
-    for (uint32_t i = 0; i < count; i++) {
-        char mark = choose_mark(&builders[i], conventions, proven);
-        ET_TRY(finish_column(draft, &columns[i], &builders[i], mark, err));
-        if (columns[i].kind != ET_COLUMN_NUMBERS || conventions.decimal_mark) continue;
-        decimal_commas |= mark == ',' && builders[i].mark_matters;
-        thousands_commas |= mark == '.' && builders[i].has_commas;
+static void parse_chunks(void *user, et_worker worker) {
+    parsing *work = user;
+    et_chunk chunk = {0};
+    for (size_t index; !work->failed && (index = work->taken++) < work->chunk_count;) {
+        const char *from = work->text.text + index * work->chunk_size;
+        const char *limit = work->text.text + ET_MIN((index + 1) * work->chunk_size, work->text.length);
+        const char *guess =
+            index && worker.count > 1 ? work->format->guess(work->format->user, from, limit) : NULL;
+        et_cursor cursor = {guess, 0};
+        et_error ignored;
+        if (guess && parse_and_pack(work, &chunk, &cursor, limit, &ignored) != ET_OK) guess = NULL;
+
+        pthread_mutex_lock(&work->lock);
+        while (work->turn != index) pthread_cond_wait(&work->turned, &work->lock);
+        if (work->status == ET_OK) work->status = keep_chunk(work, &chunk, guess, cursor, limit);
+        work->failed = work->status != ET_OK;
+        work->turn++;
+        pthread_cond_broadcast(&work->turned);
+        pthread_mutex_unlock(&work->lock);
     }
-    if (decimal_commas) et_remark(draft, "decimal commas");
-    if (thousands_commas) et_remark(draft, "commas between thousands");
-    return ET_OK;
+    et_chunk_free(&chunk);
+}
+
+et_status et_builder_parse(et_builder *builder, const et_text_format *format, et_cursor start,
+                           const char *end, et_error *err) {
+    size_t columns = format->column_count;
+    parsing work = {.builder = builder,
+                    .format = format,
+                    .text = {start.at, (size_t)(end - start.at)},
+                    .chunk_size =
+                        ET_MIN(LARGEST_CHUNK, ET_MAX(SMALLEST_CHUNK, columns * CHUNK_BYTES_PER_COLUMN)),
+                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                    .turned = PTHREAD_COND_INITIALIZER,
+                    .cursor = start,
+                    .err = err};
+    work.chunk_count = (work.text.length + work.chunk_size - 1) / work.chunk_size;
+    size_t affordable = MEMORY_FOR_CHUNKS / (8 * work.chunk_size + 1024 * columns);
+    size_t threads = ET_MIN(ET_MIN((size_t)builder->draft->threads, affordable), work.chunk_count);
+    builder->has_lines = true;
+    et_team_run((int)threads, parse_chunks, &work);
+    pthread_cond_destroy(&work.turned);
+    pthread_mutex_destroy(&work.lock);
+    return work.status;
+}
+
+void et_builder_free(et_builder *builder) {
+    et_spool_free(&builder->spool);
+    et_text_free(&builder->directory);
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 et_span et_span_of(const char *text) {
     return (et_span){text, strlen(text)};
@@ -24,23 +25,16 @@ bool et_span_is_one_of(et_span span, const char *words) {
     return false;
 }
 
-/* Covers only letters whose two forms both take two bytes. */
-static unsigned lower_two_byte_letter(unsigned c) {
-    if ((c >= 0xc0 && c <= 0xde && c != 0xd7) || (c >= 0x391 && c <= 0x3ab) || (c >= 0x410 && c <= 0x42f))
-        return c + 32;
-    if (c >= 0x400 && c <= 0x40f) return c + 80;
-    if ((c >= 0x100 && c <= 0x137 && c != 0x130) || (c >= 0x14a && c <= 0x177)) return c | 1;
-    if ((c >= 0x139 && c <= 0x148) || (c >= 0x179 && c <= 0x17e)) return c + (c & 1);
-    return c;
-}
-
 void et_lower_case(char *text) {
     for (; *text; text++) {
         *text = lower(*text);
-        if ((text[0] & 0xe0) != 0xc0 || (text[1] & 0xc0) != 0x80) continue;
-        unsigned letter = lower_two_byte_letter((text[0] & 31U) << 6 | (text[1] & 63U));
-        *text++ = (char)(0xc0 | letter >> 6);
-        *text = (char)(0x80 | (letter & 63));
+        if (!(*text & 0x80)) continue;
+        utf8proc_int32_t letter;
+        utf8proc_uint8_t lowered[4];
+        utf8proc_ssize_t length =
+            utf8proc_iterate((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)strnlen(text, 4), &letter);
+        if (length > 0 && utf8proc_encode_char(utf8proc_tolower(letter), lowered) == length)
+            memcpy(text, lowered, (size_t)length);
     }
 }
 
@@ -60,13 +54,26 @@ typedef struct {
     int count, exponent;
 } decimal;
 
-static double decimal_value(decimal *number) {
-    if (number->count <= 15 && abs(number->exponent) <= EXACT_POWERS) {
+/* Rounds digits * 10^exponent correctly, for an exponent within EXACT_POWERS, or returns false. */
+static inline bool scale_exactly(uint64_t digits, int exponent, double *value) {
+    double power = powers_of_ten[abs(exponent)];
+    if (digits < UINT64_C(1) << 53) {
         /* Both operands are exact, so the one rounding is the right one. */
-        int64_t whole = 0;
-        for (int i = 0; i < number->count; i++) whole = whole * 10 + (number->digits[i] - '0');
-        return number->exponent < 0 ? (double)whole / powers_of_ten[-number->exponent]
-                                    : (double)whole * powers_of_ten[number->exponent];
+        *value = exponent <= 0 ? (double)(int64_t)digits / power : (double)(int64_t)digits * power;
+        return true;
+    }
+    /* Rounding twice is right unless the first result lies next to a midpoint between doubles. */
+    long double wide = exponent < 0 ? (long double)digits / power : (long double)digits * power;
+    *value = (double)(wide - wide * 0x1p-62L);
+    return LDBL_MANT_DIG >= 64 && *value == (double)(wide + wide * 0x1p-62L);
+}
+
+static double decimal_value(decimal *number) {
+    if (number->count <= 19 && abs(number->exponent) <= EXACT_POWERS) {
+        uint64_t whole = 0;
+        double value;
+        for (int i = 0; i < number->count; i++) whole = whole * 10 + (uint64_t)(number->digits[i] - '0');
+        if (scale_exactly(whole, number->exponent, &value)) return value;
     }
     /* With no decimal mark in it, the text reads the same in every locale. */
     snprintf(number->digits + number->count, 16, "e%d", number->exponent);
@@ -78,35 +85,100 @@ static int64_t estimate_digits(double value, int decimals) {
     return (int64_t)(fabs(value) * powers_of_ten[decimals]);
 }
 
-bool et_parse_plain(et_span span, double *value, uint32_t *code) {
+/* Up to eight bytes without a sign, all at once. */
+static inline bool scan_short_plain(const char *text, size_t length, et_plain *out) {
+    const uint64_t ones = 0x0101010101010101U;
+    uint64_t word;
+    if (length >= 4) {
+        uint32_t head, tail;
+        memcpy(&head, text, 4);
+        memcpy(&tail, text + length - 4, 4);
+        word = head | (uint64_t)tail << 8 * (length - 4);
+    } else {
+        const unsigned char *bytes = (const unsigned char *)text;
+        word = bytes[0] | bytes[length / 2] << 8 * (length / 2) | bytes[length - 1] << 8 * (length - 1);
+    }
+    if ((word & 0xff) == '0' && length > 1 && (word >> 8 & 0xff) != '.') return false;
+    word = (word ^ '0' * ones) << 8 * (8 - length); /* each digit's value, the last in the top byte */
+    uint64_t others = (((word & 0x7f * ones) + 0x76 * ones) | word) & 0x80 * ones;
+    if (others) {
+        unsigned place = (unsigned)__builtin_ctzll(others) / 8;
+        if (others & (others - 1) || (word >> 8 * place & 0xff) != ('.' ^ '0') || place == 7 ||
+            place == 8 - length)
+            return false;
+        uint64_t before = (UINT64_C(1) << 8 * place) - 1;
+        word = (word & ~before << 8) | (word & before) << 8;
+        out->decimals = 7 - place;
+    }
+    word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ffU;
+    word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffffU;
+    out->digits = (word * 10000 + (word >> 32)) & 0xffffffffU;
+    return true;
+}
+
+bool et_scan_plain(et_span span, et_plain *out) {
     const char *at = span.text, *end = at + span.length, *point = NULL;
-    bool negative = at < end && *at == '-';
-    at += negative;
-    if (at == end || !et_is_digit(*at) || (*at == '0' && at + 1 < end && at[1] != '.')) return false;
-    int64_t digits = 0;
+    if (at == end || *at > '9') return false;
+    *out = (et_plain){.negative = *at == '-'};
+    at += out->negative;
+    if (end - at <= 8) return at < end && scan_short_plain(at, (size_t)(end - at), out);
+    if (!et_is_digit(*at) || (*at == '0' && at[1] != '.')) return false;
+    uint64_t digits = 0;
     for (; at < end; at++) {
         if (et_is_digit(*at) && digits < 100000000000000000)
-            digits = digits * 10 + (*at - '0');
+            digits = digits * 10 + (uint64_t)(*at - '0');
         else if (*at == '.' && !point && at + 1 < end)
             point = at;
         else
             return false;
     }
-    if (point && end - point - 1 > EXACT_POWERS) return false;
-    int decimals = point ? (int)(end - point - 1) : 0;
-    if (digits < INT64_C(1) << 53) {
-        double size = point ? (double)digits / powers_of_ten[decimals] : (double)digits;
-        *value = negative ? -size : size;
-    } else if (!et_parse_number(span, '.', value)) {
-        return false;
+    out->digits = digits;
+    out->decimals = point ? (unsigned)(end - point - 1) : 0;
+    return out->decimals <= EXACT_POWERS;
+}
+
+double et_plain_value(et_plain plain, uint32_t *code) {
+    double size;
+    *code = ET_PLAIN_CODE | plain.decimals << 26;
+    if (plain.decimals >= ET_FROM_FLOAT) {
+        memcpy(&size, &plain.digits, sizeof size);
+        return size;
     }
-    int64_t residual = digits - estimate_digits(*value, decimals);
-    *code = ET_PLAIN_CODE | (uint32_t)decimals << 26 | (uint32_t)(residual + RESIDUAL_BIAS);
+    if (!scale_exactly(plain.digits, -(int)plain.decimals, &size)) {
+        char text[40];
+        snprintf(text, sizeof text, "%llue-%u", (unsigned long long)plain.digits, plain.decimals);
+        size = strtod(text, NULL);
+    }
+    *code |= (uint32_t)((int64_t)plain.digits - estimate_digits(size, (int)plain.decimals) + RESIDUAL_BIAS);
+    return copysign(size, 0.5 - plain.negative);
+}
+
+bool et_parse_plain(et_span span, double *value, uint32_t *code) {
+    et_plain plain;
+    if (!et_scan_plain(span, &plain)) return false;
+    *value = et_plain_value(plain, code);
     return true;
+}
+
+/* The fewest digits that read back the same. */
+static const char *spell_binary(double value, bool is_float, et_cell_buffer *buffer) {
+    char *text = buffer->text;
+    for (int digits = is_float ? FLT_DIG : DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof buffer->text, "%.*g", digits, value);
+        if (is_float ? strtof(text, NULL) == value : strtod(text, NULL) == value) break;
+    }
+    char *mark = text + strspn(text, "-0123456789");
+    size_t mark_length = strcspn(mark, "0123456789e"); /* the locale's */
+    if (mark_length) {
+        *mark = '.';
+        memmove(mark + 1, mark + mark_length, strlen(mark + mark_length) + 1);
+    }
+    return text;
 }
 
 const char *et_spell_plain(double value, uint32_t code, et_cell_buffer *buffer) {
     int decimals = et_plain_decimals(code);
+    if (decimals >= ET_FROM_FLOAT) return spell_binary(value, decimals == ET_FROM_FLOAT, buffer);
     int64_t digits = estimate_digits(value, decimals) + (code & (2 * RESIDUAL_BIAS - 1)) - RESIDUAL_BIAS;
     char *at = buffer->text + sizeof buffer->text;
     *--at = '\0';
@@ -224,12 +296,19 @@ bool et_parse_number(et_span span, char decimal_mark, double *value) {
     return true;
 }
 
+static bool separates_items(char c, bool bracketed) {
+    return c == ' ' || c == '\t' || c == '\r' || c == '\n' ||
+           (bracketed && (c == ',' || c == '[' || c == ']'));
+}
+
 size_t et_parse_vector(const char *text, float *values, size_t capacity) {
     bool bracketed = *text == '[';
-    const char *separators = bracketed ? " \t\r\n,]" : " \t\r\n";
     size_t count = 0;
-    for (text += bracketed; *(text += strspn(text, separators)); count++) {
-        et_span item = {text, strcspn(text, separators)};
+    for (;; count++) {
+        while (separates_items(*text, bracketed)) text++;
+        if (!*text) break;
+        et_span item = {text, 1};
+        while (text[item.length] && !separates_items(text[item.length], bracketed)) item.length++;
         double value;
         uint32_t code;
         bool parsed = et_parse_plain(item, &value, &code) ||

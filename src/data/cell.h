@@ -19,12 +19,27 @@ static inline bool et_is_digit(char c) {
 static inline bool et_is_letter(char c) {
     return (c | 32) >= 'a' && (c | 32) <= 'z';
 }
-/* Lowers the letters of the Latin, Greek and Cyrillic alphabets in UTF-8 text, in place. */
+/* Lowers UTF-8 text in place, but for the few letters whose two forms differ in length. */
 void et_lower_case(char *text);
 
-/* A plain decimal, such as -12.50, is stored as its value and a code from which its exact text follows. Codes
- * have this bit, which levels lack. */
+/* A plain decimal, such as -12.50: up to 18 digits, with no leading zero and nothing around them. */
+typedef struct {
+    uint64_t digits;
+    unsigned decimals;
+    bool negative;
+} et_plain;
+
+/* In place of `decimals`, for a fraction from a binary file: `digits` are the bits of a double. */
+enum {
+    ET_FROM_FLOAT = 30,
+    ET_FROM_DOUBLE = 31
+};
+
+bool et_scan_plain(et_span span, et_plain *out);
+/* A plain decimal is stored as its value and a code from which its exact text follows. Codes have this bit,
+ * which levels lack. */
 #define ET_PLAIN_CODE 0x80000000U
+double et_plain_value(et_plain plain, uint32_t *code);
 bool et_parse_plain(et_span span, double *value, uint32_t *code);
 const char *et_spell_plain(double value, uint32_t code, et_cell_buffer *buffer);
 static inline int et_plain_decimals(uint32_t code) {

@@ -8,16 +8,23 @@
 #include <stdio.h>
 
 const char *et_cell_text(const et_column *column, uint32_t row, et_cell_buffer *buffer) {
-    if (column->kind == ET_COLUMN_BYTES) return "";
+    if (et_holds_arrays(column)) return "";
     uint32_t code = column->levels.codes[row];
     return code & ET_PLAIN_CODE ? et_spell_plain(column->numbers[row], code, buffer)
                                 : et_level_text(&column->levels, code);
 }
 
 bool et_cell_is_missing(const et_column *column, uint32_t row) {
-    if (column->kind == ET_COLUMN_BYTES) return false;
+    if (et_holds_arrays(column)) return false;
     uint32_t code = column->levels.codes[row];
     return !(code & ET_PLAIN_CODE) && column->levels.missing[code];
+}
+
+static const char *file_of(const et_table *table, const et_column *column, uint32_t row) {
+    if (table->side_by_side) return table->files[column - table->columns].path;
+    uint32_t file = table->file_count - 1;
+    while (table->files[file].first_row > row) file--;
+    return table->files[file].path;
 }
 
 void et_cell_blame(const et_table *table, const et_column *column, uint32_t row, et_error *err,
@@ -27,14 +34,15 @@ void et_cell_blame(const et_table *table, const et_column *column, uint32_t row,
     vsnprintf(err->message, sizeof err->message, format, arguments);
     va_end(arguments);
     if (table->lines)
-        et_error_prefix(err, "%s:%u: column '%s'", table->path, table->lines[row], column->name);
+        et_error_prefix(err, "%s:%u: column '%s'", file_of(table, column, row), table->lines[row],
+                        column->name);
     else
         et_error_prefix(err, "%s: row %u: column '%s'", table->path, row + 1, column->name);
 }
 
-static et_status refuse_images(const et_table *table, const et_column *column, et_error *err) {
-    return et_fail(err, ET_INVALID, "%s: column '%s' holds images, so its type must be vector", table->path,
-                   column->name);
+static et_status refuse_arrays(const et_table *table, const et_column *column, et_error *err) {
+    return et_fail(err, ET_INVALID, "%s: column '%s' holds %s, so its type must be vector", table->path,
+                   column->name, column->bytes ? "images" : "arrays");
 }
 
 /* Names the cell that makes this a column of text. */
@@ -74,10 +82,9 @@ static et_status refuse_text(const et_table *table, const et_column *column, et_
 
 et_status et_table_numbers(const et_table *table, const et_column *column, const double **out,
                            et_error *err) {
-    if (column->kind == ET_COLUMN_BYTES) return refuse_images(table, column, err);
+    if (et_holds_arrays(column)) return refuse_arrays(table, column, err);
     if (column->kind == ET_COLUMN_TEXT) return refuse_text(table, column, err);
-    /* A plain decimal is always in range. */
-    for (uint32_t row = 0; column->levels.count && row < table->rows; row++) {
+    for (uint32_t row = 0; column->flags & ET_COLUMN_OUT_OF_RANGE && row < table->rows; row++) {
         et_cell_buffer buffer;
         if (fabs(column->numbers[row]) > FLT_MAX)
             return et_cell_fail(table, column, row, err,
@@ -108,7 +115,7 @@ static et_status spell_out(const et_column *column, uint32_t rows, et_dictionary
 
 et_status et_table_levels(const et_table *table, const et_column *column, et_pool *pool, et_levels *out,
                           et_error *err) {
-    if (column->kind == ET_COLUMN_BYTES) return refuse_images(table, column, err);
+    if (et_holds_arrays(column)) return refuse_arrays(table, column, err);
     if (column->kind == ET_COLUMN_TEXT) {
         *out = column->levels;
         return ET_OK;
@@ -135,15 +142,28 @@ static et_status read_vector(const et_table *table, const et_column *column, uin
     return ET_OK;
 }
 
+static et_status check_arrays(const et_table *table, const et_column *column, uint32_t width, et_error *err) {
+    if (width && width != column->width)
+        return et_fail(err, ET_INVALID, "%s: column '%s': wrong length of vector: expected %u, found %u",
+                       table->path, column->name, width, column->width);
+    if (!(column->flags & ET_COLUMN_OUT_OF_RANGE)) return ET_OK;
+    size_t at = 0;
+    while (!isnan(column->floats[at])) at++;
+    return et_cell_fail(
+        table, column, (uint32_t)(at / column->width), err,
+        "value %zu is missing or too large; correct it, or set preprocessing.reader.split_axis to make "
+        "number columns, which may have gaps",
+        at % column->width + 1);
+}
+
 et_status et_table_vectors(const et_table *table, const et_column *column, uint32_t width, et_pool *pool,
                            et_vectors *out, et_error *err) {
-    if (column->kind == ET_COLUMN_BYTES) {
-        if (width && width != column->width)
-            return et_fail(err, ET_INVALID, "%s: column '%s': wrong length of vector: expected %u, found %u",
-                           table->path, column->name, width, column->width);
-        *out = (et_vectors){column->width, .bytes = column->bytes};
+    if (et_holds_arrays(column)) ET_TRY(check_arrays(table, column, width, err));
+    if (column->width && (!width || width == column->width)) {
+        *out = (et_vectors){column->width, column->bytes, column->floats};
         return ET_OK;
     }
+    /* Single numbers, mostly missing cells, or a cell that is about to be refused. */
     uint32_t first = 0;
     while (first < table->rows && et_cell_is_missing(column, first)) first++;
     if (first < table->rows) ET_TRY(read_vector(table, column, first, NULL, &width, err));

@@ -1,219 +1,240 @@
-/* Reads a text table in one pass. */
-#include "data/builder.h"
-#include "data/decode.h"
+/* Reads a text table. */
 #include "data/dialect.h"
+#include "data/unicode.h"
 
-#include <string.h>
+#include <stdlib.h>
 
 typedef struct {
-    et_draft *draft;
-    const et_reader_options *options;
+    et_builder *builder;
     et_dialect dialect;
-    et_scanner scanner;
-    et_record record;
-    et_field *header; /* [columns], or NULL */
-    et_column *columns;
-    et_builder *builders;
-    et_dictionary names, listed_missing;
-    et_text decoded, scratch;
-} csv_reader;
+    et_scanner body;     /* at the first row */
+    et_field *header;    /* [columns], or NULL */
+    uint32_t *positions; /* [columns]: in the draft */
+    et_skipped skipped;
+    et_dictionary names;
+    et_text scratch, name;
+    et_pool pool;
+} csv_file;
 
 /* An empty name becomes column_N, and a repeated one gets the suffix _N, N being the column's position. */
-static et_status name_column(csv_reader *reader, uint32_t index, et_error *err) {
-    et_pool *pool = &reader->draft->pool;
-    et_column *column = &reader->columns[index];
-    et_span written = reader->header ? et_field_text(reader->header[index], &reader->scratch) : (et_span){0};
-    if (reader->header && !written.length) column->flags |= ET_COLUMN_UNNAMED;
-    const char *wanted = written.length ? et_pool_printf(pool, "%.*s", (int)written.length, written.text)
-                                        : et_pool_printf(pool, "column_%u", index + 1);
-    for (column->name = wanted;; column->name = et_pool_printf(pool, "%s_%u", column->name, index + 1)) {
-        int32_t id = column->name ? et_dictionary_add(&reader->names, et_span_of(column->name)) : -1;
+static et_status choose_name(csv_file *file, uint32_t index, et_error *err) {
+    et_span written = file->header ? et_field_text(file->header[index], &file->scratch) : (et_span){0};
+    et_text *name = &file->name;
+    name->length = 0;
+    et_text_append(name, written.text, written.length);
+    et_compose(name, 0);
+    if (!written.length) et_text_printf(name, "column_%u", index + 1);
+    for (size_t wanted = name->length;; et_text_printf(name, "_%u", index + 1)) {
+        bool failed = name->failed || file->scratch.failed;
+        int32_t id = failed ? -1 : et_dictionary_add(&file->names, (et_span){name->data, name->length});
         if (id < 0) return et_fail_memory(err);
-        if ((uint32_t)id == index) break;
+        if ((uint32_t)id != index) continue;
+        if (name->length != wanted && file->builder->draft->remarks.length < 500)
+            et_remark(file->builder->draft, "the repeated name '%.*s' became '%.70s'",
+                      (int)ET_MIN(wanted, 60), name->data, name->data);
+        return ET_OK;
     }
-    if (column->name != wanted)
-        et_remark(reader->draft, "the repeated name '%.60s' became '%.70s'", wanted, column->name);
+}
+
+static et_status add_columns(csv_file *file, et_error *err) {
+    et_draft *draft = file->builder->draft;
+    draft->has_header = file->header;
+    file->builder->delimiter = file->body.delimiter;
+    for (uint32_t i = 0; i < file->dialect.columns; i++) {
+        ET_TRY(choose_name(file, i, err));
+        ET_TRY(et_draft_column(draft, et_dictionary_text(&file->names, i), &file->positions[i], err));
+        if (file->header && !file->header[i].span.length) draft->columns[i].flags |= ET_COLUMN_UNNAMED;
+    }
     return ET_OK;
 }
 
-static et_status read_header(csv_reader *reader, et_error *err) {
-    et_pool *pool = &reader->draft->pool;
-    uint32_t count = reader->dialect.columns;
-    if (reader->dialect.has_header) {
-        ET_TRY(et_scan_record(&reader->scanner, &reader->record, err));
-        ET_ALLOC(reader->header, et_pool_copy(pool, reader->record.fields, count, sizeof(et_field)), err);
+/* A later file of a set has the first one's columns: by name in any order, or without a header in order. */
+static et_status match_columns(csv_file *file, et_error *err) {
+    const et_draft *draft = file->builder->draft;
+    for (uint32_t i = 0; i < file->dialect.columns; i++) {
+        ET_TRY(choose_name(file, i, err));
+        int32_t position = file->header
+                               ? et_dictionary_find(&draft->names, et_dictionary_text(&file->names, i))
+                               : (int32_t)i;
+        if (position < 0)
+            return et_fail(
+                err, ET_INVALID,
+                "%s:%u: the files before it have no column '%.60s'; all of a set must have the same",
+                draft->path, file->dialect.start.line, file->name.data);
+        file->positions[i] = (uint32_t)position;
     }
-    ET_NEW(pool, reader->columns, count, err);
-    for (uint32_t i = 0; i < count; i++) ET_TRY(name_column(reader, i, err));
-    return ET_OK;
+    if (file->dialect.columns == draft->column_count) return ET_OK;
+    return et_fail(err, ET_INVALID, "%s:%u: it has %u columns, and the files before it have %u", draft->path,
+                   file->dialect.start.line, file->dialect.columns, draft->column_count);
 }
 
-static size_t count_bytes(const char *at, const char *end, char wanted) {
-    size_t count = 0;
-    for (; (at = memchr(at, wanted, (size_t)(end - at))); at++) count++;
-    return count;
+static bool same_text(et_span a, et_span b) {
+    return a.length == b.length && !memcmp(a.text, b.text, a.length);
 }
 
-/* A bound on the rows. Pages that stay unused cost nothing. */
-static size_t most_rows(const csv_reader *reader) {
-    const char *at = reader->scanner.at, *end = reader->scanner.end;
-    size_t lines = count_bytes(at, end, '\n');
-    for (const char *next = at; (next = memchr(next, '\r', (size_t)(end - next))); next++)
-        lines += next + 1 == end || next[1] != '\n';
-    return ET_MIN(lines, (size_t)(end - at) / reader->dialect.columns) + 1;
-}
-
-static bool repeats_header(const csv_reader *reader) {
-    if (!reader->header || reader->dialect.columns == 1) return false;
-    for (uint32_t i = 0; i < reader->dialect.columns; i++) {
-        et_span name = reader->header[i].span, cell = reader->record.fields[i].span;
-        if (name.length != cell.length || memcmp(name.text, cell.text, name.length) != 0) return false;
-    }
+static bool repeats_header(const csv_file *file, const et_record *record) {
+    if (!file->header || file->dialect.columns == 1) return false;
+    for (uint32_t i = 0; i < file->dialect.columns; i++)
+        if (!same_text(file->header[i].span, record->fields[i].span)) return false;
     return true;
 }
 
 /* Dashes right under the header. */
-static bool is_underline(const csv_reader *reader) {
-    if (!reader->header || reader->draft->table.rows || reader->record.filled < 2) return false;
-    for (uint32_t i = 0; i < reader->record.count; i++) {
-        et_span cell = reader->record.fields[i].span;
+static bool is_underline(const csv_file *file, const et_record *record) {
+    if (!file->header || record->filled < 2 || record->count < file->dialect.columns) return false;
+    for (uint32_t i = 0; i < record->count; i++) {
+        et_span cell = record->fields[i].span;
         for (size_t j = 0; j < cell.length; j++)
             if (cell.text[j] != '-' && cell.text[j] != '=') return false;
     }
     return true;
 }
 
+/* Whether there are two rows above the cell, and none has its text in that column. Overwrites `record`. */
+static bool is_unlike_those_above(const csv_file *file, uint32_t column, et_span cell, et_record *record) {
+    et_scanner scanner = file->body;
+    bool may_repeat = memmem(scanner.at, (size_t)(cell.text - scanner.at), cell.text, cell.length);
+    et_error ignored;
+    uint32_t rows = 0;
+    for (; (may_repeat || rows < 2) && et_scan_record(&scanner, record, &ignored) == ET_OK; rows++) {
+        if (scanner.at > cell.text) break;
+        if (column < record->count && same_text(record->fields[column].span, cell)) return false;
+    }
+    return rows >= 2;
+}
+
 /* A spreadsheet's last row, under a word such as "Total" that its column holds nowhere else. */
-static bool is_row_of_totals(const csv_reader *reader) {
-    const et_scanner *scanner = &reader->scanner;
-    for (const char *at = scanner->at; at < scanner->end; at++)
-        if (*at != scanner->delimiter && (unsigned char)*at > ' ') return false;
-    if (reader->draft->table.rows < 2 || reader->record.filled < 2) return false;
+static bool is_row_of_totals(const csv_file *file, et_scanner before, const et_scanner *after,
+                             et_record *record) {
+    for (const char *at = after->at; at < after->end; at++)
+        if (*at != after->delimiter && (unsigned char)*at > ' ') return false;
+    if (record->filled < 2) return false;
     uint32_t first = 0;
-    while (!reader->record.fields[first].span.length) first++;
-    et_span cell = reader->record.fields[first].span, word = cell;
+    while (!record->fields[first].span.length) first++;
+    et_span cell = record->fields[first].span, word = cell;
     if (word.length > 6 && et_span_is_one_of((et_span){word.text, 5}, "grand"))
         word = (et_span){word.text + 6, word.length - 6};
     word.length -= word.text[word.length - 1] == ':';
-    return et_span_is_one_of(word, "total totals sum") &&
-           et_dictionary_find(&reader->builders[first].others, cell) < 0;
+    if (!et_span_is_one_of(word, "total totals sum")) return false;
+    bool totals = is_unlike_those_above(file, first, cell, record);
+    et_error ignored;
+    return et_scan_record(&before, record, &ignored) == ET_OK && totals;
 }
 
-static et_status check_width(const csv_reader *reader, et_error *err) {
-    const et_record *record = &reader->record;
-    uint32_t expected = reader->dialect.columns;
-    bool fits = record->count >= expected && record->count <= reader->dialect.most_fields;
+static et_status check_width(const csv_file *file, const et_record *record, et_error *err) {
+    uint32_t expected = file->dialect.columns;
+    bool fits = record->count >= expected && record->count <= file->dialect.most_fields;
     for (uint32_t i = expected; fits && i < record->count; i++) fits = !record->fields[i].span.length;
     if (fits) return ET_OK;
     return et_fail(err, ET_INVALID, "%s:%u: wrong number of fields: expected %u, found %u; %s",
-                   reader->scanner.path, record->line, expected, record->count,
+                   file->body.path, record->line, expected, record->count,
                    record->count > expected ? "a cell that holds the delimiter must be in double quotes"
                                             : "complete the line or remove it");
 }
 
-static et_status add_row(csv_reader *reader, uint32_t *lines, et_error *err) {
-    et_table *table = &reader->draft->table;
-    if (table->rows == ET_MOST_ROWS)
-        return et_fail(err, ET_INVALID, "%s: more than the limit of %d rows", table->path, ET_MOST_ROWS);
-    for (uint32_t i = 0; i < table->column_count; i++) {
-        et_field field = reader->record.fields[i];
-        et_span cell = field.quoted ? et_field_text(field, &reader->scratch) : field.span;
-        if (!et_builder_add(&reader->builders[i], table->rows, cell, &reader->listed_missing))
-            return et_fail_memory(err);
+static void add_row(const csv_file *file, et_chunk *chunk, const et_record *record) {
+    const et_dictionary *listed_missing = file->builder->listed_missing;
+    for (uint32_t i = 0, count = file->dialect.columns; i < count; i++) {
+        et_field field = record->fields[i];
+        et_piece_add(&chunk->columns[i].piece,
+                     field.quoted ? et_field_text(field, &chunk->scratch) : field.span, listed_missing);
     }
-    lines[table->rows++] = reader->record.line;
-    return ET_OK;
+    et_chunk_end_row(chunk, record->line);
 }
 
-static et_status read_rows(csv_reader *reader, uint32_t *lines, et_error *err) {
-    uint32_t empty_rows = 0, headers = 0, first_header = 0;
-    for (;;) {
-        uint32_t line = reader->scanner.line;
-        ET_TRY(et_scan_record(&reader->scanner, &reader->record, err));
-        empty_rows += reader->record.skipped;
-        if (!reader->record.count) break;
+static et_status parse(void *user, et_chunk *chunk, et_cursor *cursor, const char *limit, et_error *err) {
+    const csv_file *file = user;
+    if (!chunk->fields) ET_ALLOC(chunk->fields, malloc(ET_MOST_COLUMNS * sizeof(et_field)), err);
+    ET_TRY(et_chunk_widen(chunk, file->dialect.columns, err));
+    et_skipped *skipped = &chunk->skipped;
+    et_record record = {.fields = chunk->fields};
+    et_scanner scanner = file->body;
+    scanner.at = cursor->at;
+    scanner.line = cursor->line;
+    while (scanner.at < limit) {
+        et_scanner before = scanner;
+        ET_TRY(et_scan_record(&scanner, &record, err));
         /* With one column, a blank line might have been meant as a missing value. */
-        if (reader->dialect.columns == 1) empty_rows += reader->record.line - line - reader->record.skipped;
-        ET_TRY(check_width(reader, err));
-        if (is_underline(reader))
-            et_remark(reader->draft, "skipped the dashes on line %u", reader->record.line);
-        else if (is_row_of_totals(reader))
-            et_remark(reader->draft, "skipped the totals on line %u", reader->record.line);
-        else if (!repeats_header(reader))
-            ET_TRY(add_row(reader, lines, err));
-        else if (!headers++)
-            first_header = reader->record.line;
+        skipped->empty_rows +=
+            file->dialect.columns == 1 && record.count ? record.line - before.line : record.skipped;
+        if (!record.count) break;
+        ET_TRY(check_width(file, &record, err));
+        if (is_row_of_totals(file, before, &scanner, &record))
+            skipped->totals = (et_tally){1, record.line};
+        else if (!repeats_header(file, &record))
+            add_row(file, chunk, &record);
+        else if (!skipped->headers.count++)
+            skipped->headers.first_line = record.line;
     }
-    if (empty_rows) et_remark(reader->draft, "skipped rows of empty cells (%u)", empty_rows);
-    if (headers)
-        et_remark(reader->draft, "skipped repeats of the header (%u, the first on line %u)", headers,
-                  first_header);
-    return reader->scratch.failed ? et_fail_memory(err) : ET_OK;
+    *cursor = (et_cursor){scanner.at, scanner.line};
+    return ET_OK;
 }
 
-static et_status start_columns(csv_reader *reader, size_t rows, et_error *err) {
-    et_pool *pool = &reader->draft->pool;
-    ET_NEW(pool, reader->builders, reader->dialect.columns, err);
-    for (uint32_t i = 0; i < reader->dialect.columns; i++) {
-        ET_NEW(pool, reader->builders[i].numbers, rows, err);
-        ET_NEW(pool, reader->builders[i].codes, rows, err);
+static const char *guess(void *user, const char *from, const char *limit) {
+    (void)user;
+    et_scanner scanner = {.at = from - 1, .end = limit};
+    et_scan_past_line(&scanner);
+    return scanner.at < limit ? scanner.at : NULL;
+}
+
+static void add_tally(et_tally *tally, et_tally more, uint32_t first_line) {
+    if (!tally->count) tally->first_line = first_line + more.first_line;
+    tally->count += more.count;
+}
+
+static et_status keep(void *user, et_chunk *chunk, uint32_t first_line, et_error *err) {
+    (void)err;
+    csv_file *file = user;
+    for (uint32_t i = 0; i < chunk->column_count; i++) chunk->columns[i].column = file->positions[i];
+    file->skipped.empty_rows += chunk->skipped.empty_rows;
+    add_tally(&file->skipped.headers, chunk->skipped.headers, first_line);
+    add_tally(&file->skipped.totals, chunk->skipped.totals, first_line);
+    return ET_OK;
+}
+
+static et_status read_head(csv_file *file, et_span text, et_reader_options options, et_error *err) {
+    et_draft *draft = file->builder->draft;
+    bool first = !draft->column_count;
+    if (!first && !draft->has_header) options.header = false;
+    et_record record = {0};
+    ET_NEW(&file->pool, record.fields, ET_MOST_COLUMNS, err);
+    ET_TRY(et_detect_dialect(&file->dialect, text, &options, &record, &file->pool, draft, err));
+    file->body = file->dialect.start;
+    if (file->dialect.has_header) {
+        ET_TRY(et_scan_record(&file->body, &record, err));
+        ET_ALLOC(file->header,
+                 et_pool_copy(&file->pool, record.fields, file->dialect.columns, sizeof(et_field)), err);
     }
-    const json_t *listed = reader->options->missing_values;
-    for (size_t i = 0; i < json_array_size(listed); i++) {
-        const char *text = json_string_value(json_array_get(listed, i));
-        if (text && et_dictionary_add(&reader->listed_missing, et_span_of(text)) < 0)
-            return et_fail_memory(err);
+    ET_NEW(&file->pool, file->positions, file->dialect.columns, err);
+    ET_TRY(first ? add_columns(file, err) : match_columns(file, err));
+    et_scanner next = file->body;
+    ET_TRY(et_scan_record(&next, &record, err));
+    if (is_underline(file, &record)) {
+        et_remark(draft, "skipped the dashes on line %u", record.line);
+        file->body = next;
     }
     return ET_OK;
 }
 
-/* Spreadsheets save the empty columns around a table, and some programs end each line with a delimiter. */
-static void drop_empty_columns(et_table *table, et_column *columns) {
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < table->column_count; i++) {
-        bool empty = columns[i].flags & ET_COLUMN_UNNAMED;
-        et_cell_buffer buffer;
-        for (uint32_t row = 0; empty && row < table->rows; row++)
-            empty = !*et_cell_text(&columns[i], row, &buffer);
-        if (!empty) columns[kept++] = columns[i];
-    }
-    table->column_count = kept;
+static void remark_on_skipped(et_draft *draft, et_skipped skipped) {
+    if (skipped.totals.count) et_remark(draft, "skipped the totals on line %u", skipped.totals.first_line);
+    if (skipped.empty_rows) et_remark(draft, "skipped rows of empty cells (%u)", skipped.empty_rows);
+    if (skipped.headers.count)
+        et_remark(draft, "skipped repeats of the header (%u, the first on line %u)", skipped.headers.count,
+                  skipped.headers.first_line);
 }
 
-static et_status read_table(csv_reader *reader, et_span content, et_error *err) {
-    et_draft *draft = reader->draft;
-    const et_reader_options *options = reader->options;
-    ET_TRY(et_decode_text(&content, &reader->decoded, options->encoding, draft, err));
-    ET_NEW(&draft->pool, reader->record.fields, ET_MOST_COLUMNS, err);
-    ET_TRY(et_detect_dialect(&reader->dialect, content, options, &reader->record, draft, err));
-    reader->scanner = reader->dialect.start;
-    ET_TRY(read_header(reader, err));
-
-    size_t rows = most_rows(reader);
-    uint32_t *lines;
-    ET_NEW(&draft->pool, lines, rows, err);
-    ET_TRY(start_columns(reader, rows, err));
-    draft->table.has_header = reader->dialect.has_header;
-    draft->table.column_count = reader->dialect.columns;
-    draft->table.columns = reader->columns;
-    draft->table.lines = lines;
-    ET_TRY(read_rows(reader, lines, err));
-
-    et_conventions conventions = {reader->scanner.delimiter, options->decimal_mark,
-                                  options->missing_values ? &reader->listed_missing : NULL};
-    ET_TRY(et_finish_columns(draft, reader->columns, reader->builders, conventions, err));
-    drop_empty_columns(&draft->table, reader->columns);
-    return ET_OK;
-}
-
-et_status et_read_csv(et_draft *draft, et_span content, const et_reader_options *options, et_error *err) {
-    csv_reader reader = {.draft = draft, .options = options};
-    et_status status = read_table(&reader, content, err);
-    for (uint32_t i = 0; reader.builders && i < reader.dialect.columns; i++)
-        et_dictionary_free(&reader.builders[i].others);
-    et_dictionary_free(&reader.names);
-    et_dictionary_free(&reader.listed_missing);
-    et_text_free(&reader.decoded);
-    et_text_free(&reader.scratch);
+et_status et_read_csv(et_builder *builder, et_span text, const et_reader_options *options, et_error *err) {
+    csv_file file = {.builder = builder};
+    et_status status = read_head(&file, text, *options, err);
+    et_text_format format = {&file, file.dialect.columns, guess, parse, keep};
+    if (status == ET_OK)
+        status =
+            et_builder_parse(builder, &format, (et_cursor){file.body.at, file.body.line}, file.body.end, err);
+    remark_on_skipped(builder->draft, file.skipped);
+    et_dictionary_free(&file.names);
+    et_text_free(&file.scratch);
+    et_text_free(&file.name);
+    et_pool_free(&file.pool);
     return status;
 }

@@ -207,9 +207,9 @@ static et_status count_columns(et_dialect *dialect, shape found, et_record *reco
 }
 
 et_status et_detect_dialect(et_dialect *out, et_span text, const et_reader_options *options,
-                            et_record *record, et_draft *draft, et_error *err) {
+                            et_record *record, et_pool *pool, et_draft *draft, et_error *err) {
     et_scanner top = {text.text,          text.text + text.length, 1,
-                      options->delimiter, options->quoting,        draft->table.path};
+                      options->delimiter, options->quoting,        draft->path};
     for (int64_t i = 0; i < options->skip_lines && top.at < top.end; i++) et_scan_past_line(&top);
     char stated = take_stated_delimiter(&top);
     if (!top.delimiter) top.delimiter = stated;
@@ -218,7 +218,7 @@ et_status et_detect_dialect(et_dialect *out, et_span text, const et_reader_optio
         remark_on_delimiter(draft, top.delimiter);
     }
     column_sample *columns;
-    ET_NEW(&draft->pool, columns, ET_MOST_COLUMNS, err);
+    ET_NEW(pool, columns, ET_MOST_COLUMNS, err);
     shape found = measure(top, record);
     out->start =
         options->skip_lines < 0 && found.width > 1 ? skip_titles(top, found.width, record, columns) : top;

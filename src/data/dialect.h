@@ -11,8 +11,8 @@ typedef struct {
     uint32_t most_fields; /* over `columns` where lines end in a delimiter; the extra fields must be empty */
 } et_dialect;
 
-/* `record` is scratch space. */
+/* `record` and `pool` are scratch space. */
 et_status et_detect_dialect(et_dialect *out, et_span text, const et_reader_options *options,
-                            et_record *record, et_draft *draft, et_error *err);
+                            et_record *record, et_pool *pool, et_draft *draft, et_error *err);
 
 #endif

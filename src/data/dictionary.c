@@ -20,7 +20,7 @@ static uint32_t *find_slot(const et_dictionary *dictionary, et_span text) {
 
 static bool grow(et_dictionary *dictionary) {
     if (dictionary->slot_count > UINT32_MAX / 2) return false;
-    uint32_t slot_count = dictionary->slot_count ? 2 * dictionary->slot_count : 64;
+    uint32_t slot_count = dictionary->slot_count ? 2 * dictionary->slot_count : 16;
     uint64_t *starts = realloc(dictionary->starts, (slot_count / 2 + 1) * sizeof *starts);
     if (!starts) return false;
     starts[0] = 0;
@@ -59,6 +59,11 @@ et_status et_dictionary_export(const et_dictionary *dictionary, et_pool *pool, e
              err);
     ET_ALLOC(levels->text, et_pool_copy(pool, dictionary->text.data, dictionary->text.length, 1), err);
     return ET_OK;
+}
+
+void et_dictionary_clear(et_dictionary *dictionary) {
+    if (dictionary->count) memset(dictionary->slots, 0, dictionary->slot_count * sizeof *dictionary->slots);
+    dictionary->text.length = dictionary->count = 0;
 }
 
 void et_dictionary_free(et_dictionary *dictionary) {

@@ -219,7 +219,7 @@ static et_status profile_text(const et_table *table, const et_column *column, bo
 et_status et_profile_column(const et_table *table, const et_column *column, bool is_target, et_profile *out,
                             et_error *err) {
     *out = (et_profile){.type = ET_VECTOR};
-    if (column->kind == ET_COLUMN_BYTES) return ET_OK;
+    if (et_holds_arrays(column)) return ET_OK;
     et_pool pool = {0};
     et_status status = column->kind == ET_COLUMN_NUMBERS && !holds_codes(table, column)
                            ? profile_numbers(table, column, is_target, &pool, out, err)

@@ -3,15 +3,15 @@
 #include "config/config.h"
 
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 const et_schema et_reader_schema = {
     .name = "reader",
-    .help = "How text tables are read. What is left on `auto` is detected for each file.",
+    .help = "How data files are read. What is left on `auto` is detected for each file.",
     .keys =
         (const et_key[]){
+            {"format", ET_KEY_CHOICE, ET_KEY_AUTO, "auto", .choices = ET_FORMATS,
+             .help = "What text files hold: a delimited table, JSON, or one cell on each line."},
             {"delimiter", ET_KEY_TEXT, ET_KEY_AUTO, "auto",
              .help = "`comma`, `semicolon`, `tab`, `bar`, `space` (runs of spaces) or any one character."},
             {"header", ET_KEY_BOOL, ET_KEY_AUTO, "auto",
@@ -28,6 +28,11 @@ const et_schema et_reader_schema = {
             {"quoting", ET_KEY_BOOL, 0, "true", .help = "Whether double quotes can enclose a cell."},
             {"day_first", ET_KEY_BOOL, ET_KEY_AUTO, "auto",
              .help = "Whether 03/04/2024 is the 3rd of April."},
+            {"arrays", ET_KEY_TEXT, ET_KEY_AUTO | ET_KEY_LIST, "auto",
+             .help = "The NumPy arrays that become columns; by default all."},
+            {"split_axis", ET_KEY_INT, ET_KEY_MAP, "{}", 1, ET_MOST_RANK,
+             .help = "For each array named, the axis along which it is cut into columns: `{x: 1}` gives "
+                     "`x_0`, `x_1` and so on."},
             {0},
         },
 };
@@ -49,35 +54,39 @@ static et_status read_delimiter(char *out, const json_t *section, et_error *err)
 }
 
 et_status et_reader_options_read(et_reader_options *out, const json_t *section, et_error *err) {
-    const json_t *missing_values = et_get(section, "missing_values");
+    const json_t *missing_values = et_get(section, "missing_values"), *arrays = et_get(section, "arrays");
     *out = (et_reader_options){
+        .format = (et_format)et_get_choice(section, "format", ET_FORMATS),
         .decimal_mark = "\0.,"[et_get_choice(section, "decimal", "point comma") + 1],
         .header = et_is_chosen(section, "header") ? et_get_bool(section, "header") : -1,
         .skip_lines = et_is_chosen(section, "skip_lines") ? et_get_int(section, "skip_lines") : -1,
         .quoting = !json_is_false(et_get(section, "quoting")),
         .encoding = (et_encoding)et_get_choice(section, "encoding", ET_ENCODINGS),
         .missing_values = json_is_array(missing_values) ? missing_values : NULL,
+        .arrays = json_is_array(arrays) ? arrays : NULL,
+        .split_axis = et_get(section, "split_axis"),
     };
     return read_delimiter(&out->delimiter, section, err);
 }
 
-uint64_t et_reader_options_hash(const et_reader_options *options, uint64_t seed) {
-    int64_t fields[] = {options->delimiter,      options->decimal_mark, options->header,
-                        options->skip_lines,     options->quoting,      options->encoding,
-                        !options->missing_values};
-    uint64_t hash = et_hash(fields, sizeof fields, seed);
-    for (size_t i = 0; i < json_array_size(options->missing_values); i++) {
-        const json_t *text = json_array_get(options->missing_values, i);
+static uint64_t hash_texts(const json_t *texts, uint64_t hash) {
+    hash = et_hash(&(size_t){json_array_size(texts)}, sizeof(size_t), hash + !texts);
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        const json_t *text = json_array_get(texts, i);
         hash = et_hash(json_string_value(text), json_string_length(text), hash);
     }
     return hash;
 }
 
-void et_remark(et_draft *draft, const char *format, ...) {
-    char remark[256];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(remark, sizeof remark, format, arguments);
-    va_end(arguments);
-    et_text_printf(&draft->remarks, "%s%s", draft->remarks.length ? "; " : "", remark);
+uint64_t et_reader_options_hash(const et_reader_options *options, uint64_t seed) {
+    int64_t fields[] = {options->format,     options->delimiter, options->decimal_mark, options->header,
+                        options->skip_lines, options->quoting,   options->encoding};
+    uint64_t hash = hash_texts(options->arrays,
+                               hash_texts(options->missing_values, et_hash(fields, sizeof fields, seed)));
+    json_t *axes = (json_t *)options->split_axis;
+    for (void *at = json_object_iter(axes); at; at = json_object_iter_next(axes, at)) {
+        const char *name = json_object_iter_key(at);
+        hash = et_hash(name, strlen(name), hash + (uint64_t)json_integer_value(json_object_iter_value(at)));
+    }
+    return hash;
 }

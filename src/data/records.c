@@ -1,13 +1,17 @@
 #include "data/records.h"
 
+#include "data/unicode.h"
+
 #include <string.h>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+static const size_t longest_cell = (size_t)ET_MOST_CELL_MIB << 20;
 
 static bool is_line_end(char c) {
     return c == '\n' || c == '\r';
-}
-
-static bool is_space(char c) {
-    return c == ' ' || c == '\t';
 }
 
 static const char *skip_padding(const et_scanner *scanner, const char *at) {
@@ -15,20 +19,15 @@ static const char *skip_padding(const et_scanner *scanner, const char *at) {
     return at;
 }
 
-static bool is_no_break_space(const char *at) {
-    return at[0] == '\xc2' && at[1] == '\xa0';
-}
-
 static inline et_span trim(const char *begin, const char *end) {
-    while (begin < end && (is_space(*begin) || (end - begin > 1 && is_no_break_space(begin))))
-        begin += is_space(*begin) ? 1 : 2;
-    while (begin < end && (is_space(end[-1]) || (end - begin > 1 && is_no_break_space(end - 2))))
-        end -= is_space(end[-1]) ? 1 : 2;
-    return (et_span){begin, (size_t)(end - begin)};
+    while (begin < end && *begin == ' ') begin++;
+    et_span span = {begin, (size_t)(end - begin)};
+    bool bare = begin == end || ((signed char)*begin > ' ' && (signed char)end[-1] > ' ');
+    return bare ? span : et_trim(span);
 }
 
 static const char *find_field_end(const et_scanner *scanner, const char *at) {
-    const char *end = scanner->end;
+    const char *end = at + ET_MIN((size_t)(scanner->end - at), 2 * longest_cell);
     char delimiter = scanner->delimiter;
     for (; at < end; at++) {
         if (*at == delimiter) break;
@@ -50,13 +49,19 @@ static const char *find_closing_quote(const char *at, const char *end, uint32_t 
 /* Leaves `field->quoted` false for text that only starts with a quotation, as in: "Hi" she said. */
 static et_status scan_quoted(et_scanner *scanner, et_field *field, et_error *err) {
     uint32_t breaks = 0;
-    const char *close = find_closing_quote(scanner->at + 1, scanner->end, &breaks);
+    size_t reach = ET_MIN((size_t)(scanner->end - scanner->at), longest_cell + 4);
+    const char *close = find_closing_quote(scanner->at + 1, scanner->at + reach, &breaks);
     const char *next = close ? close + 1 : scanner->end;
     if (scanner->delimiter != ' ') next = skip_padding(scanner, next);
     if (close && find_field_end(scanner, next) == next) {
         *field = (et_field){trim(scanner->at + 1, close), true};
         scanner->at = next;
         scanner->line += breaks;
+    } else if (!close && scanner->at + reach < scanner->end) {
+        return et_fail(err, ET_INVALID,
+                       "%s:%u: a quote opens here and is not closed within the limit of %d MiB for a cell; "
+                       "if quotes are plain text in this file, set preprocessing.reader.quoting=false",
+                       scanner->path, scanner->line, ET_MOST_CELL_MIB);
     } else if (!close || breaks) {
         return et_fail(
             err, ET_INVALID,
@@ -76,7 +81,7 @@ static et_status scan_field(et_scanner *scanner, et_field *field, et_error *err)
         scanner->at = find_field_end(scanner, begin);
         field->span = trim(begin, scanner->at);
     }
-    if (field->span.length > (size_t)ET_MOST_CELL_MIB << 20)
+    if (field->span.length > longest_cell)
         return et_fail(err, ET_INVALID, "%s:%u: a cell is longer than the limit of %d MiB", scanner->path,
                        line, ET_MOST_CELL_MIB);
     return ET_OK;
@@ -92,10 +97,55 @@ void et_scan_past_line(et_scanner *scanner) {
     scanner->line++;
 }
 
+enum {
+    BLOCK = 16
+};
+
+/* A bit for each byte of the block that is the delimiter, a quote or a line end. */
+static inline unsigned find_marks(const char *block, char delimiter) {
+#ifdef __SSE2__
+    __m128i bytes = _mm_loadu_si128((const __m128i *)block);
+    __m128i ends = _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\n')) | _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\r'));
+    return (unsigned)_mm_movemask_epi8(ends | _mm_cmpeq_epi8(bytes, _mm_set1_epi8(delimiter)) |
+                                       _mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')));
+#else
+    unsigned marks = 0;
+    for (int i = 0; i < BLOCK; i++)
+        marks |= (unsigned)(block[i] == delimiter || block[i] == '"' || is_line_end(block[i])) << i;
+    return marks;
+#endif
+}
+
+/* Takes the fields up to the first quote a block at a time. Returns whether they are the whole line. */
+static bool scan_bare_fields(et_scanner *scanner, et_record *record) {
+    const char *begin = scanner->at, *end = begin + ET_MIN((size_t)(scanner->end - begin), longest_cell);
+    char delimiter = scanner->delimiter;
+    uint32_t count = 0, filled = 0;
+    char stop = 0;
+    for (const char *block = begin; !stop && end - block >= BLOCK && count < ET_MOST_COLUMNS - BLOCK;
+         block += BLOCK) {
+        for (unsigned marks = find_marks(block, delimiter); marks; marks &= marks - 1) {
+            const char *at = block + __builtin_ctz(marks);
+            if (*at != delimiter) stop = *at;
+            if (stop == '"') break;
+            et_span span = trim(begin, at);
+            record->fields[count++] = (et_field){span, false};
+            filled += span.length > 0;
+            begin = at + !stop;
+            if (stop) break;
+        }
+    }
+    scanner->at = begin;
+    record->count = count;
+    record->filled = filled;
+    return is_line_end(stop);
+}
+
 static et_status scan_line(et_scanner *scanner, et_record *record, et_error *err) {
     record->count = record->filled = 0;
     record->line = scanner->line;
-    for (;;) {
+    bool ended = scanner->delimiter != ' ' && scan_bare_fields(scanner, record);
+    while (!ended) {
         if (record->count == ET_MOST_COLUMNS)
             return et_fail(err, ET_INVALID, "%s:%u: more than the limit of %d columns", scanner->path,
                            record->line, ET_MOST_COLUMNS);

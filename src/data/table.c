@@ -1,27 +1,9 @@
 #include "data/table.h"
 
-#include "data/decode.h"
-#include "data/store.h"
+#include "data/cache.h"
+#include "data/unicode.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-/* The files behind a table: the one named and, for IDX, the other of its pair. */
-typedef struct {
-    et_blob file, partner;
-    et_path partner_path;
-    et_text inflated, partner_inflated;
-    et_draft draft;
-} table_input;
-
-static et_status parse(table_input *input, const et_reader_options *options, et_error *err) {
-    et_span content = {input->file.data, input->file.size},
-            partner = {input->partner.data, input->partner.size};
-    ET_TRY(et_decompress(&content, &input->inflated, input->draft.table.path, err));
-    if (!et_is_idx(content)) return et_read_csv(&input->draft, content, options, err);
-    ET_TRY(et_decompress(&partner, &input->partner_inflated, input->partner_path.text, err));
-    return et_read_idx(&input->draft, content, partner, input->partner_path.text, err);
-}
 
 static int compare_names(const void *left, const void *right) {
     return strcmp((*(const et_column *const *)left)->name, (*(const et_column *const *)right)->name);
@@ -36,48 +18,63 @@ static et_status index_names(et_table *table, et_pool *pool, et_error *err) {
     return ET_OK;
 }
 
-static et_status load(et_store *store, table_input *input, const char *path, const et_reader_options *options,
-                      const et_notices *notices, et_error *err) {
-    ET_TRY(et_blob_open(&input->file, path, err));
-    uint64_t seed = 0;
-    if (et_idx_partner(path, &input->partner_path)) {
-        ET_TRY(et_blob_open(&input->partner, input->partner_path.text, err));
-        seed = et_hash(input->partner.data, input->partner.size, 0);
+static et_status name_files(et_store *store, const et_inputs *inputs, et_error *err) {
+    et_table_file *files;
+    ET_NEW(&store->pool, files, inputs->count, err);
+    for (uint32_t i = 0; i < inputs->count; i++) {
+        ET_ALLOC(files[i].path, et_pool_printf(&store->pool, "%s", inputs->items[i].path), err);
+        files[i].first_row = store->first_rows[i];
     }
-    et_digest digest = et_digest_of(input->file.data, input->file.size, seed);
-    et_digest key =
-        et_digest_of(digest.hex, strlen(digest.hex), et_reader_options_hash(options, ET_STORE_VERSION));
-    ET_TRY(et_store_find(store, key, err));
-    if (!store->table.reused) {
-        input->draft.table.path = path;
-        ET_TRY(parse(input, options, err));
-        if (input->draft.remarks.failed) return et_fail_memory(err);
-        ET_TRY(et_store_create(store, key, &input->draft, notices, err));
-    }
-    store->table.digest = digest;
-    ET_TRY(index_names(&store->table, &store->pool, err));
-    ET_ALLOC(store->table.path, et_pool_printf(&store->pool, "%s", path), err);
-    if (*store->remarks)
-        et_notice(notices, "%s: %s%s", path, store->remarks,
-                  store->table.lines ? " (preprocessing.reader overrides what is detected)" : "");
+    store->table.files = files;
+    ET_ALLOC(store->table.path, et_pool_printf(&store->pool, "%s", inputs->title), err);
     return ET_OK;
 }
 
-et_status et_table_open(et_table **out, const char *path, const json_t *reader, const et_notices *notices,
-                        et_error *err) {
+/* Files that repeat what was said of the one before are passed over. */
+static void tell_remarks(const et_store *store, const et_notices *notices) {
+    enum {
+        MOST_TOLD = 8
+    };
+    const char *remark = store->remarks, *before = "";
+    for (uint32_t i = 0, told = 0; i < store->table.file_count && told < MOST_TOLD; i++) {
+        if (*remark && strcmp(remark, before) != 0)
+            et_notice(notices, "%s: %s%s", store->table.files[i].path, remark,
+                      !told++ && store->table.lines ? " (preprocessing.reader overrides what is detected)"
+                                                    : "");
+        before = remark;
+        remark += strlen(remark) + 1;
+    }
+}
+
+static et_status load(et_store *store, et_inputs *inputs, const json_t *names,
+                      const et_reader_options *options, int threads, const et_notices *notices,
+                      et_error *err) {
+    size_t count = json_is_array(names) ? json_array_size(names) : 1;
+    const char **texts;
+    ET_NEW(&inputs->pool, texts, count, err);
+    for (size_t i = 0; i < count; i++)
+        texts[i] = json_string_value(json_is_array(names) ? json_array_get(names, i) : names);
+    et_cache cache;
+    ET_TRY(et_cache_find(&cache, err));
+    ET_TRY(et_inputs_open(inputs, texts, count, cache.folder.text, threads, err));
+    ET_TRY(et_cache_open_store(&cache, store, inputs, options, threads, notices, err));
+    store->table.digest = inputs->digest;
+    ET_TRY(index_names(&store->table, &store->pool, err));
+    ET_TRY(name_files(store, inputs, err));
+    tell_remarks(store, notices);
+    return ET_OK;
+}
+
+et_status et_table_open(et_table **out, const json_t *names, const json_t *reader, int threads,
+                        const et_notices *notices, et_error *err) {
     *out = NULL;
     et_reader_options options;
     ET_TRY(et_reader_options_read(&options, reader, err));
     et_store *store;
     ET_ALLOC(store, calloc(1, sizeof *store), err);
-    table_input input = {0};
-    et_status status = load(store, &input, path, &options, notices, err);
-    et_blob_close(&input.file);
-    et_blob_close(&input.partner);
-    et_text_free(&input.inflated);
-    et_text_free(&input.partner_inflated);
-    et_text_free(&input.draft.remarks);
-    et_pool_free(&input.draft.pool);
+    et_inputs inputs = {0};
+    et_status status = load(store, &inputs, names, &options, threads, notices, err);
+    et_inputs_close(&inputs);
     if (status == ET_OK)
         *out = &store->table;
     else
@@ -91,19 +88,6 @@ void et_table_free(et_table *table) {
     free(store);
 }
 
-static bool is_significant(char c) {
-    return et_is_digit(c) || et_is_letter(c) || c & 0x80;
-}
-
-static bool is_same_but_for_style(const char *a, const char *b) {
-    for (bool any = false;; a++, b++, any = true) {
-        while (*a && !is_significant(*a)) a++;
-        while (*b && !is_significant(*b)) b++;
-        if (!*a || !*b) return any && *a == *b;
-        if (*a != *b && !(et_is_letter(*a) && (*a ^ *b) == 32)) return false;
-    }
-}
-
 const et_column *et_table_find(const et_table *table, const char *name) {
     const et_column *wanted = &(et_column){.name = name};
     const et_column *const *exact =
@@ -111,7 +95,7 @@ const et_column *et_table_find(const et_table *table, const char *name) {
     if (exact) return *exact;
     const et_column *found = NULL;
     for (uint32_t i = 0; i < table->column_count; i++) {
-        if (!is_same_but_for_style(table->columns[i].name, name)) continue;
+        if (!et_same_but_for_style(table->columns[i].name, name)) continue;
         if (found) return NULL;
         found = &table->columns[i];
     }

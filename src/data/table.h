@@ -68,6 +68,11 @@ static inline bool et_holds_arrays(const et_column *column) {
 
 typedef struct {
     const char *path;
+    uint32_t first_row;
+} et_table_file;
+
+typedef struct {
+    const char *path;            /* names the file, or all of them */
     uint32_t rows, column_count; /* a file may hold a header and no rows */
     const et_column *columns;
     const et_column *const *by_name; /* the same, sorted */
@@ -75,6 +80,9 @@ typedef struct {
     bool has_header;       /* false: the names are column_1, column_2 and so on */
     et_digest digest;      /* of the file's content */
     bool reused;           /* the store was already there */
+    const et_table_file *files;
+    uint32_t file_count;
+    bool side_by_side; /* each file is a column, not a run of rows */
 } et_table;
 
 /* Row numbers of a table, counted from 0. */
@@ -86,9 +94,10 @@ typedef struct {
 /* `preprocessing.reader`. */
 extern const et_schema et_reader_schema;
 
-/* `reader` is that section, checked but not necessarily resolved, or NULL. */
-et_status et_table_open(et_table **out, const char *path, const json_t *reader, const et_notices *notices,
-                        et_error *err);
+/* `names` is a path, a pattern or - for standard input, or a list of them. `reader` is that section, checked
+ * but not necessarily resolved, or NULL. */
+et_status et_table_open(et_table **out, const json_t *names, const json_t *reader, int threads,
+                        const et_notices *notices, et_error *err);
 void et_table_free(et_table *table); /* accepts NULL */
 
 /* The column of that name or, failing that, the only one that differs just in letter case and punctuation.
@@ -101,7 +110,7 @@ typedef struct {
     char text[48];
 } et_cell_buffer;
 
-/* A cell as it was written, without quotes and surrounding spaces; empty in a column of bytes. The result
+/* A cell as it was written, without quotes and surrounding spaces; empty in a column of arrays. The result
  * lies in the table or in `buffer`. */
 const char *et_cell_text(const et_column *column, uint32_t row, et_cell_buffer *buffer);
 bool et_cell_is_missing(const et_column *column, uint32_t row);

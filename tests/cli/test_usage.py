@@ -10,7 +10,7 @@ import pytest
 
 from support import BINARY, ROOT, etude, fruit, fruit_task, refused, train, weights, write_table
 
-COMMANDS = ["train", "evaluate", "predict", "init", "keys"]
+COMMANDS = ["train", "evaluate", "predict", "init", "cache", "keys"]
 
 
 def test_version_is_the_projects():
@@ -56,7 +56,8 @@ def test_examples_in_the_help_get_as_far_as_opening_their_files(command):
         ("train x.csv --seed 99999999999999999999", "out of range"),
         ("train x.csv --seed 1 --seed 2", "--seed is given twice"),
         ("train x.csv --json=yes", "--json takes no value"),
-        ("train x.csv y.csv", "unexpected argument 'y.csv'"),
+        ("train x.csv --target y z", "unexpected argument 'z'"),
+        ("train --test a.csv b.csv x.csv", "unclear which files are DATA"),
         ("train --target y", "train needs DATA"),
         ("predict", "predict needs RUN"),
         ("predict run x.csv --json", "--json needs -o FILE"),

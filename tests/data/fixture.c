@@ -103,7 +103,10 @@ const char *real_data(fixture *f, const char *name) {
 
 static et_status open_with_config(fixture *f, et_table **out, const char *path) {
     const json_t *reader = et_get(et_get(et_config_root(f->config), "preprocessing"), "reader");
-    return et_table_open(out, path, reader, &f->notices, &f->err);
+    json_t *name = json_string(path);
+    et_status status = et_table_open(out, name, reader, 1, &f->notices, &f->err);
+    json_decref(name);
+    return status;
 }
 
 et_status open_table(fixture *f, const char *path, const char *yaml) {

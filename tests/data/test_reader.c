@@ -207,9 +207,8 @@ DATA_TEST(other_formats_are_named) {
     expect_refusal(f, "PAR1\x15\x04", "Parquet");
     expect_refusal(f, "PK\3\4 xl/workbook.xml", "Excel workbook");
     expect_refusal(f, "PK\3\4 data.csv", "zip archive");
-    expect_refusal(f, "\x93NUMPY\1", "NumPy");
-    expect_refusal(f, "\x28\xb5\x2f\xfd", "zstd");
-    expect_refusal(f, "[\n {\"a\": 1}]", "JSON");
+    expect_refusal(f, "\x80\4\x95", "a Python pickle");
+    expect_refusal(f, "<!DOCTYPE html>\n<html>", "a web page");
     expect(f, "[mm],PAR1\n1,2\n", "[mm]|PAR1/1|2");
     assert_rejected(open_table(f, write_bytes(f, "zero.csv", "a,b\n1,\0\n22222,3\n", 16), ""),
                     ":2: holds a zero byte");
@@ -237,7 +236,7 @@ DATA_TEST(idx_files_come_in_pairs) {
                     "promises 6 bytes");
     static const uint8_t fewer[] = {0, 0, 8, 2, 0, 0, 0, 1, 0, 0, 0, 1, 5};
     assert_rejected(open_table(f, write_bytes(f, "t-images-idx3-ubyte", fewer, sizeof fewer), ""),
-                    "are not images and their labels");
+                    "'image' has 1 rows and 'label' has 3");
 }
 
 DATA_TEST(columns_are_found_by_name) {

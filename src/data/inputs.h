@@ -1,0 +1,39 @@
+/* The files behind a table. */
+#ifndef ET_DATA_INPUTS_H
+#define ET_DATA_INPUTS_H
+
+#include "data/spool.h"
+
+typedef struct {
+    const char *path; /* as messages name it */
+    et_span content;  /* as it is on disk */
+    et_blob mapping;
+    et_spool copy; /* of what cannot be mapped, such as a pipe */
+} et_input;
+
+typedef struct {
+    et_input *items;
+    uint32_t count;
+    uint64_t bytes;
+    const char *title; /* names them all */
+    et_digest digest;
+    et_pool pool;
+} et_inputs;
+
+/* `names` are paths, patterns, or - for standard input. `folder` is for working files. Close the zeroed
+ * `inputs` whether or not this succeeds. */
+et_status et_inputs_open(et_inputs *inputs, const char *const *names, size_t name_count, const char *folder,
+                         int threads, et_error *err);
+void et_inputs_close(et_inputs *inputs);
+
+/* A hash that threads share the work of. It does not depend on their number. */
+et_status et_digest_in_parallel(et_digest *out, et_span bytes, int threads, et_error *err);
+
+/* A file's name without its folder, cut at the last dot that does not start .gz or .zst. */
+typedef struct {
+    et_span stem, extension;
+} et_file_name;
+
+et_file_name et_split_file_name(const char *path);
+
+#endif
