@@ -11,6 +11,10 @@ enum {
     MOST_FOR_ENSEMBLE = 512 /* numbers in a row; more get a plain network */
 };
 
+static double clamp(double value, double low, double high) {
+    return fmin(fmax(value, low), high);
+}
+
 static json_t *section_of(const et_recipe *recipe, const char *name) {
     return json_object_get(et_config_root(recipe->config), name);
 }
@@ -47,7 +51,7 @@ et_status et_recipe_for_numbers(const et_recipe *recipe, et_error *err) {
     const json_t *written;
     for (size_t i = 0; i < inputs; i++)
         numbers += et_text_is(input_of(recipe, i, &written), "type", "number");
-    int bins = (int)fmin(fmax((double)recipe->training_rows / 64, 4), 128);
+    int bins = (int)clamp((double)recipe->training_rows / 64, 4, 128);
     int width = numbers <= 32 ? 12 : numbers <= 128 ? 4 : 1;
     for (size_t i = 0; i < inputs; i++) {
         json_t *input = input_of(recipe, i, &written);
@@ -89,7 +93,7 @@ et_status et_recipe_for_model(const et_recipe *recipe, const et_features *featur
         numbers > MOST_FOR_ENSEMBLE
             ? json_pack("{ss s[{si}{si}] sf ss}", "type", "concat", "fc_layers", "output_size", 512,
                         "output_size", 256, "dropout", 0.1, "weights_initializer", "fan_in_uniform")
-            : json_pack("{ss}", "type", "tabm");
+            : json_pack("{ss si}", "type", "tabm", "num_fc_layers", recipe->training_rows < 50000 ? 2 : 3);
     return offer(et_config_root(recipe->config), recipe->written, json_pack("{so}", "combiner", combiner),
                  err);
 }
@@ -103,13 +107,22 @@ int et_threads_for(double flops) {
     return threads_within(et_machine_cores(), flops);
 }
 
+/* Few rows get many epochs and strong decay; many rows get few epochs, within a budget that grows slowly. */
 static json_t *one_cycle_training(double rows, double flops_per_row, bool fine_tuning) {
-    const double budget = 1.0e12; /* about eight seconds on two cores */
-    double batch = fmin(fmax(exp2(round(log2(rows / 64))), 32), rows > 500e3 ? 512 : 256);
-    double epochs = fmin(fmax(round(budget / (3 * flops_per_row * rows)), 3), 40);
+    double budget = 1e12 * fmax(1, sqrt(rows / 30e3)); /* from about seven seconds on two cores */
+    double epochs = clamp(round(budget / (3 * flops_per_row * rows)), 3, 40);
+    double batch = clamp(exp2(round(log2(rows / 64))), 32, rows > 500e3 ? 512 : 256);
+    double decay = clamp(round(100 * 600 / rows) / 100, 0.01, 0.3);
     return json_pack("{si si sf si s{ss sf} s{ss}}", "epochs", (int)epochs, "batch_size", (int)batch,
                      "learning_rate", fine_tuning ? 0.001 : 0.005, "early_stop", -1, "optimizer", "type",
-                     "adamw", "weight_decay", 0.01, "learning_rate_scheduler", "decay", "one_cycle");
+                     "adamw", "weight_decay", decay, "learning_rate_scheduler", "decay", "one_cycle");
+}
+
+/* Averaged weights score steadily while the rate is high, so a few validation rows pick a good model rather
+ * than a lucky one. The average spans about a thirtieth of the run, and forgets the first weights in time. */
+static double averaging_for(double steps) {
+    double span = fmin(clamp(steps / 30, 32, 2048), steps / 10);
+    return span < 2 ? 0 : 1 - exp2(-floor(log2(span)));
 }
 
 /* Fits the batch to `max_batch_size` and `effective_batch_size`. */
@@ -160,11 +173,15 @@ et_status et_recipe_for_trainer(const et_recipe *recipe, const et_model *model, 
                                         : one_cycle_training((double)rows, model->flops_per_row,
                                                              et_is_chosen(written, "initial_model")),
                  err));
-    ET_TRY(offer(trainer, written, json_pack("{sf}", "weight_averaging", 0.0), err));
+
     ET_TRY(choose_accumulation(trainer, written, err));
     ET_TRY(choose_threads(recipe, trainer, written, model, err));
     double epochs = et_is_chosen(trainer, "train_steps")
                         ? et_get_real(trainer, "train_steps") / (double)et_steps_per_epoch(trainer, rows)
                         : et_get_real(trainer, "epochs");
-    return offer(trainer, written, json_pack("{sf}", "schedule_epochs", epochs), err);
+    ET_TRY(offer(trainer, written, json_pack("{sf}", "schedule_epochs", epochs), err));
+    double steps = et_get_real(trainer, "schedule_epochs") * (double)et_steps_per_epoch(trainer, rows);
+    return offer(trainer, written,
+                 json_pack("{sf}", "weight_averaging", follows_ludwig(recipe) ? 0 : averaging_for(steps)),
+                 err);
 }

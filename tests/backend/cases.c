@@ -1,5 +1,7 @@
 #include "cases.h"
 
+#include <math.h>
+
 #define F32(...) ET_SHAPE(ET_F32, __VA_ARGS__)
 #define IN(kind, ...) ((operand){.shape = F32(__VA_ARGS__), .content = (kind)})
 #define LIKE(kind, like) ((operand){.shape = (like), .content = (kind)})
