@@ -4,9 +4,14 @@
 
 #include "backend/cpu/kernels/vector.h"
 
+enum {
+    AHEAD = 32 * LINE
+}; /* far enough to cover a trip to another socket */
+
 /* Adding 0 * v keeps `health` zero until some v is infinite or a NaN. */
 INLINE void store_checked(float *to, vf v, int64_t lanes, vf *health) {
     *health = v_fma(v, v_splat(0), *health);
+    prefetch_for_writing(to + AHEAD);
     v_store(to, v, lanes);
 }
 
@@ -174,6 +179,7 @@ KERNEL(blend) {
     float *into = call->in[1].data;
     et_range share = et_worker_share(worker, et_elements(&call->in[0].shape), LINE);
     FOR_VECTORS(i, lanes, share.begin, share.end, {
+        prefetch_for_writing(into + i + AHEAD);
         v_store(into + i, attrs.keep * v_load(into + i, lanes) + attrs.take * v_load(x + i, lanes), lanes);
     });
 }

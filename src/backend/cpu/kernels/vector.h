@@ -52,6 +52,15 @@ INLINE void copy_floats(float *to, const float *from, int64_t count) {
     FOR_VECTORS(i, lanes, 0, count, { v_store(to + i, v_load(from + i, lanes), lanes); });
 }
 
+/* Claims a cache line before a store needs it. A line that other cores have read is slow to take back. */
+INLINE void prefetch_for_writing(const float *address) {
+#if defined(__x86_64__) && LANES > 4
+    __asm__("prefetchw (%0)" : : "r"(address)); /* a no-op on the AVX2 processors that lack it */
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 INLINE int64_t round_up(int64_t value, int64_t multiple) {
     return (value + multiple - 1) / multiple * multiple;
 }
@@ -61,12 +70,11 @@ INLINE vi v_first(int64_t lanes) {
 }
 
 INLINE float v_sum(vf v) {
-    float low = 0, high = 0;
-    for (int i = 0; i < LANES; i += 2) {
-        low += v[i];
-        high += v[i + 1];
-    }
-    return low + high;
+    typedef float quad __attribute__((vector_size(16)));
+    quad parts[LANES / 4];
+    memcpy(parts, &v, sizeof v);
+    for (int i = 1; i < LANES / 4; i++) parts[0] += parts[i];
+    return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
 }
 
 INLINE vf v_abs(vf v) {
