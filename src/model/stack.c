@@ -24,24 +24,20 @@ static const et_schema norm_schema = {
     .unsupported = "affine=true elementwise_affine=true track_running_stats=true virtual_batch_size",
 };
 
-#define LAYER_KEYS(prefix)                                                                                     \
-    ET_WIDTH_KEY(prefix "output_size", 256, "The width of a layer."),                                          \
-        {prefix "activation",                                                                                  \
-         ET_KEY_CHOICE,                                                                                        \
-         ET_KEY_NULLABLE,                                                                                      \
-         "relu",                                                                                               \
-         .choices = ACTIVATIONS,                                                                               \
-         .unsupported = "softmax prelu swiglu geglu reglu sparsemax entmax15",                                 \
-         .help = "What follows a layer."},                                                                     \
-        ET_DROPOUT_KEY(prefix "dropout", 0),                                                                   \
-        {prefix "norm",          ET_KEY_CHOICE,                                                                \
-         ET_KEY_NULLABLE,        .choices = NORMS,                                                             \
-         .unsupported = "ghost", .help = "Normalises before the activation. Batch statistics are per shard."}, \
-        {prefix "norm_params", ET_KEY_SECTION, .schema = &norm_schema, .help = "Settings of the norm."},       \
-        {prefix "use_bias", ET_KEY_BOOL, .fallback = "true", .help = "Whether a layer has a bias."},           \
-        ET_INITIALIZER_KEY(prefix "weights_initializer", xavier_uniform,                                       \
-                           "The first values of a layer's weights."),                                          \
-        ET_INITIALIZER_KEY(prefix "bias_initializer", zeros, "The first values of a layer's bias.")
+/* clang-format off */
+#define LAYER_KEYS(prefix) \
+    ET_WIDTH_KEY(prefix "output_size", 256, "The width of a layer."), \
+    {prefix "activation", ET_KEY_CHOICE, ET_KEY_NULLABLE, "relu", .choices = ACTIVATIONS, \
+     .unsupported = "softmax prelu swiglu geglu reglu sparsemax entmax15", .help = "What follows a layer."}, \
+    ET_DROPOUT_KEY(prefix "dropout", 0), \
+    {prefix "norm", ET_KEY_CHOICE, ET_KEY_NULLABLE, .choices = NORMS, .unsupported = "ghost", \
+     .help = "Normalises before the activation. Batch statistics are per shard."}, \
+    {prefix "norm_params", ET_KEY_SECTION, .schema = &norm_schema, .help = "Settings of the norm."}, \
+    {prefix "use_bias", ET_KEY_BOOL, .fallback = "true", .help = "Whether a layer has a bias."}, \
+    ET_INITIALIZER_KEY(prefix "weights_initializer", xavier_uniform, \
+                       "The first values of a layer's weights."), \
+    ET_INITIALIZER_KEY(prefix "bias_initializer", zeros, "The first values of a layer's bias.")
+/* clang-format on */
 
 static const et_schema layer_schema = {
     .name = "fc_layer",
