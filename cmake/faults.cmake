@@ -5,7 +5,8 @@ add_executable(faults ${fault_sources})
 target_include_directories(faults PRIVATE tests)
 target_link_libraries(faults PRIVATE et_api)
 foreach(call malloc calloc realloc reallocarray aligned_alloc memfd_create pthread_create mmap munmap
-    open close write fsync mkdir mkostemp rename unlink remove truncate ftruncate)
+    open close write pwrite fsync fdatasync mkdir mkostemp rename unlink unlinkat remove truncate ftruncate
+    posix_fallocate futimens)
   target_link_options(faults PRIVATE LINKER:--wrap=${call})
 endforeach()
 

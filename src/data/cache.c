@@ -258,6 +258,8 @@ static et_status build_anywhere(const request *work, et_error *err) {
     if (status == ET_OK)
         et_notice(work->notices, "the prepared data is not cached (%s); ETUDE_CACHE names another folder",
                   reason.message);
+    if (status == ET_FAILED)
+        et_error_prefix(err, "in %s, and then in a temporary folder", work->cache->folder.text);
     return status;
 }
 

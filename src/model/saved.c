@@ -45,7 +45,9 @@ static et_status read_description(et_saved_model *saved, json_t *description, co
     if (json_unpack_ex(description, &problem, 0, "{so so s{ss sb sb}}", "config", &config, "features",
                        &features, "data", "digest", &digest, "validation_file", &validation, "test_file",
                        &test) != 0)
-        return et_fail(err, ET_INVALID, "%s: the file is damaged: %s", path, problem.text);
+        return json_error_code(&problem) == json_error_out_of_memory
+                   ? et_fail_memory(err)
+                   : et_fail(err, ET_INVALID, "%s: the file is damaged: %s", path, problem.text);
     saved->provenance.files = (et_split_files){validation, test};
     snprintf(saved->provenance.digest.hex, sizeof saved->provenance.digest.hex, "%s", digest);
     ET_TRY(et_config_from_json(&saved->config, config, path, err));

@@ -28,6 +28,7 @@ def task(steps_per_checkpoint):
     trainer = {
         "epochs": 1000,
         "batch_size": 8,
+        "weight_averaging": 0.5,
         "steps_per_checkpoint": steps_per_checkpoint,
         "early_stop": 12 * stall,
         "learning_rate_scheduler": {

@@ -218,3 +218,11 @@ def test_a_disk_that_fills_up_leaves_the_last_checkpoint_whole():
     assert "latest.ckpt: File too large" in done.stderr
     assert snapshot(CHECKPOINT.parent) == {CHECKPOINT: whole}
     assert_goes_on_as_if_unbroken(task, 27)
+
+
+def test_a_disk_that_is_full_from_the_start_names_the_cache():
+    def fill_up():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    message = etude("train", *fruit_task(), status=1, preexec_fn=fill_up).stderr
+    assert re.search(re.escape(os.environ["ETUDE_CACHE"]) + ".*File too large", message)

@@ -83,6 +83,10 @@ def squared_error(model):
     return np.mean(errors(model) ** 2)
 
 
+def linear_model(values):
+    return {"decoders.number.bias": values[:1], "decoders.number.weight": values[1:]}
+
+
 def chance_of_target(model, output, x=X):
     odds = np.exp(scores(model, output, x))
     if output == "flag":
@@ -194,9 +198,16 @@ def test_adaptive_optimizers_divide_by_the_root_of_past_squares(optimizer, memor
     before, after = descend({"number": {}}, {"optimizer": {"type": optimizer}}, steps=3)
     values, squares = flat(before), 0
     for _ in range(3):
-        slope = gradient(
-            squared_error, {"decoders.number.bias": values[:1], "decoders.number.weight": values[1:]}
-        )
+        slope = gradient(squared_error, linear_model(values))
         squares = memory * squares + share * slope**2
         values = values - RATE * slope / np.sqrt(squares)
     assert flat(after) == pytest.approx(values, abs=1e-4)
+
+
+def test_weight_averaging_saves_a_moving_average_and_leaves_the_steps_alone():
+    before, after = descend({"number": {}}, {"weight_averaging": 0.75}, steps=3)
+    values = average = flat(before)
+    for _ in range(3):
+        values = values - RATE * gradient(squared_error, linear_model(values))
+        average = 0.75 * average + 0.25 * values
+    assert flat(after) == pytest.approx(average, abs=1e-5)

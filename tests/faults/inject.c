@@ -6,9 +6,10 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #ifdef __SANITIZE_ADDRESS__
@@ -44,6 +45,15 @@ static bool fails(fault_kind kind) {
     return true;
 }
 
+/* Writing to a file from memfd_create takes memory, not disk. */
+static fault_kind kind_of(int fd) {
+    static const char prefix[] = "/memfd:";
+    char link[32], target[sizeof prefix] = {0};
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    return readlink(link, target, sizeof target - 1) > 0 && strcmp(target, prefix) == 0 ? FAULT_ALLOCATION
+                                                                                        : FAULT_WRITE;
+}
+
 /* NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses): the linker chooses these names. */
 
 #define DECLARE(type, name, parameters) type __real_##name parameters, __wrap_##name parameters
@@ -71,9 +81,14 @@ WRAP(FAULT_WRITE, int, mkdir, (const char *path, mode_t mode), (path, mode), -1)
 WRAP(FAULT_WRITE, int, mkostemp, (char *pattern, int flags), (pattern, flags), -1)
 WRAP(FAULT_WRITE, int, rename, (const char *from, const char *to), (from, to), -1)
 WRAP(FAULT_WRITE, int, unlink, (const char *path), (path), -1)
+WRAP(FAULT_WRITE, int, unlinkat, (int folder, const char *path, int flags), (folder, path, flags), -1)
+WRAP(FAULT_WRITE, int, futimens, (int fd, const struct timespec times[2]), (fd, times), -1)
 WRAP(FAULT_WRITE, int, remove, (const char *path), (path), -1)
 WRAP(FAULT_WRITE, int, truncate, (const char *path, off_t length), (path, length), -1)
-WRAP(FAULT_WRITE, int, ftruncate, (int fd, off_t length), (fd, length), -1)
+WRAP(kind_of(fd), int, ftruncate, (int fd, off_t length), (fd, length), -1)
+WRAP(kind_of(fd), int, posix_fallocate, (int fd, off_t offset, off_t length), (fd, offset, length), errno)
+WRAP(kind_of(fd), ssize_t, pwrite, (int fd, const void *bytes, size_t size, off_t offset),
+     (fd, bytes, size, offset), -1)
 /* clang-format on */
 
 DECLARE(pointer, mmap, (void *at, size_t size, int protection, int flags, int fd, off_t offset));
@@ -82,6 +97,7 @@ DECLARE(int, open, (const char *path, int flags, ...));
 DECLARE(int, close, (int fd));
 DECLARE(ssize_t, write, (int fd, const void *bytes, size_t size));
 DECLARE(int, fsync, (int fd));
+DECLARE(int, fdatasync, (int fd));
 
 void *__wrap_mmap(void *at, size_t size, int protection, int flags, int fd, off_t offset) {
     void *made = fails(FAULT_ALLOCATION) ? MAP_FAILED : __real_mmap(at, size, protection, flags, fd, offset);
@@ -106,12 +122,6 @@ int __wrap_open(const char *path, int flags, ...) {
     return is_writable(flags) && fails(FAULT_WRITE) ? -1 : __real_open(path, flags, mode);
 }
 
-/* A file without a name comes from memfd_create. */
-static fault_kind kind_of(int fd) {
-    struct stat info;
-    return fstat(fd, &info) == 0 && info.st_nlink == 0 ? FAULT_ALLOCATION : FAULT_WRITE;
-}
-
 /* A network file system may report a full disk only here. The descriptor is closed all the same. */
 int __wrap_close(int fd) {
     bool written = is_writable(fcntl(fd, F_GETFL));
@@ -132,6 +142,10 @@ ssize_t __wrap_write(int fd, const void *bytes, size_t size) {
 int __wrap_fsync(int fd) {
     (void)fd;
     return fails(FAULT_WRITE) ? -1 : 0;
+}
+
+int __wrap_fdatasync(int fd) {
+    return __wrap_fsync(fd);
 }
 
 /* NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses) */
