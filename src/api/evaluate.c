@@ -7,9 +7,11 @@ static et_status score(etude_context *context, et_scoring *scoring, et_evaluator
                        const json_t *options, json_t *metrics, et_error *err) {
     const char *split = et_get_text(options, "split");
     ET_TRY(et_scoring_open(scoring, options, true, &context->notices, err));
-    ET_TRY(et_features_drop_rows(scoring->saved.features, scoring->table, &scoring->rows,
-                                 scoring->whole_file ? "evaluation" : split, &context->notices, err));
-    if (scoring->rows.count == 0)
+    uint32_t usable; /* the evaluator passes over the others */
+    ET_TRY(et_features_count_usable(scoring->saved.features, scoring->table, scoring->rows,
+                                    scoring->whole_file ? "evaluation" : split, &context->notices, &usable,
+                                    err));
+    if (usable == 0)
         return et_fail(err, ET_INVALID, "%s: it has no rows with a target", scoring->table->path);
     ET_TRY(et_evaluator_open(evaluator, &scoring->executor, scoring->batch_size, scoring->rows.count, err));
     evaluator->cancelled = &context->cancelled;

@@ -3,6 +3,7 @@
 #include "api/scoring.h"
 #include "base/json.h"
 #include "data/csv_writer.h"
+#include "data/pipeline.h"
 #include "model/decoders.h"
 #include "report/display.h"
 
@@ -26,7 +27,10 @@ typedef struct {
     json_t *columns; /* the header */
     float **predictions;
     double *values; /* one row of one output */
+    et_text labels; /* one row of a set */
     et_csv_writer *csv;
+    et_pipeline *pipeline;
+    et_cursor *cursor;
 } prediction;
 
 static et_status add_column(prediction *work, json_t *name, et_error *err) {
@@ -35,8 +39,7 @@ static et_status add_column(prediction *work, json_t *name, et_error *err) {
 
 static et_status add_output_columns(prediction *work, const et_feature *feature, et_error *err) {
     ET_TRY(add_column(work, json_sprintf("%s_predictions", feature->name), err));
-    if (!et_has_classes(feature)) return ET_OK;
-    ET_TRY(add_column(work, json_sprintf("%s_probability", feature->name), err));
+    if (et_has_classes(feature)) ET_TRY(add_column(work, json_sprintf("%s_probability", feature->name), err));
     for (int id = 0; id < feature->classes; id++)
         ET_TRY(
             add_column(work, json_sprintf("%s_probabilities_%s", feature->name, feature->labels[id]), err));
@@ -67,7 +70,39 @@ static et_status lay_out(prediction *work, const json_t *keep, et_error *err) {
     return et_predictions_new(&work->predictions, &scoring->pool, model, scoring->batch_size, err);
 }
 
+/* A JSON string. */
+static void append_quoted(et_text *out, const char *text) {
+    et_text_puts(out, "\"");
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\') et_text_puts(out, "\\");
+        if ((unsigned char)*text < ' ')
+            et_text_printf(out, "\\u%04x", *text);
+        else
+            et_text_append(out, text, 1);
+    }
+    et_text_puts(out, "\"");
+}
+
+static void write_set(prediction *work, const et_output *output, const float *probabilities) {
+    double threshold = et_get_real(output->config, "threshold");
+    et_text *list = &work->labels;
+    list->length = 0;
+    et_text_puts(list, "[");
+    for (int64_t id = 0; id < output->width; id++) {
+        if (!(probabilities[id] >= threshold)) continue;
+        if (list->length > 1) et_text_puts(list, ", ");
+        append_quoted(list, output->feature->labels[id]);
+    }
+    et_text_puts(list, "]");
+    et_csv_text(work->csv, list->failed ? "" : list->data);
+    for (int64_t id = 0; id < output->width; id++) et_csv_float(work->csv, probabilities[id]);
+}
+
 static void write_output(prediction *work, const et_output *output, const float *predictions) {
+    if (output->feature->type == ET_SET) {
+        write_set(work, output, predictions);
+        return;
+    }
     if (!et_has_classes(output->feature)) {
         et_output_values(output, predictions, work->values);
         et_csv_vector(work->csv, work->values, (size_t)output->width);
@@ -92,24 +127,28 @@ static et_status write_batch(prediction *work, const uint32_t *rows, size_t coun
         for (int o = 0; o < model->output_count; o++)
             write_output(work, &model->outputs[o],
                          work->predictions[o] + i * (size_t)model->outputs[o].width);
+        if (work->labels.failed) return et_fail_memory(err);
         ET_TRY(et_csv_end_row(work->csv, err));
     }
     return ET_OK;
 }
 
 static et_status write_all(prediction *work, int fd, const char *name, et_error *err) {
-    et_rows rows = work->scoring.rows;
+    ET_TRY(et_pipeline_new(&work->pipeline, work->scoring.rows, 0, err));
+    ET_TRY(et_pipeline_batch(work->pipeline, work->scoring.batch_size, err));
+    ET_TRY(et_cursor_new(&work->cursor, work->pipeline, 0, 0, err));
     work->csv->fd = fd;
     work->csv->name = name;
     for (size_t i = 0; i < json_array_size(work->columns); i++)
         et_csv_text(work->csv, json_string_value(json_array_get(work->columns, i)));
     ET_TRY(et_csv_end_row(work->csv, err));
-    for (size_t first = 0; first < rows.count; first += work->scoring.batch_size) {
+    for (;;) {
+        et_pipeline_item batch;
+        ET_TRY(et_cursor_next(work->cursor, &batch, err));
+        if (!batch.count) return et_csv_flush(work->csv, err);
         if (work->context->cancelled) return et_fail(err, ET_CANCELLED, "interrupted");
-        ET_TRY(
-            write_batch(work, rows.items + first, ET_MIN(work->scoring.batch_size, rows.count - first), err));
+        ET_TRY(write_batch(work, batch.rows, batch.count, err));
     }
-    return et_csv_flush(work->csv, err);
 }
 
 static et_status write_file(prediction *work, const char *path, et_error *err) {
@@ -151,6 +190,9 @@ static et_status predict(etude_context *context, const json_t *options, et_error
     prediction work = {.context = context};
     et_status status = run_stages(&work, options, err);
     json_decref(work.columns);
+    et_text_free(&work.labels);
+    et_cursor_free(work.cursor);
+    et_pipeline_free(work.pipeline);
     et_scoring_close(&work.scoring);
     return status;
 }

@@ -148,7 +148,7 @@ static et_status fit(et_preparation *work, et_recipe *recipe, const et_notices *
 }
 
 /* A model that was fitted elsewhere has no place for a new class. */
-static et_status check_classes(const et_preparation *work, et_error *err) {
+static et_status check_classes(et_preparation *work, et_error *err) {
     et_dataset data = work->splits[ET_TRAINING];
     const et_table *table = work->tables[ET_TRAINING];
     for (const et_feature *output = work->features->outputs;
@@ -157,9 +157,10 @@ static et_status check_classes(const et_preparation *work, et_error *err) {
             int32_t id;
             et_gather_ids(data.source, output, data.rows.items + i, 1, &id, 1);
             if (id >= 0) continue;
-            const et_column *column;
+            et_cells cells;
             et_cell_buffer cell;
-            ET_TRY(et_feature_column(work->features, output, table, true, &column, err));
+            ET_TRY(et_feature_cells(&cells, &work->pool, work->features, output, table, err));
+            const et_column *column = cells.columns[0];
             return et_cell_fail(table, column, data.rows.items[i], err,
                                 "the model has no class '%s', so it cannot be trained on it",
                                 et_cell_text(column, data.rows.items[i], &cell));

@@ -10,13 +10,18 @@
 #include "train/sampling.h"
 #include "train/settings.h"
 
+#define INPUT_KEYS(type)                                                                                     \
+    {"preprocessing", ET_KEY_SECTION, .schema = &et_##type##_input_preprocessing, .help = "For inputs."}, {  \
+        "encoder", ET_KEY_SECTION, .schema = &et_##type##_encoder_schema, .help = "For inputs."              \
+    }
+#define INPUT_DEFAULTS(type)                                                                                 \
+    static const et_schema type##_defaults = {.name = "defaults." #type,                                     \
+                                              .keys = (const et_key[]){INPUT_KEYS(type), {0}}}
 #define TYPE_DEFAULTS(type)                                                                                  \
     static const et_schema type##_defaults = {                                                               \
         .name = "defaults." #type,                                                                           \
         .keys = (const et_key[]){                                                                            \
-            {"preprocessing", ET_KEY_SECTION, .schema = &et_##type##_input_preprocessing,                    \
-             .help = "For inputs."},                                                                         \
-            {"encoder", ET_KEY_SECTION, .schema = &et_##type##_encoder_schema, .help = "For inputs."},       \
+            INPUT_KEYS(type),                                                                                \
             {"decoder", ET_KEY_SECTION, .schema = &et_##type##_decoder_schema, .help = "For outputs."},      \
             {"loss", ET_KEY_SECTION, .schema = &et_##type##_loss_schema, .help = "For outputs."},            \
             {0}}}
@@ -27,12 +32,24 @@ TYPE_DEFAULTS(number);
 TYPE_DEFAULTS(binary);
 TYPE_DEFAULTS(category);
 TYPE_DEFAULTS(vector);
+INPUT_DEFAULTS(date);
+TYPE_DEFAULTS(set);
+INPUT_DEFAULTS(bag);
+TYPE_DEFAULTS(timeseries);
 
 static const et_schema defaults_schema = {
     .name = "defaults",
     .help = "Settings for all features of a type, inferred ones included. A feature's own settings win.",
-    .keys = (const et_key[]){TYPE_KEY(number), TYPE_KEY(binary), TYPE_KEY(category), TYPE_KEY(vector), {0}},
-    .ignored = "set bag sequence text timeseries date image audio h3",
+    .keys = (const et_key[]){TYPE_KEY(number),
+                             TYPE_KEY(binary),
+                             TYPE_KEY(category),
+                             TYPE_KEY(vector),
+                             TYPE_KEY(date),
+                             TYPE_KEY(set),
+                             TYPE_KEY(bag),
+                             TYPE_KEY(timeseries),
+                             {0}},
+    .ignored = "sequence text image audio h3",
 };
 
 const et_schema et_root_schema = {

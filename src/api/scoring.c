@@ -54,7 +54,8 @@ static et_status choose_rows(et_scoring *scoring, const json_t *options, et_erro
     const et_saved_model *saved = &scoring->saved;
     int split = et_get_choice(options, "split", SPLITS);
     scoring->whole_file = split == ET_SPLIT_COUNT;
-    if (scoring->whole_file) return et_all_rows(&scoring->rows, &scoring->pool, scoring->table, err);
+    scoring->rows = (et_rows){.count = scoring->table->rows};
+    if (scoring->whole_file) return ET_OK;
     if (strcmp(scoring->table->digest.hex, saved->provenance.digest.hex) != 0)
         return et_fail(
             err, ET_INVALID,
@@ -87,8 +88,10 @@ et_status et_scoring_open(et_scoring *scoring, const json_t *options, bool with_
                           const et_notices *notices, et_error *err) {
     ET_TRY(et_saved_model_open(&scoring->saved, et_get_text(options, "model"), &et_root_schema, err));
     ET_TRY(open_table(scoring, options, notices, err));
-    ET_TRY(
-        et_source_new(&scoring->source, scoring->saved.features, scoring->table, with_targets, notices, err));
+    et_features *features = scoring->saved.features;
+    for (int i = 0; i < features->input_count; i++)
+        et_date_rules_follow(&features->inputs[i].dates, reader_of(scoring->overrides));
+    ET_TRY(et_source_new(&scoring->source, features, scoring->table, with_targets, notices, err));
     ET_TRY(choose_rows(scoring, options, err));
     return load_weights(scoring, options, err);
 }

@@ -15,7 +15,7 @@ typedef struct {
     et_config *overrides; /* how the file is read */
     et_table *table;
     et_source *source;
-    et_rows rows;
+    et_rows rows;    /* the whole file's have no items */
     bool whole_file; /* false: the rows are one split of the training file */
     size_t batch_size;
     et_device *device;

@@ -2,6 +2,8 @@
  * it rather than repeat the work. Whoever uses one of these files holds a lock on it, which a mapping keeps
  * alive and the end of a process releases; only files without one are removed.
  *
+ * KEY.derived is a folder of what was derived from that store, which counts with it and goes with it.
+ *
  * Syncing or rereading a large store would cost more than parsing, so it is sealed instead: the nanoseconds
  * of its modification time are set to a hash of the boot's identity. A write or a restart breaks the seal,
  * and then the store is verified in full, synced, and sealed for good. */
@@ -72,6 +74,26 @@ static const char *suffix_of(const char *name) {
     return part || !strcmp(suffix, ".table") || !strcmp(suffix, ".lock") ? suffix : NULL;
 }
 
+/* `name` starts with a key. */
+static bool find_derived(et_path *out, const et_cache *cache, const char *name) {
+    et_digest key = {0};
+    et_error ignored;
+    memcpy(key.hex, name, KEY_LENGTH);
+    return path_of(out, cache, key, ".derived", &ignored) == ET_OK;
+}
+
+static uint64_t derived_bytes(const et_cache *cache, const char *name) {
+    et_path path;
+    struct stat info;
+    uint64_t bytes = 0;
+    DIR *folder = find_derived(&path, cache, name) ? opendir(path.text) : NULL;
+    for (const struct dirent *file; folder && (file = readdir(folder));)
+        if (fstatat(dirfd(folder), file->d_name, &info, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(info.st_mode))
+            bytes += (uint64_t)info.st_size;
+    if (folder) closedir(folder);
+    return bytes;
+}
+
 static int compare_use(const void *left, const void *right) {
     const et_cache_entry *a = left, *b = right;
     if (a->used.tv_sec != b->used.tv_sec) return a->used.tv_sec < b->used.tv_sec ? 1 : -1;
@@ -79,14 +101,15 @@ static int compare_use(const void *left, const void *right) {
     return strcmp(a->name, b->name);
 }
 
-static et_status list_folder(DIR *folder, et_pool *pool, et_cache_entry **entries, size_t *count,
-                             et_error *err) {
+static et_status list_folder(const et_cache *cache, DIR *folder, et_pool *pool, et_cache_entry **entries,
+                             size_t *count, et_error *err) {
     for (const struct dirent *file; (file = readdir(folder));) {
         struct stat info;
         if (!suffix_of(file->d_name) ||
             fstatat(dirfd(folder), file->d_name, &info, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(info.st_mode))
             continue;
         et_cache_entry entry = {.bytes = (uint64_t)info.st_size, .used = info.st_ctim};
+        if (!strcmp(suffix_of(file->d_name), ".table")) entry.bytes += derived_bytes(cache, file->d_name);
         ET_ALLOC(entry.name, et_pool_printf(pool, "%s", file->d_name), err);
         ET_ALLOC(*entries, et_pool_grow(pool, *entries, *count, sizeof entry), err);
         (*entries)[(*count)++] = entry;
@@ -101,7 +124,7 @@ et_status et_cache_list(const et_cache *cache, et_pool *pool, et_cache_entry **e
     *count = 0;
     DIR *folder = opendir(cache->folder.text);
     if (!folder) return errno == ENOENT ? ET_OK : et_fail_errno(err, ET_FAILED, "read", cache->folder.text);
-    et_status status = list_folder(folder, pool, entries, count, err);
+    et_status status = list_folder(cache, folder, pool, entries, count, err);
     closedir(folder);
     return status;
 }
@@ -126,6 +149,9 @@ et_status et_cache_remove(const et_cache *cache, const et_cache_entry *entry, bo
     *removed = fd < 0 || flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
     bool failed = *removed && unlink(path.text) != 0 && errno != ENOENT;
     et_status status = failed ? et_fail_errno(err, ET_FAILED, "remove", path.text) : ET_OK;
+    if (*removed && !failed && !strcmp(entry->name + KEY_LENGTH, ".table") &&
+        find_derived(&path, cache, entry->name))
+        status = et_remove_tree(path.text, err);
     if (fd >= 0) close(fd);
     return status;
 }
@@ -263,6 +289,22 @@ static et_status build_anywhere(const request *work, et_error *err) {
     return status;
 }
 
+/* What earlier runs derived is dropped once it takes the store past the limit. */
+static et_status offer_derived_folder(const request *work, et_error *err) {
+    const et_cache *cache = work->cache;
+    et_store *store = work->store;
+    et_path path;
+    et_error ignored;
+    if (path_of(&path, cache, work->key, ".table", &ignored) != ET_OK || !et_path_exists(path.text) ||
+        !find_derived(&path, cache, work->key.hex))
+        return ET_OK;
+    uint64_t bytes = derived_bytes(cache, work->key.hex);
+    if (store->mapping.size + bytes > cache->limit) et_remove_tree(path.text, &ignored);
+    if (bytes) trim(cache);
+    ET_ALLOC(store->table.derived_folder, et_pool_printf(&store->pool, "%s", path.text), err);
+    return ET_OK;
+}
+
 et_status et_cache_open_store(const et_cache *cache, et_store *store, const et_inputs *inputs,
                               const et_reader_options *options, int threads, const et_notices *notices,
                               et_error *err) {
@@ -272,6 +314,7 @@ et_status et_cache_open_store(const et_cache *cache, et_store *store, const et_i
     double start = et_now();
     ET_TRY(reuse(&work, err));
     if (!store->table.reused) ET_TRY(build_anywhere(&work, err));
+    ET_TRY(offer_derived_folder(&work, err));
     if (inputs->bytes < NOTEWORTHY_BYTES) return ET_OK;
     if (store->table.reused)
         et_notice(notices, "%s: reused its prepared data", inputs->title);

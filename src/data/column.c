@@ -1,5 +1,5 @@
-/* The cells of a table's columns, seen as text, numbers, levels or vectors. */
-#include "data/dictionary.h"
+/* The cells of a table's columns, seen as text, numbers or vectors. */
+#include "data/cell.h"
 #include "data/table.h"
 
 #include <float.h>
@@ -94,36 +94,6 @@ et_status et_table_numbers(const et_table *table, const et_column *column, const
     }
     *out = column->numbers;
     return ET_OK;
-}
-
-static et_status spell_out(const et_column *column, uint32_t rows, et_dictionary *texts, et_pool *pool,
-                           et_levels *out, et_error *err) {
-    uint32_t *codes;
-    uint8_t *missing;
-    ET_NEW(pool, codes, rows, err);
-    for (uint32_t row = 0; row < rows; row++) {
-        et_cell_buffer buffer;
-        int32_t id = et_dictionary_add(texts, et_span_of(et_cell_text(column, row, &buffer)));
-        if (id < 0) return et_fail_memory(err);
-        codes[row] = (uint32_t)id;
-    }
-    ET_NEW(pool, missing, texts->count, err);
-    for (uint32_t row = 0; row < rows; row++) missing[codes[row]] = et_cell_is_missing(column, row);
-    *out = (et_levels){.codes = codes, .missing = missing};
-    return et_dictionary_export(texts, pool, out, err);
-}
-
-et_status et_table_levels(const et_table *table, const et_column *column, et_pool *pool, et_levels *out,
-                          et_error *err) {
-    if (et_holds_arrays(column)) return refuse_arrays(table, column, err);
-    if (column->kind == ET_COLUMN_TEXT) {
-        *out = column->levels;
-        return ET_OK;
-    }
-    et_dictionary texts = {0};
-    et_status status = spell_out(column, table->rows, &texts, pool, out, err);
-    et_dictionary_free(&texts);
-    return status;
 }
 
 /* `values` has room for `*width`, which is set from this cell if it is 0. */

@@ -9,4 +9,26 @@
  */
 bool et_parse_date(const char *text, bool day_first, double *seconds);
 
+enum {
+    ET_SECONDS_PER_DAY = 86400
+};
+#define ET_FURTHEST_SECONDS 1e12 /* from 1970: beyond any year of four digits */
+
+typedef struct {
+    double clock; /* the time as written, in seconds since 1970 */
+    int offset;   /* of that clock from UTC */
+} et_moment;
+
+/* As et_parse_date or, unless `format` is NULL, as Python's strptime in English. %s is seconds since 1970. */
+bool et_parse_moment(const char *text, const char *format, bool day_first, et_moment *out);
+#define ET_DATE_DIRECTIVES "YymdjHIMSfpbBaAzZs%"
+bool et_date_format_is_known(const char *format);
+
+/* Everything but the year counts from 0, and the week from Monday. */
+typedef struct {
+    int year, month, day, weekday, day_of_year, second_of_day;
+} et_calendar;
+
+et_calendar et_calendar_of(double seconds);
+
 #endif

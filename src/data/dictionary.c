@@ -52,15 +52,6 @@ int32_t et_dictionary_find(const et_dictionary *dictionary, et_span text) {
     return dictionary->count ? (int32_t)*find_slot(dictionary, text) - 1 : -1;
 }
 
-et_status et_dictionary_export(const et_dictionary *dictionary, et_pool *pool, et_levels *levels,
-                               et_error *err) {
-    levels->count = dictionary->count;
-    ET_ALLOC(levels->starts, et_pool_copy(pool, dictionary->starts, dictionary->count, sizeof(uint64_t)),
-             err);
-    ET_ALLOC(levels->text, et_pool_copy(pool, dictionary->text.data, dictionary->text.length, 1), err);
-    return ET_OK;
-}
-
 void et_dictionary_clear(et_dictionary *dictionary) {
     if (dictionary->count) memset(dictionary->slots, 0, dictionary->slot_count * sizeof *dictionary->slots);
     dictionary->text.length = dictionary->count = 0;

@@ -19,9 +19,6 @@ int32_t et_dictionary_add(et_dictionary *dictionary, et_span text);
 int32_t et_dictionary_find(const et_dictionary *dictionary, et_span text);
 /* NUL-terminated, and valid until the next addition. */
 et_span et_dictionary_text(const et_dictionary *dictionary, uint32_t id);
-/* Copies the texts to `count`, `starts` and `text` of `levels`. */
-et_status et_dictionary_export(const et_dictionary *dictionary, et_pool *pool, et_levels *levels,
-                               et_error *err);
 /* Empties it, keeping its memory. */
 void et_dictionary_clear(et_dictionary *dictionary);
 void et_dictionary_free(et_dictionary *dictionary);

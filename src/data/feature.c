@@ -1,9 +1,8 @@
-/* Fitted features: their life, their columns in a table, and the rows that they can use. */
+/* Fitted features: their life, and their columns in a table. */
 #include "data/feature.h"
 
 #include "data/fit.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 et_status et_features_new(et_features **out, size_t inputs, size_t outputs, et_error *err) {
@@ -25,30 +24,46 @@ void et_features_free(et_features *features) {
     if (features) et_pool_free(&features->pool);
 }
 
-/* How many columns before `place` in the training file hold targets. */
+static int place_count(const et_feature *feature) {
+    return feature->group ? feature->group_size : 1;
+}
+
+static int place_of(const et_feature *feature, int member) {
+    return feature->group ? feature->group[member] : feature->place;
+}
+
+static bool any_reads(const et_feature *features, int count, int place) {
+    for (const et_feature *feature = features; feature < features + count; feature++)
+        for (int member = 0; member < place_count(feature); member++)
+            if (place_of(feature, member) == place) return true;
+    return false;
+}
+
+/* How many columns before `place` in the training file hold targets and no input. */
 static int targets_before(const et_features *features, int place) {
     int count = 0;
     for (int i = 0; i < features->output_count; i++) {
-        int own = features->outputs[i].place, first = 0;
-        while (features->outputs[first].place != own) first++;
-        count += own < place && first == i;
+        const et_feature *output = &features->outputs[i];
+        for (int member = 0; member < place_count(output); member++) {
+            int own = place_of(output, member);
+            count += own < place && !any_reads(features->outputs, i, own) &&
+                     !(output->slides && any_reads(features->inputs, features->input_count, own));
+        }
     }
     return count;
 }
 
 /* The file has the training file's columns, with or without the targets. */
-static et_status find_by_place(const et_features *features, const et_feature *feature, const et_table *table,
+static et_status find_by_place(const et_features *features, int place, const et_table *table,
                                const et_column **out, et_error *err) {
     if (table->column_count == (uint32_t)features->column_count) {
-        *out = &table->columns[feature->place];
+        *out = &table->columns[place];
         return ET_OK;
     }
     uint32_t expected = (uint32_t)(features->column_count - targets_before(features, features->column_count));
     if (table->column_count == expected) {
-        int before = targets_before(features, feature->place);
-        *out = targets_before(features, feature->place + 1) == before
-                   ? &table->columns[feature->place - before]
-                   : NULL;
+        int before = targets_before(features, place);
+        *out = targets_before(features, place + 1) == before ? &table->columns[place - before] : NULL;
         return ET_OK;
     }
     return et_fail(
@@ -59,90 +74,88 @@ static et_status find_by_place(const et_features *features, const et_feature *fe
 }
 
 /* A name that differs only in style is no match if the training file had it as another column. */
-static bool is_another_column(const et_features *features, const et_feature *feature,
-                              const et_column *column) {
-    if (!strcmp(column->name, feature->column)) return false;
+static bool is_another_column(const et_features *features, const char *name, const et_column *column) {
+    if (!strcmp(column->name, name)) return false;
     for (int i = 0; i < features->column_count; i++)
         if (!strcmp(features->columns[i], column->name)) return true;
     return false;
 }
 
-et_status et_feature_column(const et_features *features, const et_feature *feature, const et_table *table,
-                            bool required, const et_column **out, et_error *err) {
+static et_status find_column(const et_features *features, int place, const et_table *table,
+                             const et_column **out, et_error *err) {
+    const char *name = features->columns[place];
     if (!table->has_header) {
-        ET_TRY(find_by_place(features, feature, table, out, err));
+        ET_TRY(find_by_place(features, place, table, out, err));
     } else {
-        *out = et_table_find(table, feature->column);
-        if (!*out && required) return et_table_require(table, feature->column, out, err);
-        if (*out && is_another_column(features, feature, *out)) *out = NULL;
+        ET_TRY(et_table_require(table, name, out, err));
+        if (is_another_column(features, name, *out)) *out = NULL;
     }
-    if (*out || !required) return ET_OK;
-    return et_fail(err, ET_INVALID, "%s has no column '%s'", table->path, feature->column);
+    return *out ? ET_OK : et_fail(err, ET_INVALID, "%s has no column '%s'", table->path, name);
 }
 
-bool et_cell_is_dropped(const et_feature *feature, const et_column *column, uint32_t row) {
-    if (et_cell_is_missing(column, row)) return feature->missing == ET_GAP_DROP;
-    return feature->outlier == ET_GAP_DROP && column->numbers &&
-           (column->numbers[row] < feature->lowest || column->numbers[row] > feature->highest);
-}
-
-static bool can_drop(const et_feature *feature) {
-    return feature->missing == ET_GAP_DROP || feature->outlier == ET_GAP_DROP;
-}
-
-static et_status drop_for_inputs(const et_features *features, const et_table *table, et_rows *rows,
-                                 const char *name, const et_notices *notices, et_error *err) {
-    for (int i = 0; i < features->input_count; i++) {
-        const et_feature *feature = &features->inputs[i];
-        if (!can_drop(feature)) continue;
-        const et_column *column;
-        ET_TRY(et_feature_column(features, feature, table, true, &column, err));
-        uint32_t kept = 0;
-        for (uint32_t j = 0; j < rows->count; j++)
-            if (!et_cell_is_dropped(feature, column, rows->items[j])) rows->items[kept++] = rows->items[j];
-        if (kept < rows->count)
-            et_notice(notices, "left out %u of %u %s rows under the drop_row strategy of '%s'",
-                      rows->count - kept, rows->count, name, feature->name);
-        rows->count = kept;
+static et_cells cells_of(const et_table *table, const et_column *const *columns, int count, bool is_group) {
+    bool complete = true;
+    for (int i = 0; i < count; i++) {
+        const et_levels *levels = &columns[i]->levels;
+        complete &= !levels->count || !memchr(levels->missing, 1, levels->count);
     }
+    return (et_cells){table, columns, count, is_group, complete};
+}
+
+et_status et_feature_cells(et_cells *out, et_pool *pool, const et_features *features,
+                           const et_feature *feature, const et_table *table, et_error *err) {
+    const et_column **columns;
+    ET_NEW(pool, columns, place_count(feature), err);
+    for (int member = 0; member < place_count(feature); member++)
+        ET_TRY(find_column(features, place_of(feature, member), table, &columns[member], err));
+    *out = cells_of(table, columns, place_count(feature), feature->group != NULL);
     return ET_OK;
 }
 
-/* `has_target` is [rows->count] and zeroed. */
-static et_status drop_for_outputs(const et_features *features, const et_table *table, et_rows *rows,
-                                  bool *has_target, const char *name, const et_notices *notices,
-                                  et_error *err) {
-    for (int i = 0; i < features->output_count; i++) {
-        const et_feature *feature = &features->outputs[i];
-        const et_column *column;
-        ET_TRY(et_feature_column(features, feature, table, true, &column, err));
-        uint32_t lacking = 0;
-        for (uint32_t j = 0; j < rows->count; j++) {
-            bool dropped = et_cell_is_dropped(feature, column, rows->items[j]);
-            has_target[j] |= !dropped;
-            lacking += dropped;
+/* Each star stands for any text. */
+static bool matches(const char *pattern, const char *name) {
+    const char *after_star = NULL, *retry = name;
+    while (*name) {
+        if (*pattern == '*') {
+            after_star = ++pattern;
+            retry = name;
+        } else if (*pattern == *name) {
+            pattern++, name++;
+        } else if (after_star) {
+            pattern = after_star;
+            name = ++retry;
+        } else {
+            return false;
         }
-        if (lacking && features->output_count > 1)
-            et_notice(notices, "%u of %u %s rows have no target '%s' and do not count for it", lacking,
-                      rows->count, name, feature->name);
     }
-    uint32_t kept = 0;
-    for (uint32_t j = 0; j < rows->count; j++)
-        if (has_target[j]) rows->items[kept++] = rows->items[j];
-    if (kept < rows->count)
-        et_notice(notices, "left out %u of %u %s rows that have no target", rows->count - kept, rows->count,
-                  name);
-    rows->count = kept;
+    return !pattern[strspn(pattern, "*")];
+}
+
+et_status et_named_cells(et_cells *out, et_pool *pool, const et_table *table, const char *name,
+                         et_error *err) {
+    const et_column *single = et_table_find(table, name), **columns;
+    bool is_pattern = strchr(name, '*') && !(single && !strcmp(single->name, name));
+    int count = 0;
+    for (uint32_t i = 0; is_pattern && i < table->column_count; i++)
+        count += matches(name, table->columns[i].name);
+    ET_NEW(pool, columns, count + 1, err);
+    if (!count) ET_TRY(et_table_require(table, name, columns, err));
+    for (uint32_t i = 0, found = 0; found < (uint32_t)count; i++)
+        if (matches(name, table->columns[i].name)) columns[found++] = &table->columns[i];
+    *out = cells_of(table, columns, ET_MAX(count, 1), count > 0);
     return ET_OK;
 }
 
-et_status et_features_drop_rows(const et_features *features, const et_table *table, et_rows *rows,
-                                const char *name, const et_notices *notices, et_error *err) {
-    ET_TRY(drop_for_inputs(features, table, rows, name, notices, err));
-    if (!rows->count) return ET_OK;
-    bool *has_target;
-    ET_ALLOC(has_target, calloc(rows->count, sizeof *has_target), err);
-    et_status status = drop_for_outputs(features, table, rows, has_target, name, notices, err);
-    free(has_target);
-    return status;
+et_status et_item_cells(et_cells *out, et_pool *pool, const et_config *config, const json_t *item,
+                        const et_table *table, et_error *err) {
+    const char *key = et_get_text(item, "column") ? "column" : "name";
+    et_error cause;
+    et_status status = et_named_cells(out, pool, table, et_get_text(item, key), &cause);
+    if (status == ET_INVALID) return et_config_fail(config, item, key, err, "%s", cause.message);
+    return status == ET_OK ? ET_OK : et_fail_memory(err);
+}
+
+int et_item_reach(const json_t *item) {
+    const json_t *section = et_get(item, "preprocessing");
+    return (int)(et_get_int(section, "window_size") + et_get_int(section, "horizon"));
 }

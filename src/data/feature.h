@@ -3,14 +3,19 @@
 #define ET_DATA_FEATURE_H
 
 #include "config/config.h"
-#include "data/table.h"
+#include "data/tokenizer.h"
+#include "data/views.h"
 
-#define ET_FEATURE_TYPES "number binary category vector"
+#define ET_FEATURE_TYPES "number binary category vector date set bag timeseries"
 typedef enum {
     ET_NUMBER,
     ET_BINARY,
     ET_CATEGORY,
-    ET_VECTOR
+    ET_VECTOR,
+    ET_DATE,
+    ET_SET,
+    ET_BAG,
+    ET_TIMESERIES
 } et_feature_type;
 
 /* The `preprocessing` section of each kind of feature. */
@@ -18,6 +23,19 @@ extern const et_schema et_number_input_preprocessing, et_number_output_preproces
 extern const et_schema et_binary_input_preprocessing, et_binary_output_preprocessing;
 extern const et_schema et_category_input_preprocessing, et_category_output_preprocessing;
 extern const et_schema et_vector_input_preprocessing, et_vector_output_preprocessing;
+extern const et_schema et_date_input_preprocessing, et_bag_input_preprocessing;
+extern const et_schema et_set_input_preprocessing, et_set_output_preprocessing;
+extern const et_schema et_timeseries_input_preprocessing, et_timeseries_output_preprocessing;
+
+/* The parts of a date, in a row of each kind of gather. */
+enum {
+    ET_DATE_IDS = 7, /* month, day, weekday, day of the year, hour, minute and second */
+    /* The normalised year, a cosine wave over each of those, and one over the second of the day. */
+    ET_DATE_VALUES = ET_DATE_IDS + 2,
+    ET_DATE_POSITIONS =
+        5 /* within the training rows' span of time, the year, the month, the week and the day */
+};
+extern const int64_t et_date_id_counts[ET_DATE_IDS], et_date_bins[ET_DATE_POSITIONS];
 
 /* What becomes of a missing cell or an outlier, once fitting has turned means and modes into constants. */
 #define ET_GAP_RULES "keep fill learn previous next drop"
@@ -46,25 +64,36 @@ typedef struct {
     const char *name, *column;
     et_feature_type type;
     bool is_output;
-    int width; /* floats in a row of values: a vector's length, otherwise 1 */
+    int width; /* floats in a row of values: a vector's or a series' length, a set target's classes */
 
-    /* Binary: 2, false then true. Category: the ids, by falling frequency; an input's id 0 is "unknown". */
+    /* Binary: 2, false then true. Category, set and bag: the ids, by falling frequency; an input's id 0 is
+     * "unknown". */
     int classes;
     const char *const *labels; /* [classes], in the data's own words */
     int bins;                  /* number inputs: 0 for none, otherwise at most as many as were asked for */
-    et_gap_rule missing;       /* ET_GAP_LEARN only if training rows had missing cells */
+    int most_items;      /* set and bag inputs: the distinct tokens for which a row of a batch has room */
+    et_gap_rule missing; /* ET_GAP_LEARN only if training rows had missing cells */
 
     /* The rest matters only to the data layer. */
-    int place; /* of its column in the training file */
+    int place;        /* of its column in the training file */
+    const int *group; /* [group_size]: the places of all its columns, or NULL if it has one */
+    int group_size;
     bool lowercase;
     bool has_unknown; /* id 0 takes the values that have no id of their own */
     int fill_id;
     et_scaling scaling;
-    et_reals fill, center, spread; /* [width] */
+    et_reals fill, center, spread; /* a vector's are [width]; a series' fill is of any length */
     et_reals knots, scores;        /* strictly increasing */
-    et_reals edges;                /* [bins + 1], strictly increasing */
+    et_reals edges;                /* [bins + 1], strictly increasing; a date's span of time */
     et_gap_rule outlier;
     double lowest, highest, outlier_fill; /* a number outside these bounds is an outlier */
+    et_date_rules dates;
+    et_tokenizer tokenizer;
+    const char *fill_text; /* sets and bags */
+    bool slides; /* the column is one series: an input is `width` values up to the row, a target those after
+                    it */
+    bool pads_left;
+    double padding; /* normalised */
 } et_feature;
 
 typedef struct {
@@ -87,16 +116,21 @@ void et_features_free(et_features *features); /* accepts NULL */
 et_status et_features_drop_rows(const et_features *features, const et_table *table, et_rows *rows,
                                 const char *name, const et_notices *notices, et_error *err);
 
+/* Gives the same notices, but only counts the rows that would stay. `rows` may be without items. */
+et_status et_features_count_usable(const et_features *features, const et_table *table, et_rows rows,
+                                   const char *name, const et_notices *notices, uint32_t *usable,
+                                   et_error *err);
+
 /* The caller owns the JSON. It reads back exactly, provided that reals are written with 17 digits. */
 et_status et_features_to_json(const et_features *features, json_t **out, et_error *err);
 et_status et_features_from_json(et_features **out, const json_t *json, et_error *err);
 
-/* The feature's column: by name or, in a file without a header, by its place in the training file. An absent
- * column is an error if `required`, and otherwise gives NULL. */
-et_status et_feature_column(const et_features *features, const et_feature *feature, const et_table *table,
-                            bool required, const et_column **out, et_error *err);
+/* The feature's columns: by name or, in a file without a header, by their places in the training file. */
+et_status et_feature_cells(et_cells *out, et_pool *pool, const et_features *features,
+                           const et_feature *feature, const et_table *table, et_error *err);
 
-/* Maps the `width` predicted values of one row of a number or vector output back to the data's units. */
+/* Maps the `width` predicted values of one row of a number, vector or series output back to the data's units.
+ */
 void et_feature_restore(const et_feature *feature, const float *values, double *out);
 
 #endif

@@ -1,4 +1,5 @@
 /* Fitted features as JSON. A model's file may be damaged, so reading checks all that a gather relies on. */
+#include "data/date.h"
 #include "data/fit.h"
 
 #include <float.h>
@@ -43,11 +44,51 @@ static bool has_labels(const et_feature *feature) {
     return feature->type == ET_BINARY || feature->type == ET_CATEGORY;
 }
 
+static bool has_tokens(const et_feature *feature) {
+    return feature->type == ET_SET || feature->type == ET_BAG;
+}
+
+static json_t *group_to_json(const et_feature *feature) {
+    json_t *list = json_array();
+    for (int i = 0; list && i < feature->group_size; i++) {
+        if (json_array_append_new(list, json_integer(feature->group[i])) == 0) continue;
+        json_decref(list);
+        list = NULL;
+    }
+    return list;
+}
+
+static bool put_tokens(json_t *out, const et_feature *feature) {
+    return put(out, "labels", texts_to_json(feature->labels, feature->classes)) &&
+           put(out, "tokenizer", word_to_json(ET_TOKENIZERS, feature->tokenizer)) &&
+           put(out, "lowercase", json_boolean(feature->lowercase)) &&
+           put(out, "fill", json_string(feature->fill_text)) &&
+           put(out, "most_items", json_integer(feature->most_items));
+}
+
+static bool put_date(json_t *out, const et_feature *feature) {
+    et_date_rules rules = feature->dates;
+    return put(out, "span", reals_to_json(feature->edges)) &&
+           put(out, "format", rules.format ? json_string(rules.format) : json_null()) &&
+           put(out, "day_first", rules.day_first < 0 ? json_null() : json_boolean(rules.day_first)) &&
+           put(out, "order_is_set", json_boolean(rules.order_is_set));
+}
+
+static bool put_series(json_t *out, const et_feature *feature) {
+    return put(out, "length", json_integer(feature->width)) &&
+           put(out, "slides", json_boolean(feature->slides)) &&
+           put(out, "tokenizer", word_to_json(ET_TOKENIZERS, feature->tokenizer)) &&
+           put(out, "pads_left", json_boolean(feature->pads_left)) &&
+           put(out, "padding", json_real(feature->padding));
+}
+
 static bool put_feature(json_t *out, const et_feature *feature) {
     if (!put(out, "name", json_string(feature->name)) || !put(out, "column", json_integer(feature->place)) ||
         !put(out, "type", word_to_json(ET_FEATURE_TYPES, feature->type)) ||
         !put(out, "missing", word_to_json(ET_GAP_RULES, feature->missing)))
         return false;
+    if (feature->group && !put(out, "group", group_to_json(feature))) return false;
+    if (has_tokens(feature)) return put_tokens(out, feature);
     if (has_labels(feature))
         return put(out, "labels", texts_to_json(feature->labels, feature->classes)) &&
                put(out, "fill_id", json_integer(feature->fill_id)) &&
@@ -58,6 +99,8 @@ static bool put_feature(json_t *out, const et_feature *feature) {
         !put(out, "spread", reals_to_json(feature->spread)))
         return false;
     if (feature->type == ET_VECTOR) return true;
+    if (feature->type == ET_DATE) return put_date(out, feature);
+    if (feature->type == ET_TIMESERIES) return put_series(out, feature);
     double outliers[] = {feature->lowest, feature->highest, feature->outlier_fill};
     return put(out, "scaling", word_to_json(ET_SCALINGS, feature->scaling)) &&
            put(out, "knots", reals_to_json(feature->knots)) &&
@@ -190,31 +233,107 @@ static et_status read_number(et_feature *feature, const json_t *item, et_pool *p
     return read_outliers(feature, item, pool, err);
 }
 
+static et_status read_flag(const json_t *object, const char *key, bool *out, et_error *err) {
+    *out = et_get_bool(object, key);
+    return json_is_boolean(et_get(object, key)) ? ET_OK : refuse(key, err);
+}
+
+static et_status read_whole(const json_t *value, const char *key, int least, int most, int *out,
+                            et_error *err) {
+    json_int_t number = json_integer_value(value);
+    *out = (int)number;
+    return json_is_integer(value) && number >= least && number <= most ? ET_OK : refuse(key, err);
+}
+
+static et_status read_tokenizer(et_feature *feature, const json_t *item, et_error *err) {
+    int tokenizer;
+    ET_TRY(read_word(item, "tokenizer", ET_TOKENIZERS, &tokenizer, err));
+    feature->tokenizer = (et_tokenizer)tokenizer;
+    return ET_OK;
+}
+
+static et_status read_tokens(et_feature *feature, const json_t *item, et_pool *pool, et_error *err) {
+    ET_TRY(read_texts(item, "labels", pool, &feature->labels, &feature->classes, err));
+    ET_TRY(read_tokenizer(feature, item, err));
+    ET_TRY(read_flag(item, "lowercase", &feature->lowercase, err));
+    ET_TRY(read_text(et_get(item, "fill"), "fill", pool, &feature->fill_text, err));
+    feature->has_unknown = !feature->is_output;
+    feature->width = feature->is_output ? feature->classes : 1;
+    return read_whole(et_get(item, "most_items"), "most_items", 1, feature->classes, &feature->most_items,
+                      err);
+}
+
+static et_status read_date(et_feature *feature, const json_t *item, et_pool *pool, et_error *err) {
+    et_date_rules *rules = &feature->dates;
+    bool day_first = false, has_order = !json_is_null(et_get(item, "day_first"));
+    if (fabs(feature->fill.items[0]) > ET_FURTHEST_SECONDS) return refuse("fill", err);
+    if (!json_is_null(et_get(item, "format")))
+        ET_TRY(read_text(et_get(item, "format"), "format", pool, &rules->format, err));
+    if (has_order) ET_TRY(read_flag(item, "day_first", &day_first, err));
+    rules->day_first = has_order ? day_first : -1;
+    feature->width = ET_DATE_VALUES;
+    ET_TRY(read_flag(item, "order_is_set", &rules->order_is_set, err));
+    return read_reals(item, "span", 2, RISING, pool, &feature->edges, err);
+}
+
+static et_status read_series(et_feature *feature, const json_t *item, et_error *err) {
+    ET_TRY(read_whole(et_get(item, "length"), "length", 1, ET_LONGEST_SERIES, &feature->width, err));
+    ET_TRY(read_flag(item, "slides", &feature->slides, err));
+    ET_TRY(read_flag(item, "pads_left", &feature->pads_left, err));
+    if (feature->slides && feature->group) return refuse("group", err);
+    feature->padding = et_get_real(item, "padding");
+    if (!json_is_number(et_get(item, "padding")) || fabs(feature->padding) > FLT_MAX)
+        return refuse("padding", err);
+    return read_tokenizer(feature, item, err);
+}
+
+static et_status read_columns(et_feature *feature, const json_t *item, et_features *features, et_error *err) {
+    int last = features->column_count - 1, *places;
+    ET_TRY(read_whole(et_get(item, "column"), "column", 0, last, &feature->place, err));
+    feature->column = features->columns[feature->place];
+    const json_t *group = et_get(item, "group");
+    if (!group) return ET_OK;
+    feature->group_size = (int)json_array_size(group);
+    if (!feature->group_size || (feature->type != ET_VECTOR && feature->type != ET_TIMESERIES))
+        return refuse("group", err);
+    ET_NEW(&features->pool, places, feature->group_size, err);
+    feature->group = places;
+    for (int i = 0; i < feature->group_size; i++)
+        ET_TRY(read_whole(json_array_get(group, (size_t)i), "group", 0, last, &places[i], err));
+    return ET_OK;
+}
+
+static et_status read_values(et_feature *feature, const json_t *item, et_pool *pool, et_error *err) {
+    et_feature_type type = feature->type;
+    ET_TRY(read_reals(item, "fill", type == ET_NUMBER || type == ET_DATE ? 1 : -1, ANY, pool, &feature->fill,
+                      err));
+    if (type == ET_VECTOR) feature->width = feature->fill.count;
+    if (!feature->width) return refuse("fill", err);
+    ET_TRY(read_reals(item, "center", feature->width, ANY, pool, &feature->center, err));
+    ET_TRY(read_reals(item, "spread", feature->width, POSITIVE, pool, &feature->spread, err));
+    if (type == ET_DATE) return read_date(feature, item, pool, err);
+    if (type == ET_TIMESERIES) return read_series(feature, item, err);
+    return type == ET_NUMBER ? read_number(feature, item, pool, err) : ET_OK;
+}
+
 static et_status read_feature(et_feature *feature, const json_t *item, et_features *features, et_error *err) {
     et_pool *pool = &features->pool;
-    int64_t place = et_get_int(item, "column");
-    if (!json_is_integer(et_get(item, "column")) || place < 0 || place >= features->column_count)
-        return refuse("column", err);
-    feature->place = (int)place;
-    feature->column = features->columns[place];
     int type, missing;
     ET_TRY(read_text(et_get(item, "name"), "name", pool, &feature->name, err));
     ET_TRY(read_word(item, "type", ET_FEATURE_TYPES, &type, err));
     ET_TRY(read_word(item, "missing", ET_GAP_RULES, &missing, err));
-    if (missing == ET_GAP_KEEP || (missing == ET_GAP_LEARN && (type != ET_NUMBER || feature->is_output)))
-        return refuse("missing", err);
+    if (feature->is_output && (type == ET_DATE || type == ET_BAG)) return refuse("type", err);
+    bool can_learn = (type == ET_NUMBER || type == ET_DATE) && !feature->is_output;
+    if (missing == ET_GAP_KEEP || (missing == ET_GAP_LEARN && !can_learn)) return refuse("missing", err);
     feature->type = (et_feature_type)type;
     feature->missing = (et_gap_rule)missing;
     feature->width = 1;
     feature->lowest = -DBL_MAX;
     feature->highest = DBL_MAX;
+    ET_TRY(read_columns(feature, item, features, err));
     if (has_labels(feature)) return read_labels(feature, item, pool, err);
-    ET_TRY(read_reals(item, "fill", type == ET_NUMBER ? 1 : -1, ANY, pool, &feature->fill, err));
-    feature->width = feature->fill.count;
-    if (!feature->width) return refuse("fill", err);
-    ET_TRY(read_reals(item, "center", feature->width, ANY, pool, &feature->center, err));
-    ET_TRY(read_reals(item, "spread", feature->width, POSITIVE, pool, &feature->spread, err));
-    return type == ET_NUMBER ? read_number(feature, item, pool, err) : ET_OK;
+    return has_tokens(feature) ? read_tokens(feature, item, pool, err)
+                               : read_values(feature, item, pool, err);
 }
 
 static et_status read_list(et_feature *out, const json_t *json, const char *key, et_features *features,

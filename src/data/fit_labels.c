@@ -7,12 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define STRATEGY(fallback, fills)                                                                            \
-    {                                                                                                        \
-        "missing_value_strategy", ET_KEY_CHOICE, 0, fallback, .choices = fills " " ET_COMMON_STRATEGIES,     \
-                                                              .help = "What becomes of a missing cell."      \
-    }
-
 #define TRUE_LABEL                                                                                           \
     {                                                                                                        \
         "fallback_true_label", ET_KEY_TEXT, ET_KEY_NULLABLE,                                                 \
@@ -23,14 +17,16 @@
 const et_schema et_binary_input_preprocessing = {
     .name = "binary input preprocessing",
     .help = "How a column becomes a binary input.",
-    .keys = (const et_key[]){STRATEGY("fill_with_false", "fill_with_false fill_with_true"), TRUE_LABEL, {0}},
+    .keys = (const et_key[]){ET_STRATEGY_KEY("fill_with_false", "fill_with_false fill_with_true"),
+                             TRUE_LABEL,
+                             {0}},
     .ignored = "fill_value computed_fill_value",
 };
 
 const et_schema et_binary_output_preprocessing = {
     .name = "binary output preprocessing",
     .help = "How a column becomes a binary target.",
-    .keys = (const et_key[]){STRATEGY("drop_row", "fill_with_false fill_with_true"), TRUE_LABEL, {0}},
+    .keys = (const et_key[]){ET_STRATEGY_KEY("drop_row", "fill_with_false fill_with_true"), TRUE_LABEL, {0}},
     .ignored = "fill_value computed_fill_value",
 };
 
@@ -50,7 +46,7 @@ static const et_schema category_keys = {
 const et_schema et_category_input_preprocessing = {
     .name = "category input preprocessing",
     .help = "How a column becomes a category input.",
-    .keys = (const et_key[]){STRATEGY("fill_with_const", "fill_with_const"), {0}},
+    .keys = (const et_key[]){ET_STRATEGY_KEY("fill_with_const", "fill_with_const"), {0}},
     .includes = (const et_schema *const[]){&category_keys, NULL},
     .ignored = "computed_fill_value cache_encoder_embeddings",
 };
@@ -58,7 +54,7 @@ const et_schema et_category_input_preprocessing = {
 const et_schema et_category_output_preprocessing = {
     .name = "category output preprocessing",
     .help = "How a column becomes a category target.",
-    .keys = (const et_key[]){STRATEGY("drop_row", "fill_with_const"), {0}},
+    .keys = (const et_key[]){ET_STRATEGY_KEY("drop_row", "fill_with_const"), {0}},
     .includes = (const et_schema *const[]){&category_keys, NULL},
     .ignored = "computed_fill_value cache_encoder_embeddings",
 };
@@ -81,9 +77,9 @@ static int by_frequency(const void *left, const void *right) {
 
 static et_status take_census(const et_fitting *fitting, census *out, et_error *err) {
     et_levels levels;
-    ET_TRY(et_table_levels(fitting->table, fitting->column, fitting->scratch, &levels, err));
+    ET_TRY(et_view_levels(&levels, fitting->scratch, fitting->table, fitting->column, err));
     *out = (census){0};
-    ET_NEW(fitting->scratch, out->words, levels.count + 1, err);
+    ET_NEW(&fitting->scratch->pool, out->words, levels.count + 1, err);
     for (uint32_t i = 0; i < fitting->rows.count; i++) {
         word *seen = &out->words[levels.codes[fitting->rows.items[i]]];
         if (!seen->count++) seen->first_row = fitting->rows.items[i];
@@ -250,7 +246,7 @@ static et_status lower_words(const et_fitting *fitting, census *values, et_error
     ET_TRY(merge_words(values, lower_case_key, err));
     for (uint32_t i = 0; i < values->count; i++) {
         char *copy;
-        ET_ALLOC(copy, et_pool_printf(fitting->scratch, "%s", values->words[i].text), err);
+        ET_ALLOC(copy, et_pool_printf(&fitting->scratch->pool, "%s", values->words[i].text), err);
         et_lower_case(copy);
         values->words[i].text = copy;
     }

@@ -51,43 +51,52 @@ const et_schema et_number_output_preprocessing = {
 };
 
 enum {
-    MOST_KNOTS = 256
+    MOST_KNOTS = 256,
+    MOST_SORTED = 1 << 18 /* of more training rows, a sample of this size gives the quantiles and the mode */
 };
 
-/* The training rows' values, with room for one per row. */
 typedef struct {
-    double *values;
-    size_t count, missing, outliers;
+    et_moments moments; /* of every training row, like the next two */
+    size_t missing, outliers;
+    double *values; /* of the sampled rows, with room for one for each of them and the two extremes */
+    size_t count, sampled_missing, sampled_outliers;
 } sample;
+
+static bool is_outlier(const et_feature *feature, double value) {
+    return value < feature->lowest || value > feature->highest;
+}
 
 static et_status collect(const et_fitting *fitting, sample *out, et_error *err) {
     const double *numbers;
     ET_TRY(et_table_numbers(fitting->table, fitting->column, &numbers, err));
-    *out = (sample){0};
-    ET_NEW(fitting->scratch, out->values, fitting->rows.count, err);
-    for (uint32_t i = 0; i < fitting->rows.count; i++) {
-        double value = numbers[fitting->rows.items[i]];
+    et_rows rows = fitting->rows;
+    sample data = {0};
+    for (uint32_t i = 0; i < rows.count; i++) {
+        double value = numbers[rows.items[i]];
         if (isnan(value))
-            out->missing++;
-        else if (value < fitting->feature->lowest || value > fitting->feature->highest)
-            out->outliers++;
+            data.missing++;
+        else if (is_outlier(fitting->feature, value))
+            data.outliers++;
         else
-            out->values[out->count++] = value;
+            et_moments_add(&data.moments, value, 1);
     }
+    size_t size = ET_MIN(rows.count, MOST_SORTED);
+    ET_NEW(&fitting->scratch->pool, data.values, size + 2, err);
+    for (size_t i = 0; i < size; i++) {
+        double value = numbers[rows.items[size < rows.count ? et_sampled_place(i, size, rows.count) : i]];
+        if (isnan(value))
+            data.sampled_missing++;
+        else if (is_outlier(fitting->feature, value))
+            data.sampled_outliers++;
+        else
+            data.values[data.count++] = value;
+    }
+    if (size < rows.count && data.moments.count > 0) {
+        data.values[data.count++] = data.moments.least;
+        data.values[data.count++] = data.moments.greatest;
+    }
+    *out = data;
     return ET_OK;
-}
-
-/* Summing differences from the first value makes the mean of a constant column exact. */
-static double mean_of(sample data) {
-    double sum = 0;
-    for (size_t i = 0; i < data.count; i++) sum += data.values[i] - data.values[0];
-    return data.count ? data.values[0] + sum / (double)data.count : 0;
-}
-
-static double deviation_of(sample data) {
-    double mean = mean_of(data), sum = 0;
-    for (size_t i = 0; i < data.count; i++) sum += (data.values[i] - mean) * (data.values[i] - mean);
-    return data.count > 1 ? sqrt(sum / (double)(data.count - 1)) : 0;
 }
 
 /* From here on, samples are sorted. */
@@ -125,11 +134,12 @@ static size_t remove_repeats(double *values, size_t count) {
 
 static double choose_fill(const json_t *section, const char *key, sample data) {
     if (et_text_is(section, key, "fill_with_const")) return et_get_real(section, "fill_value");
-    if (et_text_is(section, key, "fill_with_mean")) return mean_of(data);
+    if (et_text_is(section, key, "fill_with_mean")) return et_moments_mean(&data.moments);
     return et_text_is(section, key, "fill_with_mode") ? mode_of(data) : quantile_of(data, 0.5);
 }
 
-static void insert_copies(sample *data, double value, size_t copies) {
+static void insert_copies(sample *data, double value, size_t all_copies, size_t copies) {
+    et_moments_add(&data->moments, value, (double)all_copies);
     size_t place = 0;
     while (copies && place < data->count && data->values[place] < value) place++;
     memmove(data->values + place + copies, data->values + place, (data->count - place) * sizeof(double));
@@ -165,16 +175,12 @@ static et_status fit_quantiles(et_feature *feature, sample data, et_pool *pool, 
         scores[0] = 0;
         count = 1;
     }
-    feature->knots.count = feature->scores.count = (int)count;
-    ET_ALLOC(feature->knots.items, et_pool_copy(pool, knots, count, sizeof *knots), err);
-    ET_ALLOC(feature->scores.items, et_pool_copy(pool, scores, count, sizeof *scores), err);
-    return ET_OK;
+    ET_TRY(et_keep_reals(&feature->knots, knots, count, pool, err));
+    return et_keep_reals(&feature->scores, scores, count, pool, err);
 }
 
 static et_status keep_value(et_reals *out, double value, et_pool *pool, et_error *err) {
-    out->count = 1;
-    ET_ALLOC(out->items, et_pool_copy(pool, &value, 1, sizeof value), err);
-    return ET_OK;
+    return et_keep_reals(out, &value, 1, pool, err);
 }
 
 static et_status fit_scaling(const et_fitting *fitting, sample data, et_error *err) {
@@ -182,11 +188,11 @@ static et_status fit_scaling(const et_fitting *fitting, sample data, et_error *e
     const json_t *section = fitting->section;
     double center = 0, spread = 1;
     if (et_text_is(section, "normalization", "zscore")) {
-        center = mean_of(data);
-        spread = deviation_of(data);
+        center = et_moments_mean(&data.moments);
+        spread = et_moments_deviation(&data.moments);
     } else if (et_text_is(section, "normalization", "minmax")) {
-        center = quantile_of(data, 0);
-        spread = quantile_of(data, 1) - center;
+        center = data.moments.least;
+        spread = data.moments.greatest - center;
     } else if (et_text_is(section, "normalization", "iq")) {
         center = quantile_of(data, 0.5);
         spread = quantile_of(data, 0.75) - quantile_of(data, 0.25);
@@ -230,7 +236,7 @@ static et_status fit_bins(et_feature *feature, sample data, size_t bins, et_pool
 et_status et_fit_outlier_bounds(const et_fitting *fitting, et_error *err) {
     sample data;
     ET_TRY(collect(fitting, &data, err));
-    double mean = mean_of(data), deviation = deviation_of(data);
+    double mean = et_moments_mean(&data.moments), deviation = et_moments_deviation(&data.moments);
     double reach = et_get_real(fitting->section, "outlier_threshold") * (deviation > 0 ? deviation : 1);
     fitting->feature->lowest = mean - reach;
     fitting->feature->highest = mean + reach;
@@ -251,8 +257,9 @@ et_status et_fit_number(const et_fitting *fitting, int most_bins, et_error *err)
     ET_TRY(keep_value(&feature->fill, fill, fitting->pool, err));
     if (feature->missing == ET_GAP_LEARN && !data.missing) feature->missing = ET_GAP_FILL;
     /* Constants count as values. Cells taken from neighbours do not, since those may be held-out rows. */
-    if (feature->missing == ET_GAP_FILL) insert_copies(&data, fill, data.missing);
-    if (feature->outlier == ET_GAP_FILL) insert_copies(&data, feature->outlier_fill, data.outliers);
+    if (feature->missing == ET_GAP_FILL) insert_copies(&data, fill, data.missing, data.sampled_missing);
+    if (feature->outlier == ET_GAP_FILL)
+        insert_copies(&data, feature->outlier_fill, data.outliers, data.sampled_outliers);
     ET_TRY(fit_scaling(fitting, data, err));
     return most_bins > 0 ? fit_bins(feature, data, (size_t)most_bins, fitting->pool, err) : ET_OK;
 }

@@ -1,11 +1,14 @@
 #include "data/infer.h"
 
+#include "base/json.h"
+#include "data/fit.h"
 #include "data/profile.h"
 
 typedef enum {
     UNLISTED,
     INPUT,
     OUTPUT,
+    FORECAST, /* an output of later rows, so that the row's own value may be an input */
     EXCLUDED
 } role;
 
@@ -24,11 +27,11 @@ static const char *const content_names[ET_CONTENT_COUNT] = {
     [ET_IDENTIFIER] = "identifiers",
     [ET_CONSTANT] = "constant or empty",
     [ET_FREE_TEXT] = "free text",
-    [ET_DATE] = "dates",
     [ET_MEASURE] = "numbers with units, which must be removed first"};
 
 static const char *type_name(et_feature_type type) {
-    static const char *const names[] = {"number", "binary", "category", "vector"};
+    static const char *const names[] = {"number", "binary", "category", "vector",
+                                        "date",   "set",    "bag",      "timeseries"};
     return names[type];
 }
 
@@ -42,20 +45,25 @@ static et_status find_list(inference *self, const char *key, json_t **out, et_er
     return json_object_set_new(root, key, *out) == 0 ? ET_OK : et_fail_memory(err);
 }
 
+static uint32_t place_of(const inference *self, const et_column *column) {
+    return (uint32_t)(column - self->table->columns);
+}
+
 static et_status choose_target_type(const inference *self, const et_column *column, const char *name,
                                     et_feature_type *out, et_error *err) {
     et_profile profile;
-    ET_TRY(et_profile_column(self->table, column, true, &profile, err));
+    ET_TRY(et_profile_columns(self->table, &(uint32_t){place_of(self, column)}, 1, true, &profile, err));
     if (profile.content == ET_CONSTANT)
         return et_fail(err, ET_INVALID,
                        "%s: the target '%s' is empty or has only one class, so there is nothing to learn",
                        self->table->path, column->name);
-    if (profile.content != ET_USEFUL)
+    if (profile.content != ET_USEFUL || profile.type == ET_DATE)
         return et_fail(
             err, ET_INVALID,
             "%s: the target '%s' seems to hold %s; if its values are classes, list it in the config's "
             "output_features with the type category",
-            self->table->path, column->name, content_names[profile.content]);
+            self->table->path, column->name,
+            profile.type == ET_DATE ? "dates" : content_names[profile.content]);
     if (profile.whole_values)
         et_notice(self->notices,
                   "the target '%s' has %u whole values and is taken as a %s; --set '%s.type=%s' changes that",
@@ -65,35 +73,36 @@ static et_status choose_target_type(const inference *self, const et_column *colu
     return ET_OK;
 }
 
-static et_status give_type(const inference *self, json_t *item, const et_column *column, role listed_as,
+static et_status give_type(const inference *self, json_t *item, et_cells cells, role listed_as,
                            et_error *err) {
-    et_profile profile;
+    const et_column *column = cells.columns[0];
+    et_profile profile = {.type = ET_VECTOR};
     const char *name = et_get_text(item, "name");
-    if (listed_as == OUTPUT)
+    if (!cells.is_group && listed_as == OUTPUT)
         ET_TRY(choose_target_type(self, column, name ? name : column->name, &profile.type, err));
-    else
-        ET_TRY(et_profile_column(self->table, column, false, &profile, err));
-    return json_object_set_new(item, "type", json_string(type_name(profile.type))) == 0 ? ET_OK
-                                                                                        : et_fail_memory(err);
+    else if (!cells.is_group)
+        ET_TRY(et_profile_columns(self->table, &(uint32_t){place_of(self, column)}, 1, false, &profile, err));
+    return et_json_set(item, "type", json_string(type_name(profile.type)), err);
 }
 
 /* Leaves an item that names no column for the config's check to refuse. */
 static et_status review_item(inference *self, json_t *item, role listed_as, et_error *err) {
-    const char *key = et_get_text(item, "column") ? "column" : "name", *name = et_get_text(item, key);
-    if (!name) return ET_OK;
-    const et_column *column;
-    et_error absent;
-    if (et_table_require(self->table, name, &column, &absent) != ET_OK)
-        return listed_as == EXCLUDED ? ET_OK
-                                     : et_config_fail(self->config, item, key, err, "%s", absent.message);
-    role *known = &self->roles[column - self->table->columns];
-    if (listed_as == INPUT && *known == OUTPUT)
-        return et_config_fail(self->config, item, key, err,
-                              "column '%s' is a target, so it cannot be an input too", column->name);
-    if (listed_as != EXCLUDED || *known == UNLISTED) *known = listed_as;
-    return listed_as == EXCLUDED || et_is_chosen(item, "type")
-               ? ET_OK
-               : give_type(self, item, column, listed_as, err);
+    const char *key = et_get_text(item, "column") ? "column" : "name";
+    if (!et_get_text(item, key)) return ET_OK;
+    et_cells cells;
+    et_status status = et_item_cells(&cells, &self->pool, self->config, item, self->table, err);
+    if (status != ET_OK) return status == ET_INVALID && listed_as == EXCLUDED ? ET_OK : status;
+    for (int i = 0; i < cells.count; i++) {
+        role *known = &self->roles[place_of(self, cells.columns[i])];
+        if (listed_as == INPUT && *known == OUTPUT)
+            return et_config_fail(self->config, item, key, err,
+                                  "column '%s' is a target, so it cannot be an input too",
+                                  cells.columns[i]->name);
+        if (*known != OUTPUT && (listed_as != EXCLUDED || *known != INPUT))
+            *known = listed_as == OUTPUT && et_item_reach(item) ? FORECAST : listed_as;
+    }
+    return listed_as == EXCLUDED || et_is_chosen(item, "type") ? ET_OK
+                                                               : give_type(self, item, cells, listed_as, err);
 }
 
 static et_status review_list(inference *self, json_t *list, role listed_as, et_error *err) {
@@ -109,22 +118,48 @@ static et_status review_list(inference *self, json_t *list, role listed_as, et_e
     return ET_OK;
 }
 
-static et_status add_feature(json_t *list, const et_column *column, et_feature_type type, et_error *err) {
-    json_t *item = json_pack("{ssss}", "name", column->name, "type", type_name(type));
+static et_status add_feature(json_t *list, const char *name, et_feature_type type, et_error *err) {
+    json_t *item = json_pack("{ssss}", "name", name, "type", type_name(type));
     return json_array_append_new(list, item) == 0 ? ET_OK : et_fail_memory(err);
 }
 
 static et_status add_target(inference *self, const char *name, et_error *err) {
-    const et_column *column = NULL;
     for (size_t i = 0; i < json_array_size(self->outputs); i++)
         if (et_text_is(json_array_get(self->outputs, i), "name", name)) return ET_OK;
-    ET_TRY(et_table_require(self->table, name, &column, err));
-    role *known = &self->roles[column - self->table->columns];
-    if (*known == OUTPUT) return ET_OK;
-    *known = OUTPUT;
+    et_cells cells;
+    ET_TRY(et_named_cells(&cells, &self->pool, self->table, name, err));
+    bool listed = true;
+    for (int i = 0; i < cells.count; i++) {
+        role *known = &self->roles[place_of(self, cells.columns[i])];
+        if (*known == OUTPUT || (*known == FORECAST && !cells.is_group)) continue;
+        *known = OUTPUT;
+        listed = false;
+    }
+    if (listed) return ET_OK;
+    if (cells.is_group) return add_feature(self->outputs, name, ET_VECTOR, err);
     et_feature_type type;
-    ET_TRY(choose_target_type(self, column, column->name, &type, err));
-    return add_feature(self->outputs, column, type, err);
+    ET_TRY(choose_target_type(self, cells.columns[0], cells.columns[0]->name, &type, err));
+    return add_feature(self->outputs, cells.columns[0]->name, type, err);
+}
+
+/* A forecast reads its own column's past, unless the config already says what to do with that. */
+static et_status add_histories(inference *self, et_error *err) {
+    const int shortest = 24;
+    for (size_t i = 0; i < json_array_size(self->outputs); i++) {
+        const json_t *output = json_array_get(self->outputs, i);
+        if (!et_item_reach(output) || !et_get_text(output, "name")) continue;
+        et_cells cells;
+        ET_TRY(et_item_cells(&cells, &self->pool, self->config, output, self->table, err));
+        role *known = &self->roles[place_of(self, cells.columns[0])];
+        if (*known != FORECAST) continue;
+        *known = INPUT;
+        json_t *item =
+            json_pack("{ss+ ss ss s{si}}", "name", et_get_text(output, "name"), "_history", "column",
+                      cells.columns[0]->name, "type", "timeseries", "preprocessing", "window_size",
+                      ET_MIN(ET_MAX(2 * et_item_reach(output), shortest), ET_LONGEST_SERIES));
+        if (json_array_append_new(self->inputs, item) != 0) return et_fail_memory(err);
+    }
+    return ET_OK;
 }
 
 /* The classes that a split is stratified by are as good an input as any. */
@@ -143,7 +178,7 @@ static et_status add_inputs_holding(inference *self, et_content content, et_erro
     for (uint32_t i = 0; i < self->table->column_count; i++) {
         if (self->roles[i] != UNLISTED || self->profiles[i].content != content) continue;
         self->roles[i] = INPUT;
-        ET_TRY(add_feature(self->inputs, &self->table->columns[i], self->profiles[i].type, err));
+        ET_TRY(add_feature(self->inputs, self->table->columns[i].name, self->profiles[i].type, err));
     }
     return ET_OK;
 }
@@ -162,12 +197,21 @@ static void report_left_out(const inference *self, et_content content) {
     if (count) et_notice(self->notices, "left out as %s: %s", content_names[content], names.message);
 }
 
-static et_status add_inputs(inference *self, et_error *err) {
-    exclude_split_column(self);
+static et_status profile_unlisted(inference *self, et_error *err) {
+    uint32_t *places, count = 0;
+    ET_NEW(&self->pool, places, self->table->column_count, err);
     ET_NEW(&self->pool, self->profiles, self->table->column_count, err);
     for (uint32_t i = 0; i < self->table->column_count; i++)
-        if (self->roles[i] == UNLISTED)
-            ET_TRY(et_profile_column(self->table, &self->table->columns[i], false, &self->profiles[i], err));
+        if (self->roles[i] == UNLISTED) places[count++] = i;
+    ET_TRY(et_profile_columns(self->table, places, count, false, self->profiles, err));
+    while (count--) self->profiles[places[count]] = self->profiles[count];
+    return ET_OK;
+}
+
+static et_status add_inputs(inference *self, et_error *err) {
+    exclude_split_column(self);
+    ET_TRY(add_histories(self, err));
+    ET_TRY(profile_unlisted(self, err));
     ET_TRY(add_inputs_holding(self, ET_USEFUL, err));
     /* With nothing else to learn from, 0, 1, 2 and so on is the x of a curve. */
     if (!json_array_size(self->inputs)) ET_TRY(add_inputs_holding(self, ET_ROW_NUMBER, err));

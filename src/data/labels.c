@@ -91,12 +91,6 @@ static int32_t match_binary(const et_feature *feature, const char *text) {
     return *feature->labels[0] ? NO_MATCH : 0;
 }
 
-static uint32_t first_row_of(const et_levels *levels, uint32_t level) {
-    uint32_t row = 0;
-    while (levels->codes[row] != level) row++;
-    return row;
-}
-
 /* How many distinct values met some fate, and the first of them. */
 typedef struct {
     uint32_t count, level;
@@ -124,7 +118,7 @@ static et_status match_levels(matcher *self, const et_table *table, const et_col
         if (self->scratch.failed) return et_fail_memory(err);
         if (id == NO_MATCH && feature->type == ET_BINARY && (id = match_binary(feature, text)) == NO_MATCH)
             return et_cell_fail(
-                table, column, first_row_of(levels, level), err,
+                table, column, et_first_row_of(levels, level), err,
                 "'%.60s' is a third value beside '%.60s' and '%.60s'; correct it, or give the "
                 "feature the type category",
                 text, feature->labels[0], feature->labels[1]);

@@ -1,8 +1,9 @@
 #include "data/profile.h"
 
 #include "data/date.h"
+#include "data/dictionary.h"
+#include "data/fit.h"
 #include "data/labels.h"
-#include "data/sort.h"
 
 #include <math.h>
 #include <string.h>
@@ -10,7 +11,9 @@
 enum {
     FEW_VALUES = 20,
     MOST_NAMED_CLASSES = 1000,
-    FEWEST_IDENTIFIERS = 8
+    FEWEST_IDENTIFIERS = 8,
+    MOST_SURVEYED = 1 << 14, /* distinct values */
+    MOST_LISTS_SURVEYED = 1000
 };
 
 /* The last word of customer_id, "Customer ID" or customerID. */
@@ -51,16 +54,35 @@ static number_facts survey_numbers(const double *numbers, uint32_t rows) {
     return facts;
 }
 
+/* Counts the values whose hash is at most `highest`, as far as half of the zeroed `slots` can hold them. */
+static uint32_t count_hashes(const double *numbers, uint32_t rows, uint64_t highest, uint64_t *slots,
+                             size_t slot_count) {
+    uint32_t count = 0;
+    for (uint32_t row = 0; row < rows && count < slot_count / 2; row++) {
+        uint64_t bits;
+        memcpy(&bits, &(double){numbers[row] + 0.0}, sizeof bits);
+        uint64_t hash = et_random_bits(0, bits), slot = hash & (slot_count - 1);
+        if (hash > highest || isnan(numbers[row])) continue;
+        while (slots[slot] && slots[slot] != hash) slot = (slot + 1) & (slot_count - 1);
+        count += !slots[slot];
+        slots[slot] = hash;
+    }
+    return count;
+}
+
+/* Exact up to twice MOST_SURVEYED, and beyond that estimated from the values with the lowest hashes. */
 static et_status count_distinct(const double *numbers, uint32_t rows, et_pool *pool, uint32_t *out,
                                 et_error *err) {
-    double *sorted;
-    uint32_t count = 0;
-    ET_NEW(pool, sorted, rows, err);
-    for (uint32_t row = 0; row < rows; row++)
-        if (!isnan(numbers[row])) sorted[count++] = numbers[row];
-    ET_TRY(et_sort(sorted, NULL, count, err));
-    *out = 0;
-    for (uint32_t i = 0; i < count; i++) *out += i == 0 || sorted[i] != sorted[i - 1];
+    size_t slot_count = 4;
+    while (slot_count / 2 <= rows && slot_count < 4 * MOST_SURVEYED) slot_count *= 2;
+    uint64_t *slots;
+    ET_NEW(pool, slots, slot_count, err);
+    *out = count_hashes(numbers, rows, UINT64_MAX, slots, slot_count);
+    if (*out < slot_count / 2) return ET_OK;
+    uint32_t thinning = rows / MOST_SURVEYED + 1;
+    memset(slots, 0, slot_count * sizeof *slots);
+    uint32_t estimate = thinning * count_hashes(numbers, rows, UINT64_MAX / thinning, slots, slot_count);
+    *out = ET_MAX(*out, estimate);
     return ET_OK;
 }
 
@@ -181,7 +203,7 @@ static et_profile judge_text(const et_column *column, text_facts facts, uint32_t
         (facts.numbers == facts.present || (many_numbers && is_nearly_all(facts.numbers, facts))))
         return (et_profile){ET_USEFUL, ET_NUMBER, 0};
     if (is_nearly_all(facts.vectors, facts)) return (et_profile){ET_USEFUL, ET_VECTOR, 0};
-    if (is_nearly_all(facts.dates, facts)) return (et_profile){ET_DATE, ET_CATEGORY, 0};
+    if (is_nearly_all(facts.dates, facts)) return (et_profile){ET_USEFUL, ET_DATE, 0};
     if (!mostly_distinct) return (et_profile){ET_USEFUL, ET_CATEGORY, 0};
     if (is_nearly_all(facts.measures, facts)) return (et_profile){ET_MEASURE, ET_CATEGORY, 0};
     return (et_profile){facts.phrases > facts.present / 2 ? ET_FREE_TEXT : ET_IDENTIFIER, ET_CATEGORY, 0};
@@ -190,25 +212,86 @@ static et_profile judge_text(const et_column *column, text_facts facts, uint32_t
 /* Row numbers of which a few are damaged. */
 static bool mostly_counts_rows(const et_levels *levels, uint32_t rows) {
     uint32_t matches = 0;
-    for (uint32_t row = 0; row < rows; row++) {
+    uint32_t size = ET_MIN(rows, MOST_SURVEYED);
+    for (uint32_t i = 0; i < size; i++) {
+        size_t row = et_sampled_place(i, size, rows);
         double value;
         matches += et_parse_number(et_span_of(et_level_text(levels, levels->codes[row])), '.', &value) &&
-                   (value == row || value == row + 1);
+                   (value == (double)row || value == (double)row + 1);
     }
-    return rows >= FEWEST_IDENTIFIERS && rows - matches <= ET_MAX(1, rows / 20);
+    return rows >= FEWEST_IDENTIFIERS && size - matches <= ET_MAX(1, size / 20);
 }
 
-static et_status profile_text(const et_table *table, const et_column *column, bool is_target, et_pool *pool,
+static et_status survey_levels(const et_levels *levels, uint32_t rows, et_pool *pool, text_facts *facts,
+                               et_error *err) {
+    if (levels->count > MOST_SURVEYED) {
+        for (size_t i = 0; i < MOST_SURVEYED; i++) {
+            uint32_t level = levels->codes[et_sampled_place(i, MOST_SURVEYED, rows)];
+            if (!levels->missing[level]) survey_text(et_level_text(levels, level), 1, facts);
+        }
+        facts->distinct = ET_MAX((uint32_t)((uint64_t)levels->count * MOST_SURVEYED / rows), FEW_VALUES + 1);
+        return ET_OK;
+    }
+    uint32_t *counts;
+    ET_NEW(pool, counts, levels->count, err);
+    for (uint32_t row = 0; row < rows; row++) counts[levels->codes[row]]++;
+    for (uint32_t level = 0; level < levels->count; level++)
+        if (!levels->missing[level]) survey_text(et_level_text(levels, level), counts[level], facts);
+    return ET_OK;
+}
+
+/* Lists of numbers that nearly all have one length stay vectors, so that the first other one is refused. */
+static bool varies_in_length(const et_column *column, uint32_t rows) {
+    uint64_t leader = 0;
+    uint32_t lead = 0, present = 0, others = 0;
+    for (int pass = 0; pass < 2 && !column->width; pass++) { /* a majority vote, and its count */
+        for (uint32_t row = 0; row < rows; row++) {
+            if (et_cell_is_missing(column, row)) continue;
+            uint64_t length = column->offsets[row + 1] - column->offsets[row];
+            if (pass == 0 && !lead) leader = length;
+            if (pass == 0) lead = length == leader ? lead + 1 : lead - 1;
+            present += pass == 1;
+            others += pass == 1 && length != leader;
+        }
+    }
+    return others > ET_MAX(1, present / 20);
+}
+
+/* Lists of labels are sets. Those whose items seldom recur hold sentences or identifiers. */
+static et_status judge_lists(const et_levels *levels, et_profile *out, et_error *err) {
+    et_tokens tokens = {0};
+    et_dictionary seen = {0};
+    size_t size = ET_MIN(levels->count, MOST_LISTS_SURVEYED), items = 0, phrases = 0;
+    bool failed = false;
+    for (size_t i = 0; i < size && !failed; i++) {
+        uint32_t level = (uint32_t)et_sampled_place(i, size, levels->count);
+        et_tokens_start(&tokens, et_level_text(levels, level), true);
+        for (; !levels->missing[level] && !failed && et_tokens_next(&tokens); items++) {
+            failed = et_dictionary_add(&seen, (et_span){tokens.token.data, tokens.token.length}) < 0;
+            phrases += strchr(tokens.token.data, ' ') != strrchr(tokens.token.data, ' ');
+        }
+    }
+    bool unique = seen.count > FEW_VALUES && seen.count > items - items / 20 && out->content != ET_USEFUL;
+    *out = (et_profile){!unique ? ET_USEFUL : phrases > items / 2 ? ET_FREE_TEXT : ET_IDENTIFIER, ET_SET, 0};
+    failed |= tokens.token.failed;
+    et_dictionary_free(&seen);
+    et_text_free(&tokens.token);
+    return failed ? et_fail_memory(err) : ET_OK;
+}
+
+static et_status profile_text(const et_table *table, const et_column *column, bool is_target, et_shelf *shelf,
                               et_profile *out, et_error *err) {
     et_levels levels;
-    uint32_t *counts;
-    ET_TRY(et_table_levels(table, column, pool, &levels, err));
-    ET_NEW(pool, counts, levels.count, err);
-    for (uint32_t row = 0; row < table->rows; row++) counts[levels.codes[row]]++;
     text_facts facts = {0};
-    for (uint32_t level = 0; level < levels.count; level++)
-        if (!levels.missing[level]) survey_text(et_level_text(&levels, level), counts[level], &facts);
+    ET_TRY(et_view_levels(&levels, shelf, table, column, err));
+    ET_TRY(survey_levels(&levels, table->rows, &shelf->pool, &facts, err));
     *out = judge_text(column, facts, table->rows, is_target);
+    bool lists = column->flags & ET_COLUMN_LISTS && out->content != ET_CONSTANT;
+    if (column->floats && (lists || facts.vectors > facts.present / 2) && out->content != ET_CONSTANT) {
+        *out = (et_profile){.type = varies_in_length(column, table->rows) ? ET_TIMESERIES : ET_VECTOR};
+        return ET_OK;
+    }
+    if (lists && out->type != ET_VECTOR) return judge_lists(&levels, out, err);
     if (!is_target && facts.numbers && mostly_counts_rows(&levels, table->rows)) out->content = ET_ROW_NUMBER;
     bool two_values = false;
     if (is_target) ET_TRY(has_two_values(&levels, &two_values, err));
@@ -216,14 +299,44 @@ static et_status profile_text(const et_table *table, const et_column *column, bo
     return ET_OK;
 }
 
-et_status et_profile_column(const et_table *table, const et_column *column, bool is_target, et_profile *out,
-                            et_error *err) {
+static et_status profile_column(const et_table *table, const et_column *column, bool is_target,
+                                et_profile *out, et_error *err) {
     *out = (et_profile){.type = ET_VECTOR};
     if (et_holds_arrays(column)) return ET_OK;
-    et_pool pool = {0};
+    et_shelf shelf = {0};
     et_status status = column->kind == ET_COLUMN_NUMBERS && !holds_codes(table, column)
-                           ? profile_numbers(table, column, is_target, &pool, out, err)
-                           : profile_text(table, column, is_target, &pool, out, err);
-    et_pool_free(&pool);
+                           ? profile_numbers(table, column, is_target, &shelf.pool, out, err)
+                           : profile_text(table, column, is_target, &shelf, out, err);
+    et_shelf_free(&shelf);
+    return status;
+}
+
+typedef struct {
+    const et_table *table;
+    const uint32_t *places;
+    size_t count;
+    bool are_targets;
+} request;
+
+static et_status write_profiles(const void *user, et_outlet *outlet, et_error *err) {
+    const request *asked = user;
+    for (size_t i = 0; i < asked->count; i++) {
+        et_profile profile;
+        ET_TRY(profile_column(asked->table, &asked->table->columns[asked->places[i]], asked->are_targets,
+                              &profile, err));
+        et_outlet_put(outlet, &profile, sizeof profile);
+    }
+    return ET_OK;
+}
+
+et_status et_profile_columns(const et_table *table, const uint32_t *places, size_t count, bool are_targets,
+                             et_profile *out, et_error *err) {
+    et_shelf shelf = {0};
+    et_derived found;
+    et_derivation how = {"profiles", et_hash(places, count * sizeof *places, are_targets), write_profiles,
+                         &(request){table, places, count, are_targets}};
+    et_status status = et_derive(&found, &shelf, table, how, err);
+    if (status == ET_OK) memcpy(out, found.data, count * sizeof *out);
+    et_shelf_free(&shelf);
     return status;
 }

@@ -1,4 +1,5 @@
-/* What a column appears to hold, judged from all of its cells. */
+/* What a column appears to hold, judged from all of its numbers, and from its texts or, if very many are
+ * distinct, a fixed sample of them. */
 #ifndef ET_DATA_PROFILE_H
 #define ET_DATA_PROFILE_H
 
@@ -10,7 +11,6 @@ typedef enum {
     ET_IDENTIFIER,
     ET_CONSTANT,
     ET_FREE_TEXT,
-    ET_DATE,
     ET_MEASURE, /* numbers with a unit in each cell */
     ET_CONTENT_COUNT
 } et_content;
@@ -22,7 +22,8 @@ typedef struct {
         whole_values; /* of a target with few whole numbers, which could be classes or amounts; otherwise 0 */
 } et_profile;
 
-et_status et_profile_column(const et_table *table, const et_column *column, bool is_target, et_profile *out,
-                            et_error *err);
+/* `places` are those of `count` columns in the table, and `out` is [count]. */
+et_status et_profile_columns(const et_table *table, const uint32_t *places, size_t count, bool are_targets,
+                             et_profile *out, et_error *err);
 
 #endif

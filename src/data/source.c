@@ -1,195 +1,146 @@
 #include "data/source.h"
 
+#include "data/binding.h"
 #include "data/fit.h"
 #include "data/labels.h"
 #include "data/transform.h"
 
-#include <math.h>
 #include <string.h>
 
-/* A source keeps the transformed numbers of a small table, where searching the bins for every batch would be
- * a visible part of a step. Past this much private memory they are computed as batches are formed. */
+/* A source keeps the transformed numbers and the ids of a small table, row by row, since searching the bins
+ * and visiting every column for each batch would be a visible part of a step. Past this much private memory
+ * they are computed as batches are formed. */
 enum {
     KEPT_BYTES = 16 << 20,
     BLOCK_BYTES = 1 << 20,
     CACHE_LINE = 64,
-    ROWS_AHEAD = 2
+    PREFETCHED_BYTES = 1024 /* of a row; the processor follows a longer one by itself */
 };
 
-/* One feature's view of the table. Arrays are [rows] unless they say otherwise. */
+/* An array with a fixed count of bytes for each row. */
 typedef struct {
-    const uint8_t *absent; /* an output's rows without a target; NULL if there are none */
-
-    const double *numbers;
-    const float *values, *positions; /* NULL unless kept */
-
-    const uint32_t *codes;
-    const int32_t *ids; /* [levels] */
-
-    et_vectors vectors;
-    const uint32_t *stand_ins; /* the row to read instead, or NO_ROW for `fill`; NULL if none is missing */
-    const float *fill, *center, *scale; /* [width] */
-} binding;
-
-#define NO_ROW UINT32_MAX
+    const char *start;
+    size_t row_bytes;
+} row_array;
 
 struct et_source {
     const et_features *features;
     const et_table *table;
-    binding *bindings; /* in the order of the features */
-    size_t kept_bytes;
-    et_pool pool;
+    et_binding *bindings; /* in the order of the features */
+    int count;
+    bool inputs_drop;
+    size_t kept_stride; /* in 32-bit words */
+    row_array *arrays;  /* those that are worth prefetching */
+    size_t array_count;
+    et_shelf shelf;
 };
 
-static bool takes_neighbour(et_gap_rule rule) {
-    return rule == ET_GAP_PREVIOUS || rule == ET_GAP_NEXT;
+static bool has_labels(const et_feature *feature) {
+    return feature->type == ET_BINARY || feature->type == ET_CATEGORY;
 }
 
-static bool is_usable(const et_feature *feature, const et_column *column, uint32_t row) {
-    if (feature->type != ET_NUMBER) return !et_cell_is_missing(column, row);
-    return column->numbers[row] >= feature->lowest && column->numbers[row] <= feature->highest;
-}
-
-/* For each row: itself if its cell is usable, else the neighbour that `rule` names, else NO_ROW. */
-static et_status find_stand_ins(const et_source *source, const et_feature *feature, const et_column *column,
-                                et_gap_rule rule, et_pool *pool, uint32_t **out, et_error *err) {
-    uint32_t rows = source->table->rows, *stand_ins;
-    ET_NEW(pool, stand_ins, rows, err);
-    for (uint32_t row = 0; row < rows; row++) stand_ins[row] = is_usable(feature, column, row) ? row : NO_ROW;
-    for (int pass = 0; pass < 2 && takes_neighbour(rule); pass++) {
-        bool downwards = (rule == ET_GAP_PREVIOUS) == (pass == 0);
-        for (uint32_t i = 0, last = NO_ROW; i < rows; i++) {
-            uint32_t *entry = &stand_ins[downwards ? i : rows - 1 - i];
-            last = *entry = *entry == NO_ROW ? last : *entry;
-        }
-    }
-    *out = stand_ins;
-    return ET_OK;
-}
-
-/* Applies the rule for missing cells, or else that for outliers, if it takes a neighbour's value. */
-static et_status borrow_numbers(et_source *source, const et_feature *feature, const et_column *column,
-                                bool missing, binding *bound, et_error *err) {
-    et_gap_rule rule = missing ? feature->missing : feature->outlier;
-    if (!takes_neighbour(rule)) return ET_OK;
-    uint32_t *stand_ins;
-    double *numbers;
-    ET_TRY(find_stand_ins(source, feature, column, rule, &source->pool, &stand_ins, err));
-    ET_ALLOC(numbers, et_pool_copy(&source->pool, bound->numbers, source->table->rows, sizeof *numbers), err);
-    for (uint32_t row = 0; row < source->table->rows; row++)
-        if (stand_ins[row] != NO_ROW && et_cell_is_missing(column, row) == missing)
-            numbers[row] = column->numbers[stand_ins[row]];
-    bound->numbers = numbers;
-    return ET_OK;
-}
-
-typedef void number_transform(const et_feature *feature, const double *numbers, const uint32_t *rows,
-                              size_t count, float *out, size_t stride);
-
-static et_status keep_if_small(et_source *source, const et_feature *feature, const double *numbers,
-                               number_transform *transform, const float **out, et_error *err) {
-    size_t rows = source->table->rows;
-    if (source->kept_bytes + rows * sizeof(float) > KEPT_BYTES) return ET_OK;
-    float *kept;
-    ET_NEW(&source->pool, kept, rows, err);
-    transform(feature, numbers, NULL, rows, kept, 1);
-    source->kept_bytes += rows * sizeof(float);
-    *out = kept;
-    return ET_OK;
-}
-
-static et_status bind_number(et_source *source, const et_feature *feature, const et_column *column,
-                             binding *bound, et_error *err) {
-    const et_table *table = source->table;
+static et_status bind_number(et_binding *bound, et_error *err) {
+    const et_feature *feature = bound->feature;
+    const et_table *table = bound->cells.table;
+    const et_column *column = bound->cells.columns[0];
     ET_TRY(et_table_numbers(table, column, &bound->numbers, err));
     for (uint32_t row = 0; feature->scaling == ET_SCALING_LOG1P && row < table->rows; row++) {
         et_cell_buffer buffer;
-        if (is_usable(feature, column, row) && bound->numbers[row] <= -1)
+        double value = bound->numbers[row];
+        if (value <= -1 && value >= feature->lowest && value <= feature->highest)
             return et_cell_fail(table, column, row, err,
                                 "log1p needs values above -1, and this is %s; choose another normalization",
                                 et_cell_text(column, row, &buffer));
     }
-    ET_TRY(borrow_numbers(source, feature, column, true, bound, err));
-    ET_TRY(borrow_numbers(source, feature, column, false, bound, err));
-    if (feature->bins)
-        ET_TRY(keep_if_small(source, feature, bound->numbers, et_number_positions, &bound->positions, err));
-    return keep_if_small(source, feature, bound->numbers, et_number_values, &bound->values, err);
+    return ET_OK;
 }
 
-static et_status bind_labels(et_source *source, const et_feature *feature, const et_column *column,
-                             binding *bound, const et_notices *notices, et_error *err) {
+static et_status bind_labels(et_binding *bound, et_shelf *shelf, const et_notices *notices, et_error *err) {
+    const et_feature *feature = bound->feature;
+    const et_column *column = bound->cells.columns[0];
     et_levels levels;
     int32_t *ids;
-    ET_TRY(et_table_levels(source->table, column, &source->pool, &levels, err));
-    ET_NEW(&source->pool, ids, levels.count, err);
-    ET_TRY(et_match_labels(feature, source->table, column, &levels, ids, notices, err));
+    ET_TRY(et_view_levels(&levels, shelf, bound->cells.table, column, err));
+    ET_NEW(&shelf->pool, ids, levels.count, err);
+    ET_TRY(et_match_labels(feature, bound->cells.table, column, &levels, ids, notices, err));
     for (uint32_t level = 0; level < levels.count; level++)
         if (levels.missing[level] && feature->is_output && feature->missing == ET_GAP_DROP) ids[level] = 0;
     bound->ids = ids;
     bound->codes = levels.codes;
-    if (!takes_neighbour(feature->missing)) return ET_OK;
-    uint32_t *codes;
-    ET_TRY(find_stand_ins(source, feature, column, feature->missing, &source->pool, &codes, err));
-    for (uint32_t row = 0; row < source->table->rows; row++)
-        codes[row] = levels.codes[codes[row] == NO_ROW ? row : codes[row]];
-    bound->codes = codes;
     return ET_OK;
 }
 
-static et_status bind_vector(et_source *source, const et_feature *feature, const et_column *column,
-                             binding *bound, et_error *err) {
-    size_t width = (size_t)feature->width;
-    float *fill, *center, *scale;
-    ET_TRY(et_table_vectors(source->table, column, (uint32_t)width, &source->pool, &bound->vectors, err));
-    ET_NEW(&source->pool, fill, 3 * width, err);
-    center = fill + width;
-    scale = center + width;
-    for (size_t i = 0; i < width; i++) {
-        fill[i] = (float)feature->fill.items[i];
-        center[i] = (float)feature->center.items[i];
-        scale[i] = (float)(1 / feature->spread.items[i]);
+static et_status bind_by_type(et_binding *bound, et_shelf *shelf, const et_notices *notices, et_error *err) {
+    switch (bound->feature->type) {
+    case ET_NUMBER: return bind_number(bound, err);
+    case ET_BINARY:
+    case ET_CATEGORY: return bind_labels(bound, shelf, notices, err);
+    case ET_VECTOR: return et_bind_vector(bound, shelf, err);
+    case ET_DATE: return et_bind_date(bound, shelf, err);
+    case ET_TIMESERIES: return et_bind_series(bound, shelf, notices, err);
+    default: return et_bind_set(bound, shelf, notices, err);
     }
-    bound->fill = fill;
-    bound->center = center;
-    bound->scale = scale;
-    if (bound->vectors.bytes) return ET_OK;
-    uint32_t *stand_ins;
-    ET_TRY(find_stand_ins(source, feature, column, feature->missing, &source->pool, &stand_ins, err));
-    bound->stand_ins = stand_ins;
+}
+
+static int32_t id_at(const et_binding *bound, uint32_t row) {
+    return bound->ids[bound->codes[et_stand_in(bound, row)]];
+}
+
+static size_t kept_words(const et_feature *feature) {
+    return feature->type == ET_NUMBER ? 1 + (feature->bins > 0) : has_labels(feature);
+}
+
+static void keep(et_binding *bound, void *place, size_t stride) {
+    uint32_t rows = bound->cells.table->rows;
+    if (has_labels(bound->feature)) {
+        int32_t *ids = place;
+        for (uint32_t row = 0; row < rows; row++) ids[row * stride] = id_at(bound, row);
+        bound->kept_ids = ids;
+    } else if (bound->feature->type == ET_NUMBER) {
+        float *values = place;
+        et_number_values(bound->feature, bound->numbers, NULL, rows, values, stride);
+        bound->kept_values = values;
+        if (!bound->feature->bins) return;
+        et_number_positions(bound->feature, bound->numbers, NULL, rows, values + 1, stride);
+        bound->kept_positions = values + 1;
+    }
+}
+
+static et_status keep_if_small(et_source *source, et_error *err) {
+    size_t stride = 0, rows = source->table->rows;
+    for (int i = 0; i < source->count; i++) stride += kept_words(source->bindings[i].feature);
+    if (!stride || !rows || stride * rows * sizeof(float) > KEPT_BYTES) return ET_OK;
+    char *kept;
+    ET_NEW(&source->shelf.pool, kept, stride * rows * sizeof(float), err);
+    source->kept_stride = stride;
+    source->arrays[source->array_count++] = (row_array){kept, stride * sizeof(float)};
+    for (et_binding *bound = source->bindings; bound < source->bindings + source->count; bound++) {
+        keep(bound, kept, stride);
+        kept += kept_words(bound->feature) * sizeof(float);
+    }
     return ET_OK;
 }
 
-static et_status find_absent_targets(et_source *source, const et_feature *feature, const et_column *column,
-                                     binding *bound, et_error *err) {
-    uint8_t *absent = NULL;
-    for (uint32_t row = 0; row < source->table->rows; row++) {
-        if (!et_cell_is_dropped(feature, column, row)) continue;
-        if (!absent) ET_NEW(&source->pool, absent, source->table->rows, err);
-        absent[row] = 1;
+static et_status bind_features(et_source *source, const et_notices *notices, et_error *err) {
+    et_shelf *shelf = &source->shelf;
+    ET_NEW(&shelf->pool, source->bindings, source->count, err);
+    ET_NEW(&shelf->pool, source->arrays, source->count + 1, err);
+    for (int i = 0; i < source->count; i++) {
+        et_binding *bound = &source->bindings[i];
+        bound->feature = &source->features->inputs[i];
+        ET_TRY(et_feature_cells(&bound->cells, &shelf->pool, source->features, bound->feature, source->table,
+                                err));
+        bound->drops = et_may_drop(bound->feature, &bound->cells);
+        source->inputs_drop |= bound->drops && !bound->feature->is_output;
+        ET_TRY(bind_by_type(bound, shelf, notices, err));
+        ET_TRY(et_bind_neighbours(bound, shelf, err));
+        et_vectors vectors = bound->vectors;
+        if (vectors.bytes || vectors.floats)
+            source->arrays[source->array_count++] =
+                vectors.bytes ? (row_array){(const char *)vectors.bytes, vectors.width}
+                              : (row_array){(const char *)vectors.floats, vectors.width * sizeof(float)};
     }
-    bound->absent = absent;
-    return ET_OK;
-}
-
-static et_status bind_features(et_source *source, bool with_targets, const et_notices *notices,
-                               et_error *err) {
-    const et_features *features = source->features;
-    int count = features->input_count + (with_targets ? features->output_count : 0);
-    ET_NEW(&source->pool, source->bindings, count, err);
-    for (int i = 0; i < count; i++) {
-        const et_feature *feature = &features->inputs[i];
-        binding *bound = &source->bindings[i];
-        const et_column *column;
-        ET_TRY(et_feature_column(features, feature, source->table, true, &column, err));
-        if (feature->type == ET_NUMBER)
-            ET_TRY(bind_number(source, feature, column, bound, err));
-        else if (feature->type == ET_VECTOR)
-            ET_TRY(bind_vector(source, feature, column, bound, err));
-        else
-            ET_TRY(bind_labels(source, feature, column, bound, notices, err));
-        if (feature->is_output) ET_TRY(find_absent_targets(source, feature, column, bound, err));
-    }
-    return ET_OK;
+    return keep_if_small(source, err);
 }
 
 et_status et_source_new(et_source **out, const et_features *features, const et_table *table,
@@ -198,8 +149,10 @@ et_status et_source_new(et_source **out, const et_features *features, const et_t
     et_source *source;
     *out = NULL;
     ET_NEW(&pool, source, 1, err);
-    *source = (et_source){features, table, .pool = pool};
-    et_status status = bind_features(source, with_targets, notices, err);
+    *source = (et_source){features, table,
+                          .count = features->input_count + (with_targets ? features->output_count : 0),
+                          .shelf = {pool}};
+    et_status status = bind_features(source, notices, err);
     if (status == ET_OK)
         *out = source;
     else
@@ -208,97 +161,116 @@ et_status et_source_new(et_source **out, const et_features *features, const et_t
 }
 
 void et_source_free(et_source *source) {
-    if (source) et_pool_free(&source->pool);
+    if (source) et_shelf_free(&source->shelf);
 }
 
 uint32_t et_source_block_rows(const et_source *source) {
-    const et_features *features = source->features;
     size_t row_bytes = 0;
-    for (int i = 0; i < features->input_count + features->output_count; i++)
-        row_bytes += sizeof(float) * (size_t)ET_MAX(features->inputs[i].width, 2);
+    for (int i = 0; i < source->count; i++) {
+        const et_feature *feature = source->bindings[i].feature;
+        bool own_values = (feature->type == ET_VECTOR || feature->type == ET_TIMESERIES) && !feature->slides;
+        row_bytes += own_values ? sizeof(float) * (size_t)feature->width : sizeof(double);
+    }
     return (uint32_t)(BLOCK_BYTES / ET_MAX(row_bytes, 1) + 1);
 }
 
-static const binding *binding_of(const et_source *source, const et_feature *feature) {
+void et_source_prefetch(const et_source *source, const uint32_t *rows, size_t count) {
+    for (const row_array *array = source->arrays; array < source->arrays + source->array_count; array++) {
+        size_t bytes = ET_MIN(array->row_bytes, PREFETCHED_BYTES);
+        for (size_t i = 0; i < count; i++) {
+            const char *row = array->start + rows[i] * array->row_bytes;
+            for (size_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch(row + at, 0, 2);
+            __builtin_prefetch(row + bytes - 1, 0, 2);
+        }
+    }
+}
+
+static const et_binding *binding_of(const et_source *source, const et_feature *feature) {
     return &source->bindings[feature - source->features->inputs];
 }
 
-static void gather_kept(const float *kept, const uint32_t *rows, size_t count, float *out, size_t stride) {
-    for (size_t i = 0; i < count; i++) out[i * stride] = kept[rows[i]];
+static bool lacks_target(const et_binding *bound, uint32_t row) {
+    return bound->drops && bound->feature->is_output && et_row_is_dropped(bound->feature, &bound->cells, row);
 }
 
-static void gather_images(const binding *bound, const uint32_t *rows, size_t count, float *out,
-                          size_t stride) {
-    size_t width = bound->vectors.width;
-    const float *center = bound->center, *scale = bound->scale;
-    for (size_t i = 0; i < count; i++, out += stride) {
-        const uint8_t *image = bound->vectors.bytes + rows[i] * width;
-        const uint8_t *later = bound->vectors.bytes + rows[ET_MIN(i + ROWS_AHEAD, count - 1)] * width;
-        for (size_t j = 0; j < width; j += CACHE_LINE) __builtin_prefetch(later + j);
-#pragma omp simd
-        for (size_t j = 0; j < width; j++) out[j] = ((float)image[j] - center[j]) * scale[j];
-    }
+static void gather_kept(const et_source *source, const void *kept, const uint32_t *rows, size_t count,
+                        void *out, size_t stride) {
+    size_t row_bytes = source->kept_stride * sizeof(float);
+    for (size_t i = 0; i < count; i++)
+        memcpy((char *)out + i * stride * sizeof(float), (const char *)kept + rows[i] * row_bytes,
+               sizeof(float));
 }
 
-/* NULL for an absent target. */
-static const float *vector_at(const binding *bound, uint32_t row) {
-    if (bound->absent && bound->absent[row]) return NULL;
-    size_t stand_in = bound->stand_ins[row];
-    return stand_in == NO_ROW ? bound->fill : bound->vectors.floats + stand_in * bound->vectors.width;
-}
-
-static void gather_vectors(const binding *bound, const uint32_t *rows, size_t count, float *out,
-                           size_t stride) {
-    size_t width = bound->vectors.width;
-    const float *center = bound->center, *scale = bound->scale;
-    for (size_t i = 0; i < count; i++, out += stride) {
-        const float *vector = vector_at(bound, rows[i]);
-        if (!vector) {
-            memset(out, 0, width * sizeof *out);
-            continue;
-        }
-#pragma omp simd
-        for (size_t j = 0; j < width; j++) out[j] = (vector[j] - center[j]) * scale[j];
-    }
+static void id_as_value(const et_binding *bound, uint32_t row, float *out) {
+    *out = (float)id_at(bound, row);
 }
 
 void et_gather_values(const et_source *source, const et_feature *feature, const uint32_t *rows, size_t count,
                       float *out, size_t stride) {
-    const binding *bound = binding_of(source, feature);
-    if (bound->values)
-        gather_kept(bound->values, rows, count, out, stride);
-    else if (feature->type == ET_NUMBER)
+    static void (*const by_type[])(const et_binding *, uint32_t, float *) = {
+        [ET_BINARY] = id_as_value,  [ET_CATEGORY] = id_as_value, [ET_VECTOR] = et_vector_values,
+        [ET_DATE] = et_date_values, [ET_SET] = et_set_values,    [ET_TIMESERIES] = et_series_values};
+    const et_binding *bound = binding_of(source, feature);
+    if (bound->kept_values) {
+        gather_kept(source, bound->kept_values, rows, count, out, stride);
+    } else if (bound->kept_ids) {
+        for (size_t i = 0; i < count; i++)
+            out[i * stride] = (float)bound->kept_ids[rows[i] * source->kept_stride];
+    } else if (feature->type == ET_NUMBER) {
         et_number_values(feature, bound->numbers, rows, count, out, stride);
-    else if (feature->type != ET_VECTOR)
-        for (size_t i = 0; i < count; i++) out[i * stride] = (float)bound->ids[bound->codes[rows[i]]];
-    else if (bound->vectors.bytes)
-        gather_images(bound, rows, count, out, stride);
-    else
-        gather_vectors(bound, rows, count, out, stride);
+    } else {
+        for (size_t i = 0; i < count; i++, out += stride) {
+            if (lacks_target(bound, rows[i]))
+                memset(out, 0, (size_t)feature->width * sizeof *out);
+            else
+                by_type[feature->type](bound, rows[i], out);
+        }
+    }
 }
 
 void et_gather_ids(const et_source *source, const et_feature *feature, const uint32_t *rows, size_t count,
                    int32_t *out, size_t stride) {
-    const binding *bound = binding_of(source, feature);
-    for (size_t i = 0; i < count; i++) out[i * stride] = bound->ids[bound->codes[rows[i]]];
+    const et_binding *bound = binding_of(source, feature);
+    if (bound->kept_ids)
+        gather_kept(source, bound->kept_ids, rows, count, out, stride);
+    else if (has_labels(feature))
+        for (size_t i = 0; i < count; i++) out[i * stride] = id_at(bound, rows[i]);
+    else if (feature->type == ET_DATE)
+        for (size_t i = 0; i < count; i++) et_date_ids(bound, rows[i], out + i * stride);
+    else
+        for (size_t i = 0; i < count; i++) et_set_ids(bound, rows[i], out + i * stride);
 }
 
 void et_gather_positions(const et_source *source, const et_feature *feature, const uint32_t *rows,
                          size_t count, float *out, size_t stride) {
-    const binding *bound = binding_of(source, feature);
-    if (bound->positions)
-        gather_kept(bound->positions, rows, count, out, stride);
+    const et_binding *bound = binding_of(source, feature);
+    if (bound->kept_positions)
+        gather_kept(source, bound->kept_positions, rows, count, out, stride);
+    else if (feature->type == ET_DATE)
+        for (size_t i = 0; i < count; i++) et_date_positions(bound, rows[i], out + i * stride);
     else
         et_number_positions(feature, bound->numbers, rows, count, out, stride);
 }
 
+static bool is_rejected(const et_source *source, uint32_t row) {
+    for (int i = 0; source->inputs_drop && i < source->features->input_count; i++) {
+        const et_binding *bound = &source->bindings[i];
+        if (bound->drops && et_row_is_dropped(bound->feature, &bound->cells, row)) return true;
+    }
+    return false;
+}
+
 size_t et_gather_presence(const et_source *source, const et_feature *feature, const uint32_t *rows,
                           size_t count, float *out, size_t stride) {
-    const uint8_t *absent = binding_of(source, feature)->absent;
+    const et_binding *bound = binding_of(source, feature);
+    if (!bound->drops && !source->inputs_drop) {
+        for (size_t i = 0; out && i < count; i++) out[i * stride] = 1;
+        return count;
+    }
     size_t total = 0;
     for (size_t i = 0; i < count; i++) {
-        bool present = !absent || !absent[rows[i]];
-        out[i * stride] = present;
+        bool present = !lacks_target(bound, rows[i]) && !is_rejected(source, rows[i]);
+        if (out) out[i * stride] = present;
         total += present;
     }
     return total;
@@ -306,17 +278,20 @@ size_t et_gather_presence(const et_source *source, const et_feature *feature, co
 
 void et_gather_targets(const et_source *source, const et_feature *feature, const uint32_t *rows, size_t count,
                        double *out, size_t stride) {
-    const binding *bound = binding_of(source, feature);
-    size_t width = (size_t)feature->width;
+    const et_binding *bound = binding_of(source, feature);
     for (size_t i = 0; i < count; i++, out += stride) {
-        if (feature->type == ET_NUMBER) {
-            double value = et_number_filled(feature, bound->numbers[rows[i]]);
-            *out = isnan(value) ? 0 : value;
-        } else if (bound->vectors.bytes) {
-            for (size_t j = 0; j < width; j++) out[j] = bound->vectors.bytes[rows[i] * width + j];
-        } else {
-            const float *vector = vector_at(bound, rows[i]);
-            for (size_t j = 0; j < width; j++) out[j] = vector ? vector[j] : 0;
-        }
+        if (lacks_target(bound, rows[i]))
+            memset(out, 0, (size_t)feature->width * sizeof *out);
+        else if (feature->type == ET_NUMBER)
+            *out = et_number_filled(feature, bound->numbers[rows[i]]);
+        else if (feature->type == ET_VECTOR)
+            et_vector_targets(bound, rows[i], out);
+        else
+            et_series_targets(bound, rows[i], out);
     }
+}
+
+void et_gather_unknown(const et_source *source, const et_feature *feature, const uint32_t *rows, size_t count,
+                       int32_t *out) {
+    for (size_t i = 0; i < count; i++) out[i] = (int32_t)et_set_unknown(binding_of(source, feature), rows[i]);
 }

@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 #include "data/cell.h"
-#include "data/date.h"
+#include "data/fit.h"
 #include "data/sort.h"
 
 #include <math.h>
@@ -70,9 +70,14 @@ typedef struct {
     const et_column *column;
     et_split_files files;
     double shares[ET_SPLIT_COUNT];
-    et_rows order;   /* the sampled rows, shuffled */
-    uint8_t *splits; /* [table rows]: an et_split, or UNUSED */
-    et_pool scratch;
+    uint64_t seed;
+    uint32_t horizon; /* how many rows ahead any target looks */
+    bool has_windows;
+    const char *date_format; /* of a date feature on the split's column */
+    uint32_t sampled;        /* rows, which start in ET_TRAINING */
+    et_rows order;           /* those rows, shuffled; a large table does without */
+    uint8_t *splits;         /* [table rows]: an et_split, or UNUSED */
+    et_shelf scratch;
 } splitter;
 
 et_status et_all_rows(et_rows *out, et_pool *pool, const et_table *table, et_error *err) {
@@ -91,21 +96,45 @@ static uint32_t round_down(double rows) {
     return (uint32_t)floor(rows * (1 + 1e-12));
 }
 
-static et_status draw_sample(splitter *self, uint64_t seed, et_error *err) {
+static et_status shuffle_rows(splitter *self, et_error *err) {
     et_rows *order = &self->order;
-    ET_TRY(et_all_rows(order, &self->scratch, self->table, err));
-    uint64_t key = et_random_key(seed, "split");
+    ET_TRY(et_all_rows(order, &self->scratch.pool, self->table, err));
+    uint64_t key = et_random_key(self->seed, "split");
     for (uint32_t i = 1; i < order->count; i++) {
         uint32_t other = (uint32_t)(et_random_bits(key, i) % (i + 1));
         order->items[i] = order->items[other];
         order->items[other] = i;
     }
+    order->count = self->sampled;
+    return ET_OK;
+}
+
+/* Takes one row's place at random from what is `left` of each split, which shuffles in a single pass. */
+static uint8_t deal(uint32_t left[ET_SPLIT_COUNT], uint64_t bits) {
+    uint64_t draw = (bits >> 32) * ((uint64_t)left[0] + left[1] + left[2]) >> 32;
+    uint8_t split = (uint8_t)((draw >= left[0]) + (draw >= left[0] + left[1]));
+    left[split]--;
+    return split;
+}
+
+static et_status draw_sample(splitter *self, et_error *err) {
+    uint32_t rows = self->table->rows;
     double ratio = et_get_real(self->preprocessing, "sample_ratio");
     int64_t size = et_get_int(self->preprocessing, "sample_size");
     if (size && ratio < 1)
         return et_config_fail(self->config, self->preprocessing, "sample_size", err,
                               "set this or sample_ratio, not both");
-    order->count = size ? (uint32_t)ET_MIN(size, (int64_t)order->count) : round_up(ratio * order->count);
+    self->sampled = size ? (uint32_t)ET_MIN(size, (int64_t)rows) : round_up(ratio * rows);
+    if (rows < ET_LARGE_ROWS) {
+        ET_TRY(shuffle_rows(self, err));
+        memset(self->splits, UNUSED, rows);
+        for (uint32_t i = 0; i < self->sampled; i++) self->splits[self->order.items[i]] = ET_TRAINING;
+        return ET_OK;
+    }
+    uint64_t key = et_random_key(self->seed, "sample");
+    uint32_t left[ET_SPLIT_COUNT] = {self->sampled, rows - self->sampled};
+    for (uint32_t row = 0; self->sampled < rows && row < rows; row++)
+        self->splits[row] = deal(left, et_random_bits(key, row)) ? UNUSED : ET_TRAINING;
     return ET_OK;
 }
 
@@ -125,9 +154,9 @@ static et_status read_shares(splitter *self, et_error *err) {
     return ET_OK;
 }
 
-/* Cuts `order` into consecutive parts. Held-out splits get a few rows even in a tiny table. */
-static void cut_in_order(splitter *self) {
-    uint32_t count = self->order.count, sizes[ET_SPLIT_COUNT];
+/* Held-out splits get a few rows even in a tiny table. */
+static void choose_sizes(const splitter *self, uint32_t sizes[ET_SPLIT_COUNT]) {
+    uint32_t count = self->sampled;
     sizes[ET_TRAINING] = ET_MIN(count, round_up(self->shares[ET_TRAINING] * count));
     uint32_t rest = count - sizes[ET_TRAINING];
     sizes[ET_VALIDATION] =
@@ -137,88 +166,126 @@ static void cut_in_order(splitter *self) {
         for (; self->shares[split] > 0 && sizes[split] < FEWEST_ROWS && sizes[ET_TRAINING] > FEWEST_ROWS;
              sizes[split]++)
             sizes[ET_TRAINING]--;
-    const uint32_t *row = self->order.items;
-    for (int split = 0; split < ET_SPLIT_COUNT; split++)
-        for (uint32_t i = 0; i < sizes[split]; i++) self->splits[*row++] = (uint8_t)split;
+}
+
+/* Cuts the rows into consecutive parts: those of `order`, or without its items the sampled rows in the file.
+ */
+static void cut_in_order(splitter *self, et_rows order) {
+    uint32_t sizes[ET_SPLIT_COUNT];
+    choose_sizes(self, sizes);
+    uint8_t split = ET_TRAINING;
+    for (uint32_t i = 0; i < order.count; i++) {
+        uint8_t *mark = &self->splits[et_row_at(order, i)];
+        if (*mark == UNUSED) continue;
+        while (split < ET_TEST && !sizes[split]) split++;
+        sizes[split]--;
+        *mark = split;
+    }
+}
+
+static uint32_t class_of(const et_levels *classes, uint32_t row) {
+    return classes->codes ? classes->codes[row] : 0;
 }
 
 /* Spreads each class evenly along the order, so that every stretch of it has the same mix. */
-static et_status order_by_class(splitter *self, et_error *err) {
-    et_levels levels;
-    uint32_t *totals, *seen;
+static et_status order_by_class(splitter *self, const et_levels *classes, const uint32_t *totals,
+                                et_error *err) {
+    uint32_t *seen;
     double *keys;
-    ET_TRY(et_table_levels(self->table, self->column, &self->scratch, &levels, err));
-    ET_NEW(&self->scratch, totals, levels.count, err);
-    ET_NEW(&self->scratch, seen, levels.count, err);
-    ET_NEW(&self->scratch, keys, self->order.count, err);
-    for (uint32_t i = 0; i < self->order.count; i++) totals[levels.codes[self->order.items[i]]]++;
+    ET_NEW(&self->scratch.pool, seen, classes->count, err);
+    ET_NEW(&self->scratch.pool, keys, self->order.count, err);
     for (uint32_t i = 0; i < self->order.count; i++) {
-        uint32_t level = levels.codes[self->order.items[i]];
+        uint32_t level = class_of(classes, self->order.items[i]);
         keys[i] = (seen[level]++ + 0.5) / totals[level];
     }
     return et_sort(keys, self->order.items, self->order.count, err);
 }
 
-/* Returns the first row that is no date, or the number of rows. */
-static uint32_t read_dates(const splitter *self, bool day_first, double *times) {
-    uint32_t row = 0;
-    et_cell_buffer buffer;
-    while (row < self->table->rows &&
-           et_parse_date(et_cell_text(self->column, row, &buffer), day_first, &times[row]))
-        row++;
-    return row;
+/* Each class in turn gets its share of the places that are left, so that rounding never adds up. */
+static et_status deal_by_class(splitter *self, const et_levels *classes, const uint32_t *totals,
+                               et_error *err) {
+    uint32_t sizes[ET_SPLIT_COUNT], (*left)[ET_SPLIT_COUNT];
+    ET_NEW(&self->scratch.pool, left, classes->count, err);
+    choose_sizes(self, sizes);
+    for (uint32_t level = 0; level < classes->count; level++) {
+        uint64_t rows = totals[level], places = (uint64_t)sizes[0] + sizes[1] + sizes[2];
+        for (int split = 0; split < ET_SPLIT_COUNT && rows; split++) {
+            left[level][split] = (uint32_t)((rows * sizes[split] + places / 2) / places);
+            rows -= left[level][split];
+            places -= sizes[split];
+            sizes[split] -= left[level][split];
+        }
+    }
+    uint64_t key = et_random_key(self->seed, "split");
+    for (uint32_t row = 0; row < self->table->rows; row++)
+        if (self->splits[row] != UNUSED)
+            self->splits[row] = deal(left[class_of(classes, row)], et_random_bits(key, row));
+    return ET_OK;
 }
 
-static et_status read_times(splitter *self, const double **out, et_error *err) {
+/* A random split is a stratified one with a single class. */
+static et_status assign_at_random(splitter *self, et_error *err) {
+    et_levels classes = {.count = 1};
+    uint32_t *totals;
+    if (self->column) ET_TRY(et_view_levels(&classes, &self->scratch, self->table, self->column, err));
+    ET_NEW(&self->scratch.pool, totals, classes.count, err);
+    for (uint32_t row = 0; row < self->table->rows; row++)
+        totals[class_of(&classes, row)] += self->splits[row] != UNUSED;
+    if (!self->order.items) return deal_by_class(self, &classes, totals, err);
+    if (self->column) ET_TRY(order_by_class(self, &classes, totals, err));
+    cut_in_order(self, self->order);
+    return ET_OK;
+}
+
+/* Without `codes`, the seconds are [rows]. */
+static double time_of(et_dates times, uint32_t row) {
+    return times.seconds[times.codes ? times.codes[row] : row];
+}
+
+static et_status read_times(splitter *self, et_dates *out, et_error *err) {
     const et_table *table = self->table;
     for (uint32_t row = 0; row < table->rows; row++)
         if (et_cell_is_missing(self->column, row))
             return et_cell_fail(table, self->column, row, err, "a datetime split needs a time in every row");
-    if (self->column->kind != ET_COLUMN_TEXT) return et_table_numbers(table, self->column, out, err);
-    const json_t *reader = et_get(self->preprocessing, "reader");
-    double *times[2];
-    uint32_t readable[2] = {0};
-    for (int day_first = 0; day_first < 2; day_first++) {
-        ET_NEW(&self->scratch, times[day_first], table->rows, err);
-        if (!et_is_chosen(reader, "day_first") || et_get_bool(reader, "day_first") == day_first)
-            readable[day_first] = read_dates(self, day_first, times[day_first]);
-    }
-    et_cell_buffer buffer;
-    int best = readable[1] > readable[0];
-    if (readable[best] < table->rows)
-        return et_cell_fail(table, self->column, readable[best], err,
-                            "'%.60s' is not a date like those above it; 2024-03-04 15:30:00 always works",
-                            et_cell_text(self->column, readable[best], &buffer));
-    for (uint32_t row = 0; readable[0] == readable[1] && row < table->rows; row++)
-        if (times[0][row] != times[1][row])
-            return et_cell_fail(
-                table, self->column, row, err,
-                "'%.60s' could have the day or the month first; set preprocessing.reader.day_first "
-                "to true or false",
-                et_cell_text(self->column, row, &buffer));
-    *out = times[best];
-    return ET_OK;
+    *out = (et_dates){0};
+    if (self->column->kind != ET_COLUMN_TEXT)
+        return et_table_numbers(table, self->column, &out->seconds, err);
+    et_date_rules rules = {self->date_format, .day_first = -1};
+    et_date_rules_follow(&rules, et_get(self->preprocessing, "reader"));
+    return et_view_dates(out, &self->scratch, table, self->column, rules, true, err);
 }
 
 /* Rows of the same time stay in the file's order. */
-static et_status order_by_time(splitter *self, et_error *err) {
-    const double *times;
-    double *keys;
-    et_rows order = self->order;
+static et_status assign_by_time(splitter *self, et_error *err) {
+    et_dates times;
+    et_rows order = {.count = self->table->rows};
     ET_TRY(read_times(self, &times, err));
-    ET_NEW(&self->scratch, keys, order.count, err);
-    for (uint32_t i = 0; i < order.count; i++) keys[i] = order.items[i];
-    ET_TRY(et_sort(keys, order.items, order.count, err));
-    for (uint32_t i = 0; i < order.count; i++) keys[i] = times[order.items[i]];
-    return et_sort(keys, order.items, order.count, err);
+    uint32_t sorted = 1;
+    while (sorted < order.count && time_of(times, sorted - 1) <= time_of(times, sorted)) sorted++;
+    if (sorted < order.count && self->has_windows)
+        return et_cell_fail(
+            self->table, self->column, sorted, err,
+            "this time is earlier than the one above; windows follow the file's order, so sort "
+            "it by time, oldest first");
+    if (sorted < order.count) {
+        double *keys;
+        ET_TRY(et_all_rows(&order, &self->scratch.pool, self->table, err));
+        ET_NEW(&self->scratch.pool, keys, order.count, err);
+        for (uint32_t row = 0; row < order.count; row++) keys[row] = time_of(times, row);
+        ET_TRY(et_sort(keys, order.items, order.count, err));
+    }
+    cut_in_order(self, order);
+    return ET_OK;
 }
 
 static et_status assign_by_hash(splitter *self, et_error *err) {
-    et_levels levels;
-    ET_TRY(et_table_levels(self->table, self->column, &self->scratch, &levels, err));
-    for (uint32_t i = 0; i < self->order.count; i++) {
-        uint32_t row = self->order.items[i], level = levels.codes[row];
-        const char *text = levels.missing[level] ? "" : et_level_text(&levels, level);
+    if (et_holds_arrays(self->column))
+        return et_config_fail(self->config, self->section, "column", err, "it holds arrays, not keys");
+    for (uint32_t row = 0; row < self->table->rows; row++) {
+        if (self->splits[row] == UNUSED) continue;
+        et_cell_buffer buffer;
+        const char *text =
+            et_cell_is_missing(self->column, row) ? "" : et_cell_text(self->column, row, &buffer);
         double draw = (double)(et_hash(text, strlen(text), 0) >> 11) * 0x1p-53;
         self->splits[row] = draw < self->shares[ET_TRAINING]   ? ET_TRAINING
                             : draw < 1 - self->shares[ET_TEST] ? ET_VALIDATION
@@ -230,9 +297,9 @@ static et_status assign_by_hash(splitter *self, et_error *err) {
 static et_status assign_as_written(splitter *self, et_error *err) {
     static const char *const spellings[] = {"0 0.0 train training", "1 1.0 val valid validation dev",
                                             "2 2.0 test"};
-    for (uint32_t i = 0; i < self->order.count; i++) {
+    for (uint32_t row = 0; row < self->table->rows; row++) {
+        if (self->splits[row] == UNUSED) continue;
         et_cell_buffer buffer;
-        uint32_t row = self->order.items[i];
         et_span text = et_span_of(et_cell_text(self->column, row, &buffer));
         uint8_t split = 0;
         while (split < ET_SPLIT_COUNT && !et_span_is_one_of(text, spellings[split])) split++;
@@ -245,53 +312,106 @@ static et_status assign_as_written(splitter *self, et_error *err) {
     return ET_OK;
 }
 
-static et_status assign(splitter *self, et_error *err) {
-    if (self->files.validation) {
-        for (uint32_t i = 0; i < self->order.count; i++) self->splits[self->order.items[i]] = ET_TRAINING;
-        return ET_OK;
+/* Leaves out each row whose horizon reaches a row of a later split, whose value it would give away. */
+static void keep_horizons_apart(splitter *self) {
+    uint64_t next[ET_SPLIT_COUNT] = {UINT64_MAX, UINT64_MAX, UINT64_MAX}; /* the nearest row of each, below */
+    for (uint32_t row = self->table->rows; self->horizon && row--;) {
+        uint8_t split = self->splits[row];
+        if (split == UNUSED) continue;
+        next[split] = row;
+        for (int later = split + 1; later < ET_SPLIT_COUNT; later++)
+            if (next[later] <= (uint64_t)row + self->horizon) self->splits[row] = UNUSED;
     }
+}
+
+static et_status assign(splitter *self, et_error *err) {
+    if (self->files.validation) return ET_OK;
     const char *column = et_get_text(self->section, "column");
     et_error absent;
     if (column && et_table_require(self->table, column, &self->column, &absent) != ET_OK)
         return et_config_fail(self->config, self->section, "column", err, "%s", absent.message);
-    if (et_text_is(self->section, "type", "fixed")) return assign_as_written(self, err);
-    ET_TRY(read_shares(self, err));
+    bool fixed = et_text_is(self->section, "type", "fixed");
+    if (!fixed) ET_TRY(read_shares(self, err));
     if (et_text_is(self->section, "type", "hash")) return assign_by_hash(self, err);
-    if (et_text_is(self->section, "type", "stratify")) ET_TRY(order_by_class(self, err));
-    if (et_text_is(self->section, "type", "datetime")) ET_TRY(order_by_time(self, err));
-    cut_in_order(self);
+    if (!fixed && !et_text_is(self->section, "type", "datetime")) return assign_at_random(self, err);
+    ET_TRY(fixed ? assign_as_written(self, err) : assign_by_time(self, err));
+    keep_horizons_apart(self);
     return ET_OK;
 }
 
-static et_status split_rows(splitter *self, et_rows out[ET_SPLIT_COUNT], et_pool *pool, uint64_t seed,
-                            et_error *err) {
+/* The size of each split and of the rest, and then each row's mark. */
+static et_status mark_rows(splitter *self, et_outlet *outlet, et_error *err) {
     const et_table *table = self->table;
-    if (!table->rows) return et_fail(err, ET_INVALID, "%s has a header and no rows", table->path);
-    ET_NEW(&self->scratch, self->splits, table->rows, err);
-    memset(self->splits, UNUSED, table->rows);
-    ET_TRY(draw_sample(self, seed, err));
+    ET_NEW(&self->scratch.pool, self->splits, table->rows, err);
+    ET_TRY(draw_sample(self, err));
     ET_TRY(assign(self, err));
     uint32_t sizes[UNUSED + 1] = {0};
     for (uint32_t row = 0; row < table->rows; row++) sizes[self->splits[row]]++;
     if (!sizes[ET_TRAINING])
-        return et_config_fail(self->config, self->section, NULL, err, "no row of %s is left for training",
-                              table->path);
+        return et_config_fail(self->config, self->section, NULL, err, "no row of %s is left for training%s",
+                              table->path, self->horizon ? " with its whole horizon" : "");
+    et_outlet_put(outlet, sizes, sizeof sizes);
+    et_outlet_put(outlet, self->splits, table->rows);
+    return ET_OK;
+}
+
+static et_status write_marks(const void *user, et_outlet *outlet, et_error *err) {
+    splitter self = *(const splitter *)user;
+    et_status status = mark_rows(&self, outlet, err);
+    et_shelf_free(&self.scratch);
+    return status;
+}
+
+static et_status list_rows(et_rows out[ET_SPLIT_COUNT], et_pool *pool, const uint32_t *sizes, uint32_t rows,
+                           et_error *err) {
+    const uint8_t *marks = (const uint8_t *)(sizes + UNUSED + 1);
     for (int split = 0; split < ET_SPLIT_COUNT; split++) {
-        out[split].count = 0;
-        ET_NEW(pool, out[split].items, sizes[split], err);
+        out[split].count = sizes[split];
+        ET_NEW(pool, out[split].items, (size_t)sizes[split] + 1, err);
     }
-    for (uint32_t row = 0; row < table->rows; row++) {
-        et_rows *rows = &out[self->splits[row]];
-        if (self->splits[row] != UNUSED) rows->items[rows->count++] = row;
+    /* Each row is written to every list and kept by one, since a branch on its mark would be mispredicted. */
+    uint32_t *training = out[ET_TRAINING].items, *validation = out[ET_VALIDATION].items,
+             *test = out[ET_TEST].items;
+    for (uint32_t row = 0; row < rows; row++) {
+        uint8_t mark = marks[row];
+        *training = *validation = *test = row;
+        training += mark == ET_TRAINING;
+        validation += mark == ET_VALIDATION;
+        test += mark == ET_TEST;
     }
     return ET_OK;
 }
 
+/* Notes what the features ask of a split. */
+static void consult_features(splitter *self, const char *key, bool are_outputs) {
+    const json_t *list = et_get(et_config_root(self->config), key);
+    const char *own = et_get_text(self->section, "column");
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *item = json_array_get(list, i);
+        const char *format = et_get_text(et_get(item, "preprocessing"), "datetime_format");
+        if (own && format && et_text_is(item, et_get_text(item, "column") ? "column" : "name", own))
+            self->date_format = format;
+        self->has_windows |= et_item_reach(item) > 0;
+        if (are_outputs) self->horizon = ET_MAX(self->horizon, (uint32_t)et_item_reach(item));
+    }
+}
+
 et_status et_split_rows(et_rows out[ET_SPLIT_COUNT], et_pool *pool, const et_table *table,
                         const et_config *config, uint64_t seed, et_split_files files, et_error *err) {
+    if (!table->rows) return et_fail(err, ET_INVALID, "%s has a header and no rows", table->path);
     const json_t *preprocessing = et_get(et_config_root(config), "preprocessing");
-    splitter self = {table, config, preprocessing, et_get(preprocessing, "split"), .files = files};
-    et_status status = split_rows(&self, out, pool, seed, err);
-    et_pool_free(&self.scratch);
+    splitter self = {table,          config,      preprocessing, et_get(preprocessing, "split"),
+                     .files = files, .seed = seed};
+    consult_features(&self, "input_features", false);
+    consult_features(&self, "output_features", true);
+    uint64_t choices[] = {seed, files.validation, files.test, self.horizon, self.has_windows};
+    uint64_t settings =
+        et_hash(choices, sizeof choices, et_hash_json(preprocessing, et_hash_text(self.date_format, 0)));
+    et_shelf shelf = {0};
+    et_derived marks;
+    et_status status =
+        et_derive(&marks, &shelf, table, (et_derivation){"split", settings, write_marks, &self}, err);
+    if (status == ET_OK) status = list_rows(out, pool, marks.data, table->rows, err);
+    et_shelf_free(&shelf);
     return status;
 }

@@ -50,7 +50,7 @@ typedef struct {
     et_column_kind kind;
     uint32_t flags;
     const double *numbers; /* NUMBERS: [rows], NaN where missing */
-    /* TEXT: every cell. NUMBERS: only the cells that are not plain decimals; see et_table_levels. */
+    /* TEXT: every cell. NUMBERS: only the cells that are not plain decimals; see et_view_levels. */
     et_levels levels;
     uint32_t width;       /* values in each row of `bytes` or `floats`; 0 if it varies */
     const uint8_t *bytes; /* BYTES: [rows][width] */
@@ -82,7 +82,8 @@ typedef struct {
     bool reused;           /* the store was already there */
     const et_table_file *files;
     uint32_t file_count;
-    bool side_by_side; /* each file is a column, not a run of rows */
+    bool side_by_side;          /* each file is a column, not a run of rows */
+    const char *derived_folder; /* for what derived.h stores; NULL if the table is not in the cache */
 } et_table;
 
 /* Row numbers of a table, counted from 0. */
@@ -130,8 +131,6 @@ void et_cell_blame(const et_table *table, const et_column *column, uint32_t row,
 
 /* [rows], NaN where missing, otherwise within the range of a float. */
 et_status et_table_numbers(const et_table *table, const et_column *column, const double **out, et_error *err);
-et_status et_table_levels(const et_table *table, const et_column *column, et_pool *pool, et_levels *out,
-                          et_error *err);
 
 typedef struct {
     uint32_t width;

@@ -87,8 +87,10 @@ void et_number_positions(const et_feature *feature, const double *numbers, const
 }
 
 void et_feature_restore(const et_feature *feature, const float *values, double *out) {
-    for (int i = 0; i < feature->width; i++)
-        out[i] = values[i] * feature->spread.items[i] + feature->center.items[i];
+    for (int i = 0; i < feature->width; i++) {
+        int own = feature->center.count > 1 ? i : 0;
+        out[i] = values[i] * feature->spread.items[own] + feature->center.items[own];
+    }
     if (feature->scaling == ET_SCALING_LOG1P) out[0] = expm1(out[0]);
     if (feature->scaling == ET_SCALING_QUANTILE) interpolate(feature->scores, feature->knots, out, 1);
 }

@@ -106,6 +106,11 @@ extern const et_op et_op_one_hot;
 extern const et_op et_op_embed;
 /* (dy, ids) -> dtable */
 extern const et_op et_op_embed_grad;
+/* (items [B, 2 * L], table [V, E]) -> [B, E], the sum of each item's vector times its count. A row's items
+ * are pairs of an id and a count, up to the first count of 0. */
+extern const et_op et_op_embed_sum;
+/* (dy, items) -> dtable. The attrs are the table's et_shape. */
+extern const et_op et_op_embed_sum_grad;
 
 /* ---- piecewise.c ---- */
 

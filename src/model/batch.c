@@ -14,6 +14,7 @@ static void weigh_rows(const et_output *output, const et_shard *shard, float wei
 
 void et_batch_form(const et_batch_layout *layout, const et_output *outputs, const et_shard *shard,
                    char *host) {
+    et_source_prefetch(shard->source, shard->rows, shard->count);
     memcpy(host, &shard->header, sizeof shard->header);
     for (const et_field *field = layout->fields; field < layout->fields + layout->count; field++) {
         const et_feature *feature = field->feature;

@@ -54,7 +54,9 @@ void et_build_statistic(et_builder *builder, et_value statistic, et_value part) 
 }
 
 static size_t field_width(const et_feature *feature, et_field_kind kind) {
-    return kind == ET_FIELD_VALUES ? (size_t)feature->width : 1;
+    if (kind == ET_FIELD_VALUES) return (size_t)feature->width;
+    if (feature->type == ET_DATE) return kind == ET_FIELD_IDS ? ET_DATE_IDS : ET_DATE_POSITIONS;
+    return kind == ET_FIELD_IDS && feature->most_items ? 2 * (size_t)feature->most_items : 1;
 }
 
 et_value et_build_fields(et_builder *builder, et_group group, et_field_kind kind) {

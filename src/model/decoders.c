@@ -34,9 +34,8 @@ static const et_schema mlp_classifier = {
     PROJECTION("mlp_classifier", "A classifier with a dense layer by default."),
     .keys = (const et_key[]){ET_LAYER_COUNT_KEY("num_fc_layers", 1), {0}},
     .aliases = "activation=fc_activation"};
-static const et_schema projector = {
-    PROJECTION("projector", "Optional dense layers, then the vector's values."),
-    .unsupported = "activation=null multiplier=1 clip=null"};
+static const et_schema projector = {PROJECTION("projector", "Optional dense layers, then the values."),
+                                    .unsupported = "activation=null multiplier=1 clip=null"};
 
 const et_schema et_number_decoder_schema = {
     .name = "number decoder", .variants = ET_SCHEMAS(&regressor), .default_variant = "regressor"};
@@ -48,6 +47,10 @@ const et_schema et_category_decoder_schema = {.name = "category decoder",
                                               .default_variant = "classifier"};
 const et_schema et_vector_decoder_schema = {
     .name = "vector decoder", .variants = ET_SCHEMAS(&projector), .default_variant = "projector"};
+const et_schema et_set_decoder_schema = {
+    .name = "set decoder", .variants = ET_SCHEMAS(&classifier), .default_variant = "classifier"};
+const et_schema et_timeseries_decoder_schema = {
+    .name = "timeseries decoder", .variants = ET_SCHEMAS(&projector), .default_variant = "projector"};
 
 /* ---- Output features ---- */
 
@@ -92,6 +95,19 @@ static const et_schema vector_output = {
     .keys = (const et_key[]){OUTPUT_SECTIONS(vector), {0}},
     .unsupported = "softmax=false vector_size=null",
 };
+static const et_schema set_output = {
+    .name = "set",
+    .help = "Any number of labels.",
+    .keys = (const et_key[]){OUTPUT_SECTIONS(set),
+                             {"threshold", ET_KEY_REAL, .fallback = "0.5", .max = 1,
+                              .help = "The probability from which a label is predicted."},
+                             {0}},
+};
+static const et_schema timeseries_output = {
+    .name = "timeseries",
+    .help = "Numbers in order: a series in each cell, or a column's next values.",
+    .keys = (const et_key[]){OUTPUT_SECTIONS(timeseries), {0}},
+};
 
 const et_schema et_output_schema = {
     .name = "output feature",
@@ -100,8 +116,9 @@ const et_schema et_output_schema = {
                           .help = "Other outputs, whose last hidden values this one's decoder reads too."},
                          {0}},
     .includes = ET_SCHEMAS(&et_feature_schema),
-    .variants = ET_SCHEMAS(&number_output, &binary_output, &category_output, &vector_output),
-    .unsupported_variants = "category_distribution set sequence text timeseries image anomaly",
+    .variants = ET_SCHEMAS(&number_output, &binary_output, &category_output, &vector_output, &set_output,
+                           &timeseries_output),
+    .unsupported_variants = "category_distribution sequence text image anomaly",
     .ignored = "reduce_input reduce_dependencies input_size num_classes default_validation_metric",
 
 };
@@ -181,6 +198,7 @@ et_value et_build_predictions(et_builder *builder, const et_output *output, et_v
     et_link link = type == ET_BINARY     ? ET_LINK_SIGMOID
                    : type == ET_CATEGORY ? ET_LINK_SOFTMAX
                                          : ET_LINK_IDENTITY;
+    if (type == ET_SET) scores = et_build_activation(builder, scores, ET_SIGMOID, 0);
     return ET_APPLY(builder->graph, &et_op_predict, &link, scores);
 }
 

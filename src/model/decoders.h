@@ -8,7 +8,7 @@
 extern const et_schema et_output_schema;
 /* Each type's `decoder` section. */
 extern const et_schema et_number_decoder_schema, et_binary_decoder_schema, et_category_decoder_schema,
-    et_vector_decoder_schema;
+    et_vector_decoder_schema, et_set_decoder_schema, et_timeseries_decoder_schema;
 
 static inline bool et_has_classes(const et_feature *feature) {
     return feature->type == ET_BINARY || feature->type == ET_CATEGORY;
@@ -26,7 +26,8 @@ et_value et_build_decoder(et_builder *builder, const et_output *output, et_value
                           et_value *last_hidden);
 et_value et_build_predictions(et_builder *builder, const et_output *output, et_value scores);
 
-/* One row of a number or vector output's predictions, in the data's units and clipped as configured. */
+/* One row of a number, vector or series output's predictions, in the data's units and clipped as configured.
+ */
 void et_output_values(const et_output *output, const float *predictions, double *values);
 /* The class that one row of a binary or category output's probabilities predicts. */
 int et_output_class(const et_output *output, const float *probabilities);

@@ -8,7 +8,8 @@
 extern const et_schema et_input_schema;
 /* Each type's `encoder` section. */
 extern const et_schema et_number_encoder_schema, et_binary_encoder_schema, et_category_encoder_schema,
-    et_vector_encoder_schema;
+    et_vector_encoder_schema, et_date_encoder_schema, et_set_encoder_schema, et_bag_encoder_schema,
+    et_timeseries_encoder_schema;
 /* The keys that inputs and outputs share. */
 extern const et_schema et_feature_schema;
 

@@ -25,6 +25,11 @@ static const et_schema logistic = {
                              {0}},
     .unsupported = "robust_lambda=0 confidence_penalty=0",
 };
+static const et_schema sigmoids = {
+    .name = "sigmoid_cross_entropy",
+    .help = "The mean over the labels of the cross-entropy of each one's sigmoid.",
+    .unsupported = "class_weights=null",
+};
 
 static const et_key class_weight_keys[] = {
     {"class_weights", ET_KEY_REAL, ET_KEY_LIST | ET_KEY_MAP | ET_KEY_NULLABLE, .max = 1e30,
@@ -97,6 +102,19 @@ const et_schema et_vector_loss_schema = {
     .default_variant = "mean_squared_error",
     .unsupported_variants = "mean_absolute_percentage_error softmax_cross_entropy",
 };
+const et_schema et_timeseries_loss_schema = {
+    .name = "timeseries loss",
+    .keys = loss_keys,
+    .variants = ET_SCHEMAS(&huber, &squared, &absolute),
+    .default_variant = "huber",
+    .unsupported_variants = "mean_absolute_percentage_error",
+};
+const et_schema et_set_loss_schema = {
+    .name = "set loss",
+    .keys = loss_keys,
+    .variants = ET_SCHEMAS(&sigmoids),
+    .default_variant = "sigmoid_cross_entropy",
+};
 
 static et_status weigh_by_label(float *weights, const json_t *map, const et_feature *feature, et_error *err) {
     const char *label;
@@ -144,7 +162,7 @@ et_status et_loss_describe(et_output *output, et_pool *pool, et_error *err) {
     const json_t *loss = et_get(output->config, "loss");
     output->loss = (et_loss_attrs){.delta = (float)et_get_real(loss, "delta"),
                                    .focus = (float)et_get_real(loss, "gamma")};
-    output->loss.kind = output->feature->type == ET_BINARY ? ET_LOSS_LOGISTIC : ET_LOSS_SOFTMAX;
+    output->loss.kind = output->feature->type == ET_CATEGORY ? ET_LOSS_SOFTMAX : ET_LOSS_LOGISTIC;
     for (size_t i = 0; i < ET_COUNT(value_losses); i++)
         if (et_text_is(loss, "type", value_losses[i].schema->name)) output->loss.kind = value_losses[i].kind;
     output->loss_weight = et_get_real(loss, "weight");

@@ -7,10 +7,10 @@
 #include <math.h>
 
 et_metrics_kind et_metrics_kind_of(et_feature_type type) {
-    static const et_metrics_kind kinds[] = {[ET_NUMBER] = ET_METRICS_NUMBER,
-                                            [ET_BINARY] = ET_METRICS_BINARY,
-                                            [ET_CATEGORY] = ET_METRICS_CATEGORY,
-                                            [ET_VECTOR] = ET_METRICS_VECTOR};
+    static const et_metrics_kind kinds[] = {
+        [ET_NUMBER] = ET_METRICS_NUMBER,     [ET_BINARY] = ET_METRICS_BINARY,
+        [ET_CATEGORY] = ET_METRICS_CATEGORY, [ET_VECTOR] = ET_METRICS_VECTOR,
+        [ET_SET] = ET_METRICS_SET,           [ET_TIMESERIES] = ET_METRICS_VECTOR};
     return kinds[type];
 }
 
@@ -30,6 +30,7 @@ et_status et_evaluator_open(et_evaluator *evaluator, et_executor *executor, size
         widest = ET_MAX(widest, (size_t)output->feature->width);
     }
     ET_TRY(et_predictions_new(&evaluator->predictions, pool, model, rows, err));
+    ET_NEW(pool, evaluator->rows, rows, err);
     ET_NEW(pool, evaluator->scored_rows, rows, err);
     ET_NEW(pool, evaluator->presence, rows, err);
     ET_NEW(pool, evaluator->classes, rows, err);
@@ -97,6 +98,21 @@ static void score_values(et_evaluator *evaluator, int o, const et_source *source
     et_metrics_add_values(score->metrics, evaluator->values, evaluator->raw_targets, count);
 }
 
+static void score_sets(et_evaluator *evaluator, int o, const et_source *source, size_t count) {
+    const et_output *output = &evaluator->executor->model->outputs[o];
+    et_output_score *score = &evaluator->scores[o];
+    const float *probabilities = evaluator->predictions[o];
+    size_t width = (size_t)output->width;
+    et_gather_values(source, output->feature, evaluator->scored_rows, count, evaluator->targets, width);
+    et_gather_unknown(source, output->feature, evaluator->scored_rows, count, evaluator->classes);
+    for (size_t i = 0; i < count * width; i++) {
+        float right = evaluator->targets[i] != 0 ? probabilities[i] : 1 - probabilities[i];
+        score->loss -= logf(right < FLT_MIN ? FLT_MIN : right) / (double)width;
+    }
+    score->loss_rows += count;
+    et_metrics_add_sets(score->metrics, probabilities, evaluator->targets, evaluator->classes, count);
+}
+
 static et_status score_batch(et_evaluator *evaluator, const et_source *source, const uint32_t *rows,
                              size_t count, et_error *err) {
     const et_model *model = evaluator->executor->model;
@@ -105,6 +121,8 @@ static et_status score_batch(et_evaluator *evaluator, const et_source *source, c
         size_t scored = keep_rows_with_target(evaluator, o, source, rows, count);
         if (et_has_classes(model->outputs[o].feature))
             ET_TRY(score_classes(evaluator, o, source, scored, err));
+        else if (model->outputs[o].feature->type == ET_SET)
+            score_sets(evaluator, o, source, scored);
         else
             score_values(evaluator, o, source, scored);
     }
@@ -138,7 +156,8 @@ et_status et_evaluate(et_evaluator *evaluator, et_dataset data, json_t *splits, 
     for (size_t first = 0; first < data.rows.count; first += evaluator->batch_size) {
         if (evaluator->cancelled && *evaluator->cancelled) return et_fail(err, ET_CANCELLED, "interrupted");
         size_t count = ET_MIN(evaluator->batch_size, data.rows.count - first);
-        ET_TRY(score_batch(evaluator, data.source, data.rows.items + first, count, err));
+        for (size_t i = 0; i < count; i++) evaluator->rows[i] = et_row_at(data.rows, first + i);
+        ET_TRY(score_batch(evaluator, data.source, evaluator->rows, count, err));
     }
     json_t *outputs = json_object();
     ET_TRY(et_json_set(splits, name, outputs, err));

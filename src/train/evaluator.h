@@ -30,7 +30,7 @@ typedef struct {
     et_output_score *scores;
     /* One batch: */
     float **predictions;
-    uint32_t *scored_rows;
+    uint32_t *rows, *scored_rows;
     float *presence, *targets;
     int32_t *classes;
     double *values, *raw_targets;

@@ -32,15 +32,6 @@ static double learning_rate(const et_trainer *trainer) {
            pow(trainer->rate_cuts.factor, (double)state->rate_cuts.triggers);
 }
 
-/* Row order is a function of the seed and the epoch, so any position in it can be reached directly. */
-static void choose_rows(et_trainer *trainer, size_t first, size_t count) {
-    et_rows rows = trainer->job->epoch_rows;
-    uint64_t key = et_random_bits(trainer->order_key, (uint64_t)trainer->state.epoch);
-    bool shuffle = et_get_bool(trainer->settings, "should_shuffle");
-    for (size_t i = 0; i < count; i++)
-        trainer->batch[i] = rows.items[shuffle ? et_random_permuted(key, rows.count, first + i) : first + i];
-}
-
 /* For the step that takes the next `count` rows. */
 static bool evaluation_follows(const et_trainer *trainer, int64_t count) {
     const et_train_state *state = &trainer->state;
@@ -57,7 +48,7 @@ static et_status take_step(et_trainer *trainer, int64_t count, bool noteworthy, 
     et_ledger_enter(job->ledger, ET_PHASE_UPDATE);
     progress->learning_rate = learning_rate(trainer);
     et_ledger_enter(job->ledger, ET_PHASE_INPUT);
-    choose_rows(trainer, (size_t)state->row, (size_t)count);
+    et_pipeline_rows(trainer->order, state->epoch, (size_t)state->row, (size_t)count, trainer->batch);
     et_step_input input = {job->splits[ET_TRAINING].source, trainer->batch,     (size_t)count, state->step,
                            progress->learning_rate,         job->sample_weights};
     et_step_outcome outcome;

@@ -17,12 +17,13 @@ typedef struct {
     size_t confusion[2][2];                      /* binary: [target][prediction] */
     size_t correct, hits;                        /* category */
     double absolute, relative, relative_squared; /* errors of number and vector */
+    double overlap;                              /* set */
 } totals;
 
 struct et_metrics {
     et_metrics_spec spec;
     totals sums;
-    /* Binary: [2][capacity], the second half being room to sort. A score is the bits of P(true), which order
+    /* Binary: [capacity]. A score is the bits of P(true), which order
      * as the numbers do, with the target as a last bit in place of the sign. */
     uint32_t *scores;
     size_t capacity;
@@ -35,14 +36,14 @@ static size_t own_bytes(const et_metrics_spec *spec) {
 }
 
 size_t et_metrics_bytes(const et_metrics_spec *spec) {
-    return own_bytes(spec) + (spec->kind == ET_METRICS_BINARY ? 2 * spec->rows * sizeof(uint32_t) : 0);
+    return own_bytes(spec) + (spec->kind == ET_METRICS_BINARY ? spec->rows * sizeof(uint32_t) : 0);
 }
 
 static et_status reserve_scores(et_metrics *metrics, size_t rows, et_error *err) {
     if (rows <= metrics->capacity) return ET_OK;
     size_t capacity = ET_MAX(rows, 2 * metrics->capacity);
     uint32_t *larger;
-    ET_ALLOC(larger, reallocarray(metrics->scores, capacity, 2 * sizeof *larger), err);
+    ET_ALLOC(larger, reallocarray(metrics->scores, capacity, sizeof *larger), err);
     metrics->scores = larger;
     metrics->capacity = capacity;
     return ET_OK;
@@ -124,29 +125,65 @@ void et_metrics_add_values(et_metrics *metrics, const double *predictions, const
     }
 }
 
+void et_metrics_add_sets(et_metrics *metrics, const float *probabilities, const float *targets,
+                         const int32_t *unknown, size_t rows) {
+    for (size_t row = 0; row < rows; row++, metrics->sums.rows++) {
+        size_t both = 0, either = (size_t)unknown[row];
+        for (size_t i = 0; i < metrics->spec.width; i++, probabilities++, targets++) {
+            bool predicted = *probabilities >= metrics->spec.threshold, present = *targets != 0;
+            both += predicted && present;
+            either += predicted || present;
+            metrics->sums.poisoned |= !isfinite(*probabilities);
+        }
+        metrics->sums.overlap += either ? (double)both / (double)either : 1;
+    }
+}
+
 /* Each metric below is NaN or infinite where it is undefined. */
 
 static double share(size_t part, size_t whole) {
     return whole ? (double)part / (double)whole : NAN;
 }
 
-/* By bytes, lowest first. After the fourth pass the keys are back in their own array. */
-static void radix_sort(uint32_t *keys, uint32_t *room, size_t count) {
-    for (int shift = 0; shift < 32; shift += 8) {
-        size_t starts[257] = {0};
-        for (size_t i = 0; i < count; i++) starts[(keys[i] >> shift & 255) + 1]++;
-        for (size_t digit = 1; digit < 256; digit++) starts[digit] += starts[digit - 1];
-        for (size_t i = 0; i < count; i++) room[starts[keys[i] >> shift & 255]++] = keys[i];
-        uint32_t *sorted = room;
-        room = keys;
-        keys = sorted;
+static void insertion_sort(uint32_t *keys, size_t count) {
+    for (size_t i = 1; i < count; i++) {
+        uint32_t key = keys[i];
+        size_t place = i;
+        for (; place && keys[place - 1] > key; place--) keys[place] = keys[place - 1];
+        keys[place] = key;
+    }
+}
+
+/* In place, by the byte at `shift` and then those below it. */
+static void radix_sort(uint32_t *keys, size_t count, int shift) {
+    const size_t few = 48;
+    if (count <= few) {
+        insertion_sort(keys, count);
+        return;
+    }
+    size_t next[256], ends[256] = {0};
+    for (size_t i = 0; i < count; i++) ends[keys[i] >> shift & 255]++;
+    for (size_t digit = 0, total = 0; digit < 256; digit++) {
+        next[digit] = total;
+        ends[digit] = total += ends[digit];
+    }
+    for (size_t digit = 0, start = 0; digit < 256; start = ends[digit++]) {
+        /* Each swap puts one key where it belongs, and no swap waits for the one before it. */
+        while (next[digit] < ends[digit]) {
+            for (size_t i = next[digit]; i < ends[digit]; i++) {
+                uint32_t key = keys[i], *home = &keys[next[key >> shift & 255]++];
+                keys[i] = *home;
+                *home = key;
+            }
+        }
+        if (shift) radix_sort(keys + start, ends[digit] - start, shift - 8);
     }
 }
 
 /* The share of (true, false) pairs that are in the right order, a tie counting half. */
 static double roc_auc(et_metrics *metrics) {
     size_t rows = metrics->sums.rows, seen[2] = {0}, half_wins = 0;
-    radix_sort(metrics->scores, metrics->scores + metrics->capacity, rows);
+    radix_sort(metrics->scores, rows, 24);
     for (size_t i = 0; i < rows;) {
         size_t tied[2] = {0};
         for (uint32_t score = metrics->scores[i] >> 1; i < rows && metrics->scores[i] >> 1 == score; i++)
@@ -183,6 +220,10 @@ static double category_accuracy(et_metrics *metrics) {
 
 static double hits_at_k(et_metrics *metrics) {
     return share(metrics->sums.hits, metrics->sums.rows);
+}
+
+static double jaccard(et_metrics *metrics) {
+    return metrics->sums.overlap / (double)metrics->sums.rows;
 }
 
 static double per_value(const et_metrics *metrics, double sum) {
@@ -226,7 +267,8 @@ enum {
     BINARY = 1 << ET_METRICS_BINARY,
     CATEGORY = 1 << ET_METRICS_CATEGORY,
     NUMBER = 1 << ET_METRICS_NUMBER,
-    VECTOR = 1 << ET_METRICS_VECTOR
+    VECTOR = 1 << ET_METRICS_VECTOR,
+    SET = 1 << ET_METRICS_SET
 };
 
 /* A kind's first metric is its default. */
@@ -248,7 +290,8 @@ static const struct {
     {{"mean_absolute_percentage_error", false}, NUMBER | VECTOR, mean_absolute_percentage_error},
     {{"root_mean_squared_percentage_error", false}, NUMBER, root_mean_squared_percentage_error},
     {{"r2", true}, NUMBER | VECTOR, r2},
-    {{"loss", false}, BINARY | CATEGORY | NUMBER | VECTOR, NULL},
+    {{"jaccard", true}, SET, jaccard},
+    {{"loss", false}, BINARY | CATEGORY | NUMBER | VECTOR | SET, NULL},
 };
 
 static bool belongs(size_t definition, et_metrics_kind kind) {
@@ -270,7 +313,7 @@ et_status et_metrics_report(et_metrics *metrics, json_t *out, et_error *err) {
 }
 
 et_status et_metric_find(const et_metric **out, et_metrics_kind kind, const char *name, et_error *err) {
-    static const char *const kind_names[] = {"binary", "category", "number", "vector"};
+    static const char *const kind_names[] = {"binary", "category", "number", "vector or timeseries", "set"};
     const char *wanted = strcmp(name, "accuracy_micro") == 0 ? "accuracy" : name;
     for (size_t i = 0; i < ET_COUNT(definitions); i++) {
         if (!belongs(i, kind) || strcmp(definitions[i].metric.name, wanted) != 0) continue;

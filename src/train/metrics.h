@@ -13,13 +13,14 @@ typedef enum {
     ET_METRICS_BINARY,
     ET_METRICS_CATEGORY,
     ET_METRICS_NUMBER,
-    ET_METRICS_VECTOR
+    ET_METRICS_VECTOR,
+    ET_METRICS_SET
 } et_metrics_kind;
 
 typedef struct {
     et_metrics_kind kind;
     size_t width;     /* predictions per row: 2 for binary, the classes, 1 for number, the vector's size */
-    double threshold; /* binary: true if P(true) is at least this */
+    double threshold; /* binary and set: the probability from which a label is predicted */
     size_t top_k;     /* category */
     size_t rows;      /* the most that one evaluation is expected to add; more cost an allocation */
 } et_metrics_spec;
@@ -32,7 +33,7 @@ void et_metrics_free(et_metrics *metrics); /* accepts NULL */
 size_t et_metrics_bytes(const et_metrics_spec *spec);
 void et_metrics_reset(et_metrics *metrics);
 
-/* Both take only rows that have a target.
+/* These take only rows that have a target.
  * Binary and category: probabilities [rows][width], targets [rows]. A binary row is P(false), P(true) and its
  * target 0 or 1. A category's target of -1 is a class that the model does not know, and always wrong. */
 et_status et_metrics_add_classes(et_metrics *metrics, const float *probabilities, const int32_t *targets,
@@ -40,6 +41,9 @@ et_status et_metrics_add_classes(et_metrics *metrics, const float *probabilities
 /* Number and vector: both [rows][width], in the data's units. */
 void et_metrics_add_values(et_metrics *metrics, const double *predictions, const double *targets,
                            size_t rows);
+/* Set: both [rows][width], the targets being 0 or 1. `unknown` [rows] counts a row's other labels. */
+void et_metrics_add_sets(et_metrics *metrics, const float *probabilities, const float *targets,
+                         const int32_t *unknown, size_t rows);
 
 /* Sets each metric of the kind, then `rows`, in the map `out`. What is undefined is null, and so is every
  * metric once a prediction was not finite. */

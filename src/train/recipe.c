@@ -73,6 +73,10 @@ et_status et_recipe_for_numbers(const et_recipe *recipe, et_error *err) {
 }
 
 static json_t *encoder_for(const et_feature *feature) {
+    if (feature->type == ET_DATE) return json_pack("{ss}", "type", "calendar");
+    if (feature->type == ET_SET || feature->type == ET_BAG)
+        return json_pack("{ss si ss}", "type", "embed", "embedding_size", 64, "embedding_initializer",
+                         "zeros");
     if (feature->type != ET_CATEGORY) return json_pack("{ss}", "type", "passthrough");
     if (feature->classes <= MOST_ONE_HOT) return json_pack("{ss}", "type", "onehot");
     return json_pack("{ss si ss}", "type", "dense", "embedding_size", 16, "embedding_initializer", "zeros");
@@ -85,7 +89,8 @@ et_status et_recipe_for_model(const et_recipe *recipe, const et_features *featur
         const et_feature *feature = &features->inputs[i];
         const json_t *written;
         json_t *input = input_of(recipe, (size_t)i, &written);
-        if (feature->type == ET_NUMBER || feature->type == ET_VECTOR) numbers += feature->width;
+        if (feature->type == ET_NUMBER || feature->type == ET_VECTOR || feature->type == ET_TIMESERIES)
+            numbers += feature->width;
         if (feature->type != ET_NUMBER)
             ET_TRY(offer(input, written, json_pack("{so}", "encoder", encoder_for(feature)), err));
     }

@@ -38,7 +38,7 @@ static uint64_t seed_of(const et_config *config) {
 
 /* Marks the rows of the chosen fold. Folds keep the split's promise: stratified ones each get their share of
  * every value, and hashed ones keep equal values together. */
-static et_status mark_fold(bool *held_out, et_pool *pool, const et_table *table, const et_config *config,
+static et_status mark_fold(bool *held_out, et_shelf *scratch, const et_table *table, const et_config *config,
                            et_error *err) {
     const json_t *section = section_of(config), *split = et_get(section, "split");
     uint64_t folds = (uint64_t)et_get_int(section, "folds"), fold = (uint64_t)et_get_int(section, "fold") - 1;
@@ -48,11 +48,11 @@ static et_status mark_fold(bool *held_out, et_pool *pool, const et_table *table,
     if (hashed || et_text_is(split, "type", "stratify")) {
         const et_column *column;
         ET_TRY(et_table_require(table, et_get_text(split, "column"), &column, err));
-        ET_TRY(et_table_levels(table, column, pool, &levels, err));
+        ET_TRY(et_view_levels(&levels, scratch, table, column, err));
     }
     /* Rows are dealt out in a random order, one value after another. */
     uint64_t *dealt;
-    ET_NEW(pool, dealt, (size_t)levels.count + 1, err);
+    ET_NEW(&scratch->pool, dealt, (size_t)levels.count + 1, err);
     for (uint32_t row = 0; levels.codes && row < table->rows; row++) dealt[levels.codes[row] + 1]++;
     for (uint32_t level = 0; level < levels.count; level++) dealt[level + 1] += dealt[level];
     for (uint32_t i = 0; i < table->rows; i++) {
@@ -91,7 +91,10 @@ et_status et_choose_rows(et_rows out[ET_SPLIT_COUNT], et_pool *pool, const et_ta
     ET_NEW(pool, held_out, table->rows, err);
     ET_NEW(pool, sampled, table->rows, err);
     ET_NEW(pool, out[ET_TEST].items, table->rows, err);
-    ET_TRY(mark_fold(held_out, pool, table, config, err));
+    et_shelf scratch = {0};
+    et_status status = mark_fold(held_out, &scratch, table, config, err);
+    et_shelf_free(&scratch);
+    ET_TRY(status);
     for (et_rows *rows = out; rows < out + ET_TEST; rows++) {
         uint32_t kept = 0;
         for (uint32_t i = 0; i < rows->count; i++) {

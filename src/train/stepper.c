@@ -80,7 +80,6 @@ et_status et_stepper_open(et_stepper *stepper, et_executor *executor, et_step_se
     const et_model *model = executor->model;
     *stepper = (et_stepper){
         .executor = executor, .settings = settings, .dropout_key = et_random_key(settings.seed, "dropout")};
-    ET_NEW(&stepper->pool, stepper->presence, settings.batch_size, err);
     ET_NEW(&stepper->pool, stepper->row_weights, model->output_count, err);
     ET_NEW(&stepper->pool, stepper->losses, model->output_count, err);
     ET_TRY(open_lanes(stepper, err));
@@ -130,8 +129,8 @@ static void weigh_outputs(et_stepper *stepper, const et_step_input *input) {
     const et_model *model = stepper->executor->model;
     for (int o = 0; o < model->output_count; o++) {
         const et_output *output = &model->outputs[o];
-        size_t targets = et_gather_presence(input->source, output->feature, input->rows, input->count,
-                                            stepper->presence, 1);
+        size_t targets =
+            et_gather_presence(input->source, output->feature, input->rows, input->count, NULL, 1);
         stepper->row_weights[o] = targets ? (float)(output->loss_weight / (double)targets) : 0;
     }
 }

@@ -38,7 +38,7 @@ typedef struct {
     et_buffer *optimizer;
     et_buffer *average; /* of the weights; NULL unless `trainer` asks for it */
     et_plan *merge, *update;
-    float *presence, *row_weights, *losses;
+    float *row_weights, *losses;
 } et_stepper;
 
 et_status et_stepper_open(et_stepper *stepper, et_executor *executor, et_step_settings settings,

@@ -127,7 +127,10 @@ static et_status allocate(et_trainer *trainer, et_error *err) {
                                  .seed = (uint64_t)et_get_int(et_config_root(job->config), "seed"),
                                  .side_by_side = et_get_int(settings, "threads") == 1 && !job->debug_path,
                                  .trainer = settings};
-    trainer->order_key = et_random_key(stepping.seed, "order");
+    ET_TRY(et_pipeline_new(&trainer->order, job->epoch_rows,
+                           et_source_block_rows(job->splits[ET_TRAINING].source), err));
+    if (et_get_bool(trainer->settings, "should_shuffle"))
+        ET_TRY(et_pipeline_shuffle(trainer->order, stepping.seed, err));
     ET_NEW(&trainer->pool, trainer->batch, stepping.batch_size, err);
     ET_TRY(et_stepper_open(&trainer->stepper, job->executor, stepping, err));
     /* The largest batch sizes the arena now, so that growing into it cannot run out of memory later. */
@@ -186,5 +189,6 @@ void et_trainer_close(et_trainer *trainer) {
     et_buffer_free(trainer->best);
     et_evaluator_close(&trainer->evaluator);
     et_stepper_close(&trainer->stepper);
+    et_pipeline_free(trainer->order);
     et_pool_free(&trainer->pool);
 }

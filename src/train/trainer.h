@@ -2,6 +2,7 @@
 #ifndef ET_TRAIN_TRAINER_H
 #define ET_TRAIN_TRAINER_H
 
+#include "data/pipeline.h"
 #include "train/debug.h"
 #include "train/loop.h"
 #include "train/schedule.h"
@@ -25,7 +26,7 @@ typedef struct {
     et_plateau_rule rate_cuts, batch_growth;
 
     et_pool pool;
-    uint64_t order_key;
+    et_pipeline *order; /* of the rows; the batch size may change, so steps cut it themselves */
     uint32_t *batch;
     et_stepper stepper;
     et_evaluator evaluator;

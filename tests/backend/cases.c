@@ -182,6 +182,18 @@ static void gathers(case_visitor *visitor) {
         visit_gather(visitor, m->rows, (et_columns){1 + (m - matrices) % 7, column_sizes, widths});
 }
 
+/* Counts are drawn like ids, so some rows end early and have junk after their end. */
+static void token_sums(case_visitor *visitor) {
+    for (const matrix *m = matrices; m->rows; m++) {
+        int64_t ids = 2 + (m - matrices) % 9, room = 1 + (m - matrices) % 6;
+        operand items = {ET_SHAPE(ET_I32, m->rows, 2 * room), CLASSES, ids};
+        if (visitor->op == &et_op_embed_sum)
+            CASE(visitor, .in = {items, IN(NORMAL, ids, m->width)});
+        else
+            CASE(visitor, &F32(ids, m->width), .in = {IN(NORMAL, m->rows, m->width), items});
+    }
+}
+
 static void piecewise_codes(case_visitor *visitor) {
     for (const matrix *m = matrices; m->rows; m++) {
         et_columns columns = {1 + (m - matrices) % 7, column_sizes, NULL};
@@ -347,6 +359,8 @@ const op_cases case_table[] = {
     {&et_op_one_hot, gathers, EXACT},
     {&et_op_embed, gathers, EXACT},
     {&et_op_embed_grad, gathers, LONG_SUM},
+    {&et_op_embed_sum, token_sums, LONG_SUM},
+    {&et_op_embed_sum_grad, token_sums, LONG_SUM},
     {&et_op_piecewise, piecewise_codes, LONG_SUM},
     {&et_op_piecewise_grad, piecewise_codes, LONG_SUM},
     {&et_op_member_scale, member_scales, EXACT},

@@ -12,17 +12,18 @@
             }                                                                                                \
         }                                                                                                    \
     }
-#define FEATURES(role)                                                                                       \
+#define FEATURES(role, ...)                                                                                  \
     {                                                                                                        \
         .keys = feature_keys, .variants = (const et_schema *const[]) {                                       \
             FEATURE(number, role), FEATURE(binary, role), FEATURE(category, role), FEATURE(vector, role),    \
-                NULL                                                                                         \
+                FEATURE(set, role), FEATURE(timeseries, role), __VA_ARGS__                                   \
         }                                                                                                    \
     }
 
 static const et_key feature_keys[] = {
     {"name", ET_KEY_TEXT, .flags = ET_KEY_REQUIRED}, {"column", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE}, {0}};
-static const et_schema inputs = FEATURES(input), outputs = FEATURES(output);
+static const et_schema inputs = FEATURES(input, FEATURE(date, input), FEATURE(bag, input), NULL),
+                       outputs = FEATURES(output, NULL);
 static const et_schema root = {.keys = (const et_key[]){
                                    {"input_features", ET_KEY_SECTION, ET_KEY_LIST, "[]", .schema = &inputs},
                                    {"output_features", ET_KEY_SECTION, ET_KEY_LIST, "[]", .schema = &outputs},
@@ -180,7 +181,8 @@ const char *show_table(fixture *f) {
 }
 
 const char *show_features(fixture *f) {
-    static const char *const types[] = {"number", "binary", "category", "vector"};
+    static const char *const types[] = {"number", "binary", "category", "vector",
+                                        "date",   "set",    "bag",      "timeseries"};
     et_text text = {0};
     for (int i = 0; i < f->features->input_count + f->features->output_count; i++) {
         const et_feature *feature = &f->features->inputs[i];

@@ -13,13 +13,13 @@ static const char *write_columns(fixture *f) {
 
 DATA_TEST(columns_get_a_type_or_a_reason) {
     assert_done(prepare(f, write_columns(f), "preprocessing: {split: {type: fixed}}", "Y"));
-    assert_string_equal(show_features(f), "amount:number zip:category flag:binary sex:category point:vector "
-                                          "grade:number digit:number > y:binary");
+    assert_string_equal(show_features(f),
+                        "day:date amount:number zip:category flag:binary sex:category point:vector "
+                        "grade:number digit:number > y:binary");
     assert_heard("left out as row numbers: n\n");
     assert_heard("left out as identifiers: userId, code\n");
     assert_heard("left out as constant or empty: same\n");
     assert_heard("left out as free text: note\n");
-    assert_heard("left out as dates: day\n");
     assert_heard("units, which must be removed first: weight\n");
     assert_heard("splits the rows: split\n");
 }
@@ -39,7 +39,7 @@ DATA_TEST(the_config_comes_first) {
                         "input_features: [{name: id, column: code, type: category}, {name: sex}, {name: "
                         "amount, active: false}]",
                         "y"));
-    assert_contains(show_features(f), "id:category sex:category zip:category");
+    assert_contains(show_features(f), "id:category sex:category day:date zip:category");
     assert_done(prepare(f, path,
                         "{input_features: [{name: n, type: number}, {name: gone, active: false}], "
                         "output_features: [{name: y}]}",

@@ -52,12 +52,12 @@ DATA_TEST(tables_need_only_a_target) {
         {"wine_quality/winequality-red.csv", "quality", 1599, 11, "alcohol:number > quality:number"},
         {"wine_quality/winequality-white.csv", "quality", 4898, 11, "alcohol:number > quality:number"},
         {"telco_churn/Telco-Customer-Churn.csv", "Churn", 7043, 19, "TotalCharges:number > Churn:binary"},
-        {"bike_sharing/hour.csv", "cnt", 17379, 14, "season:number yr:binary"},
+        {"bike_sharing/hour.csv", "cnt", 17379, 15, "dteday:date season:number yr:binary"},
         {"penguins/penguins.csv", "species", 344, 7, "sex:category year:number > species:category"},
-        {"penguins/penguins_raw.csv", "Species", 344, 12,
-         "Clutch Completion:binary Culmen Length (mm):number"},
+        {"penguins/penguins_raw.csv", "Species", 344, 13,
+         "Clutch Completion:binary Date Egg:date Culmen Length (mm):number"},
         {"tecator/tecator.csv", "fat", 240, 124, "> fat:number"},
-        {"etth1/ETTh1.csv", "OT", 17420, 6, "LULL:number > OT:number"},
+        {"etth1/ETTh1.csv", "OT", 17420, 7, "LULL:number > OT:number"},
     };
     f->bins = 128;
     for (size_t i = 0; i < ET_COUNT(sets); i++) {

@@ -1,4 +1,5 @@
-/* Gathers over category columns. Forward passes are shared out by rows, the gradient by columns. */
+/* Gathers over category columns and sets. Forward passes are shared out by rows, gradients by their tables.
+ */
 #ifndef ET_KERNELS_EMBED_H
 #define ET_KERNELS_EMBED_H
 
@@ -51,6 +52,37 @@ KERNEL(embed_grad) {
         }
         dy += width;
         dtable += count;
+    }
+}
+
+INLINE void add_times(float *to, const float *from, int32_t count, int64_t width) {
+    FOR_VECTORS(e, lanes, 0, width, { v_add_to(to + e, v_load(from + e, lanes) * (float)count, lanes); });
+}
+
+KERNEL(embed_sum) {
+    const float *table = call->in[1].data;
+    int64_t room = et_width(&call->in[0].shape), width = et_width(&call->in[1].shape);
+    et_range rows = et_worker_share(worker, et_height(&call->in[0].shape), 1);
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        const int32_t *items = (const int32_t *)call->in[0].data + row * room;
+        float *y = (float *)call->out[0].data + row * width;
+        memset(y, 0, (size_t)width * sizeof *y);
+        for (int64_t i = 0; i < room && items[i + 1]; i += 2)
+            add_times(y, table + items[i] * width, items[i + 1], width);
+    }
+}
+
+KERNEL(embed_sum_grad) {
+    const float *dy = call->in[0].data;
+    float *dtable = call->out[0].data;
+    int64_t room = et_width(&call->in[1].shape), width = et_width(&call->in[0].shape);
+    et_range ids = et_worker_share(worker, et_height(&call->out[0].shape), 1);
+    memset(dtable + ids.begin * width, 0, (size_t)((ids.end - ids.begin) * width) * sizeof *dtable);
+    for (int64_t row = 0; row < et_height(&call->in[1].shape); row++) {
+        const int32_t *items = (const int32_t *)call->in[1].data + row * room;
+        for (int64_t i = 0; i < room && items[i + 1]; i += 2)
+            if (items[i] >= ids.begin && items[i] < ids.end)
+                add_times(dtable + items[i] * width, dy + row * width, items[i + 1], width);
     }
 }
 

@@ -31,6 +31,8 @@ const et_kernel_entry KERNEL_TABLE[] = {
     {.op = &et_op_one_hot, .run = one_hot},
     {.op = &et_op_embed, .run = embed},
     {.op = &et_op_embed_grad, .run = embed_grad},
+    {.op = &et_op_embed_sum, .run = embed_sum},
+    {.op = &et_op_embed_sum_grad, .run = embed_sum_grad},
     {.op = &et_op_piecewise, .run = piecewise, .scratch_floats = piecewise_scratch},
     {.op = &et_op_piecewise_grad, .run = piecewise_grad, .scratch_floats = piecewise_scratch},
     {.op = &et_op_member_scale, .run = member_scale},

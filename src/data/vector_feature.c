@@ -1,0 +1,160 @@
+/* Vector features: their length, fill value and normalisation, and the values of each row. */
+#include "data/binding.h"
+#include "data/fit.h"
+#include "data/reader.h"
+
+#include <math.h>
+#include <string.h>
+
+static const et_schema vector_keys = {
+    .keys =
+        (const et_key[]){
+            {"fill_value", ET_KEY_TEXT, 0, "''",
+             .help = "For `fill_with_const`: a vector, or one number for every position. Empty means zeros, "
+                     "or in a group of columns their means."},
+            {"vector_size", ET_KEY_INT, ET_KEY_NULLABLE, NULL, 1, ET_MOST_CELL_MIB << 20,
+             .help = "The length of every vector; by default that of the first."},
+            {"normalization", ET_KEY_CHOICE, ET_KEY_NULLABLE | ET_KEY_AUTO, "auto", .choices = "zscore range",
+             .help = "`zscore` treats each position alone; `range` maps the least and greatest of all values "
+                     "to 0 and 1. "
+                     "`auto` is `range` for images and otherwise `zscore`."},
+            {0},
+        },
+};
+
+const et_schema et_vector_input_preprocessing = {
+    .name = "vector input preprocessing",
+    .help = "How a column becomes a vector input.",
+    .keys = (const et_key[]){ET_STRATEGY_KEY("fill_with_const", "fill_with_const"), {0}},
+    .includes = (const et_schema *const[]){&vector_keys, NULL},
+    .ignored = "computed_fill_value",
+};
+
+const et_schema et_vector_output_preprocessing = {
+    .name = "vector output preprocessing",
+    .help = "How a column becomes a vector target.",
+    .keys = (const et_key[]){ET_STRATEGY_KEY("drop_row", "fill_with_const"), {0}},
+    .includes = (const et_schema *const[]){&vector_keys, NULL},
+    .ignored = "computed_fill_value",
+};
+
+static double value_at(et_vectors vectors, uint32_t row, size_t position) {
+    size_t at = (size_t)row * vectors.width + position;
+    return vectors.bytes ? vectors.bytes[at] : vectors.floats[at];
+}
+
+/* The moments of each position. Once bytes are known to span their range, `range_only` needs no more. */
+static void measure(const et_fitting *fitting, et_vectors vectors, bool range_only, et_moments *moments,
+                    et_moments *all) {
+    for (const uint32_t *row = fitting->rows.items; row < fitting->rows.items + fitting->rows.count; row++) {
+        if (!fitting->cells->is_group && et_cell_is_missing(fitting->column, *row)) continue;
+        for (size_t j = 0; j < vectors.width; j++) {
+            double value = value_at(vectors, *row, j);
+            if (isnan(value)) continue;
+            et_moments_add(&moments[j], value, 1);
+            if (range_only) et_moments_add(all, value, 1);
+        }
+        if (range_only && vectors.bytes && all->greatest - all->least == UINT8_MAX) return;
+    }
+}
+
+static et_status fit_fill(const et_fitting *fitting, et_vectors vectors, const et_moments *moments,
+                          double *fill, et_error *err) {
+    const char *text = et_get_text(fitting->section, "fill_value");
+    size_t width = vectors.width;
+    if (et_text_is(fitting->section, "missing_value_strategy", "fill_with_mode")) {
+        uint32_t row;
+        ET_TRY(et_commonest_cell(fitting, &row, err));
+        for (size_t j = 0; row != ET_NO_ROW && j < width; j++) fill[j] = value_at(vectors, row, j);
+    } else if (*text) {
+        float *values;
+        ET_NEW(&fitting->scratch->pool, values, width, err);
+        size_t count = et_parse_vector(text, values, width);
+        if (count != 1 && count != width)
+            return et_config_fail(fitting->config, fitting->section, "fill_value", err,
+                                  "expected one number, or %zu separated by spaces", width);
+        for (size_t j = 0; j < width; j++) fill[j] = values[count == 1 ? 0 : j];
+    } else if (fitting->cells->is_group) {
+        for (size_t j = 0; j < width; j++) fill[j] = et_moments_mean(&moments[j]);
+    }
+    return ET_OK;
+}
+
+et_status et_fit_vector(const et_fitting *fitting, et_error *err) {
+    const json_t *section = fitting->section;
+    et_vectors vectors;
+    ET_TRY(et_view_vectors(&vectors, fitting->scratch, fitting->cells,
+                           (uint32_t)et_get_int(section, "vector_size"), err));
+    if (!vectors.width)
+        return et_fail(err, ET_INVALID, "%s: column '%s' holds no vector", fitting->table->path,
+                       fitting->column->name);
+    int width = (int)vectors.width;
+    double *fill, *center, *spread;
+    et_moments *moments, all = {0};
+    ET_NEW(fitting->pool, fill, width, err);
+    ET_NEW(fitting->pool, center, width, err);
+    ET_NEW(fitting->pool, spread, width, err);
+    ET_NEW(&fitting->scratch->pool, moments, width, err);
+    bool scales = et_get_text(section, "normalization") != NULL;
+    bool by_range = et_text_is(section, "normalization", "range") ||
+                    (et_text_is(section, "normalization", "auto") && vectors.bytes);
+    if (scales || fitting->cells->is_group) measure(fitting, vectors, by_range, moments, &all);
+    for (int j = 0; j < width; j++) {
+        if (scales) center[j] = by_range ? all.least : et_moments_mean(&moments[j]);
+        if (scales) spread[j] = by_range ? all.greatest - all.least : et_moments_deviation(&moments[j]);
+        spread[j] = spread[j] > 1e-30 ? spread[j] : 1; /* its inverse is a float */
+    }
+    et_feature *feature = fitting->feature;
+    feature->width = width;
+    feature->fill = (et_reals){fill, width};
+    feature->center = (et_reals){center, width};
+    feature->spread = (et_reals){spread, width};
+    return fit_fill(fitting, vectors, moments, fill, err);
+}
+
+et_status et_bind_vector(et_binding *bound, et_shelf *shelf, et_error *err) {
+    const et_feature *feature = bound->feature;
+    size_t width = (size_t)feature->width;
+    float *fill, *center, *scale;
+    ET_TRY(et_view_vectors(&bound->vectors, shelf, &bound->cells, (uint32_t)width, err));
+    ET_NEW(&shelf->pool, fill, 3 * width, err);
+    center = fill + width;
+    scale = center + width;
+    for (size_t i = 0; i < width; i++) {
+        fill[i] = (float)feature->fill.items[i];
+        center[i] = (float)feature->center.items[i];
+        scale[i] = (float)(1 / feature->spread.items[i]);
+    }
+    bound->fill = fill;
+    bound->center = center;
+    bound->scale = scale;
+    return ET_OK;
+}
+
+static const float *floats_at(const et_binding *bound, uint32_t row) {
+    row = et_stand_in(bound, row);
+    return et_bound_is_missing(bound, row) ? bound->fill
+                                           : bound->vectors.floats + (size_t)row * bound->vectors.width;
+}
+
+void et_vector_values(const et_binding *bound, uint32_t row, float *out) {
+    size_t width = bound->vectors.width;
+    const float *center = bound->center, *scale = bound->scale;
+    if (bound->vectors.bytes) {
+        const uint8_t *image = bound->vectors.bytes + row * width;
+#pragma omp simd
+        for (size_t j = 0; j < width; j++) out[j] = ((float)image[j] - center[j]) * scale[j];
+        return;
+    }
+    const float *vector = floats_at(bound, row);
+#pragma omp simd
+    for (size_t j = 0; j < width; j++) out[j] = (vector[j] - center[j]) * scale[j];
+    for (size_t j = 0; bound->cells.is_group && !bound->cells.complete && j < width; j++)
+        if (isnan(vector[j])) out[j] = (bound->fill[j] - center[j]) * scale[j];
+}
+
+void et_vector_targets(const et_binding *bound, uint32_t row, double *out) {
+    const float *vector = bound->vectors.bytes ? NULL : floats_at(bound, row);
+    for (size_t j = 0; j < bound->vectors.width; j++)
+        out[j] = !vector ? value_at(bound->vectors, row, j) : isnan(vector[j]) ? bound->fill[j] : vector[j];
+}
