@@ -147,7 +147,7 @@ static et_status parse_member_value(parser *in, int depth, json_t *object, const
 
 static et_status parse_member(parser *in, int depth, json_t *object) {
     if (!take_after_space(in, "\"")) return refuse(in, "expected a key in double quotes");
-    json_t *key;
+    json_t *key = NULL;
     ET_TRY(parse_string(in, &key));
     et_status status = parse_member_value(in, depth, object, json_string_value(key));
     json_decref(key);
