@@ -3,6 +3,7 @@ project(etude VERSION 0.1.0 LANGUAGES C)
 
 option(ETUDE_TESTS "Build the tests (needs cmocka)" ON)
 option(ETUDE_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+option(ETUDE_FUZZ "Build for libFuzzer (needs clang and ETUDE_SANITIZE)" OFF)
 option(ETUDE_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_C_STANDARD 11)
@@ -51,7 +52,10 @@ target_link_libraries(etude PRIVATE et_api)
 
 add_executable(floor EXCLUDE_FROM_ALL bench/floor.c)
 target_link_libraries(floor PRIVATE et_base oneDNN)
+add_executable(open_table EXCLUDE_FROM_ALL bench/open_table.c)
+target_link_libraries(open_table PRIVATE et_data)
 
+include(cmake/fuzz.cmake)
 if(ETUDE_TESTS)
   include(cmake/tests.cmake)
   include(cmake/faults.cmake)

@@ -2,12 +2,14 @@
 # make demo     train on Fashion-MNIST
 # make test     every test, plain and under the sanitizers
 # make lint     every linter; `make format` mends the layout
+# make fuzz     a short run of each libFuzzer target (FUZZ_SECONDS=60 TARGETS="csv json" for a longer one)
 # make bench    measure against the peers and rewrite docs/performance.md (some parts: PARTS="steps kills")
 # On Debian and Ubuntu, each but plain `make` first installs what it lacks.
 
 BUILD_DIR ?= build
 CMAKE_FLAGS ?=
 DEMO_DATA ?= /usr/share/datasets/fashion-mnist
+FUZZ_SECONDS ?= 0
 JOBS ?= $(shell nproc)
 
 MAKEFLAGS += --no-print-directory
@@ -22,7 +24,7 @@ define build
 	@cmake --build $(1) --parallel $(JOBS) --target $(3)
 endef
 
-.PHONY: all demo test lint format bench clean
+.PHONY: all demo test lint format fuzz bench clean
 .NOTPARALLEL:
 
 all:
@@ -60,9 +62,15 @@ format: $(VENV)/installed
 	@clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff format
 
+fuzz: $(VENV)/installed
+	@scripts/install_packages build fuzz
+	$(call build,$(BUILD_DIR),,etude)
+	$(call build,$(BUILD_DIR)/fuzz,-DCMAKE_C_COMPILER=clang -DETUDE_TESTS=OFF -DETUDE_SANITIZE=ON -DETUDE_FUZZ=ON,fuzz)
+	$(VENV)/bin/python tests/fuzz/run.py $(BUILD_DIR)/etude $(BUILD_DIR)/fuzz/fuzz $(FUZZ_SECONDS) $(TARGETS)
+
 bench: $(VENV)/installed
 	@scripts/install_packages build test bench
-	$(call build,$(BUILD_DIR),-DETUDE_TESTS=OFF,etude floor)
+	$(call build,$(BUILD_DIR),-DETUDE_TESTS=OFF,etude floor open_table)
 	$(call build,$(BUILD_DIR)/sanitize,-DETUDE_TESTS=ON -DETUDE_SANITIZE=ON,faults)
 	$(VENV)/bin/python bench/run.py --build $(BUILD_DIR) $(PARTS)
 

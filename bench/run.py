@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import accuracy
+import large_files
 import overhead
 import process
 import recovery
@@ -18,6 +19,7 @@ PARTS = {
     "process": (process.measure, process.render),
     "accuracy": (accuracy.measure, accuracy.render),
     "overhead": (overhead.measure, overhead.render),
+    "data": (large_files.measure, large_files.render),
     "kills": (recovery.measure_kills, recovery.render_kills),
     "faults": (recovery.measure_faults, recovery.render_faults),
 }

@@ -13,6 +13,10 @@ if(ETUDE_SANITIZE)
 else()
   add_compile_options(-O2)
 endif()
+if(ETUDE_FUZZ)
+  # A short run spends most of its time building.
+  add_compile_options(-O0 -gline-tables-only -fsanitize=fuzzer-no-link)
+endif()
 
 # The baseline overrides the -march of CFLAGS (conda sets one), so that the binary runs on any x86-64.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
@@ -36,6 +40,9 @@ function(etude_sources out folder)
     endif()
     if(source MATCHES "^src/(backend/cpu|data)/" AND NOT ETUDE_SANITIZE)
       list(APPEND options -O3)
+    endif()
+    if(source MATCHES "^src/backend/" AND ETUDE_FUZZ)
+      list(APPEND options -fno-sanitize=all) # it parses nothing
     endif()
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${options}")
   endforeach()

@@ -72,8 +72,8 @@ bool et_holds_array_file(et_span content) {
 
 et_status et_arrays_storage(et_arrays *arrays, et_spool **out, et_error *err) {
     et_draft *draft = arrays->builder->draft;
-    ET_ALLOC(arrays->storage, et_pool_grow(&draft->pool, arrays->storage, arrays->storage_count, sizeof *out),
-             err);
+    ET_ALLOC(arrays->storage,
+             et_pool_grow(&draft->pool, arrays->storage, arrays->storage_count, sizeof(et_spool *)), err);
     ET_NEW(&draft->pool, *out, 1, err);
     (*out)->folder = draft->folder;
     arrays->storage[arrays->storage_count++] = *out;

@@ -18,7 +18,8 @@ static uint64_t load_bits(const char *at, uint32_t size, bool big_endian) {
 }
 
 static int64_t extend_sign(uint64_t bits, uint32_t size) {
-    return (int64_t)(bits << (64 - 8 * size)) >> (64 - 8 * size);
+    uint32_t unused = (64 - 8 * size) % 64;
+    return (int64_t)(bits << unused) >> unused;
 }
 
 static double half_value(uint64_t bits) {

@@ -135,16 +135,17 @@ static et_status check_width(const csv_file *file, const et_record *record, et_e
 static void add_row(const csv_file *file, et_chunk *chunk, const et_record *record) {
     const et_dictionary *listed_missing = file->builder->listed_missing;
     for (uint32_t i = 0, count = file->dialect.columns; i < count; i++) {
-        et_field field = record->fields[i];
+        const et_field *field = &record->fields[i];
         et_piece_add(&chunk->columns[i].piece,
-                     field.quoted ? et_field_text(field, &chunk->scratch) : field.span, listed_missing);
+                     field->quoted ? et_field_text(*field, &chunk->scratch) : field->span, listed_missing);
     }
     et_chunk_end_row(chunk, record->line);
 }
 
 static et_status parse(void *user, et_chunk *chunk, et_cursor *cursor, const char *limit, et_error *err) {
     const csv_file *file = user;
-    if (!chunk->fields) ET_ALLOC(chunk->fields, malloc(ET_MOST_COLUMNS * sizeof(et_field)), err);
+    size_t most_fields = et_most_fields((size_t)(file->body.end - file->body.at));
+    if (!chunk->fields) ET_ALLOC(chunk->fields, malloc(most_fields * sizeof(et_field)), err);
     ET_TRY(et_chunk_widen(chunk, file->dialect.columns, err));
     et_skipped *skipped = &chunk->skipped;
     et_record record = {.fields = chunk->fields};
@@ -197,7 +198,7 @@ static et_status read_head(csv_file *file, et_span text, et_reader_options optio
     bool first = !draft->column_count;
     if (!first && !draft->has_header) options.header = false;
     et_record record = {0};
-    ET_NEW(&file->pool, record.fields, ET_MOST_COLUMNS, err);
+    ET_NEW(&file->pool, record.fields, et_most_fields(text.length), err);
     ET_TRY(et_detect_dialect(&file->dialect, text, &options, &record, &file->pool, draft, err));
     file->body = file->dialect.start;
     if (file->dialect.has_header) {

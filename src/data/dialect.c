@@ -218,7 +218,7 @@ et_status et_detect_dialect(et_dialect *out, et_span text, const et_reader_optio
         remark_on_delimiter(draft, top.delimiter);
     }
     column_sample *columns;
-    ET_NEW(pool, columns, ET_MOST_COLUMNS, err);
+    ET_NEW(pool, columns, et_most_fields(text.length), err);
     shape found = measure(top, record);
     out->start =
         options->skip_lines < 0 && found.width > 1 ? skip_titles(top, found.width, record, columns) : top;

@@ -1,5 +1,7 @@
 #include "data/dictionary.h"
 
+#include "base/random.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,13 +10,43 @@ et_span et_dictionary_text(const et_dictionary *dictionary, uint32_t id) {
     return (et_span){dictionary->text.data + start[0], start[1] - start[0] - 1};
 }
 
+/* Up to sixteen bytes, as two words that may overlap. Most cells are so short, and need no call. */
+typedef struct {
+    uint64_t head, tail;
+} short_text;
+
+static inline short_text load_short(const char *text, size_t length) {
+    short_text words = {0};
+    if (length >= 8) {
+        memcpy(&words.head, text, 8);
+        memcpy(&words.tail, text + length - 8, 8);
+    } else if (length >= 4) {
+        uint32_t head, tail;
+        memcpy(&head, text, 4);
+        memcpy(&tail, text + length - 4, 4);
+        words = (short_text){head, tail};
+    } else if (length) {
+        const unsigned char *bytes = (const unsigned char *)text;
+        words.head = (uint64_t)(bytes[0] | bytes[length / 2] << 8 | bytes[length - 1] << 16);
+    }
+    return words;
+}
+
 /* The slot that holds the text, or the empty one where it belongs. */
-static uint32_t *find_slot(const et_dictionary *dictionary, et_span text) {
-    for (uint64_t probe = et_hash(text.text, text.length, 0);; probe++) {
+static inline uint32_t *find_slot(const et_dictionary *dictionary, et_span text) {
+    bool is_short = text.length <= sizeof(short_text);
+    short_text words = load_short(text.text, text.length);
+    uint64_t probe = is_short ? et_random_bits(et_random_bits(words.head, text.length), words.tail)
+                              : et_hash(text.text, text.length, 0);
+    for (;; probe++) {
         uint32_t *slot = &dictionary->slots[probe & (dictionary->slot_count - 1)];
         if (!*slot) return slot;
         et_span known = et_dictionary_text(dictionary, *slot - 1);
-        if (known.length == text.length && !memcmp(known.text, text.text, text.length)) return slot;
+        if (known.length != text.length) continue;
+        short_text own = load_short(known.text, text.length);
+        if (own.head == words.head && own.tail == words.tail &&
+            (is_short || !memcmp(known.text, text.text, text.length)))
+            return slot;
     }
 }
 

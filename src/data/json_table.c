@@ -31,10 +31,18 @@ static bool is_blank(char c) {
     return c == ' ' || c == '\n' || c == '\t' || c == '\r';
 }
 
-/* The next character that is not blank, or 0 at the end. */
+/* Comments, and the fences of Markdown, run to the end of their line. */
+static bool starts_remark(const char *at, const char *end) {
+    return (*at == '/' || *at == '`') && at + 1 < end && at[1] == *at;
+}
+
+/* The next character that matters, or 0 at the end. */
 static char peek(json_parser *p) {
     for (const char *end = p->file->end; p->at < end; p->at++) {
-        if (!is_blank(*p->at)) return *p->at;
+        if (starts_remark(p->at, end))
+            while (p->at + 1 < end && p->at[1] != '\n' && p->at[1] != '\r') p->at++;
+        else if (!is_blank(*p->at))
+            return *p->at;
         p->line += *p->at == '\n' || (*p->at == '\r' && (p->at + 1 == end || p->at[1] != '\n'));
     }
     return '\0';
@@ -209,7 +217,7 @@ static et_status read_object(json_parser *p, int depth) {
     et_compose(&p->name, 0);
     size_t prefix = p->name.length;
     do {
-        et_span key;
+        et_span key = {0};
         bool escaped;
         ET_TRY(scan_key(p, &key, &escaped));
         p->name.length = prefix;
@@ -222,9 +230,11 @@ static et_status read_object(json_parser *p, int depth) {
 
 /* Goes on to the start of the next row, or to the end of the text. */
 static et_status leave_row(json_parser *p) {
+    if (!peek(p) && !p->file->in_array) return ET_OK;
+    bool comma = p->file->in_array && take(p, ',');
     if (p->file->in_array && take(p, ']')) return peek(p) ? expected(p, "nothing after the array") : ET_OK;
-    if (p->file->in_array && !take(p, ',')) return expected(p, "a comma or ]");
-    return peek(p) || !p->file->in_array ? ET_OK : expected(p, "an object");
+    if (p->file->in_array && !comma) return expected(p, "a comma or ]");
+    return peek(p) ? ET_OK : expected(p, "an object");
 }
 
 static et_status read_rows(json_parser *p, const char *limit) {

@@ -36,11 +36,14 @@ static et_status open_file(et_draft *draft, line_file *file, const et_input *inp
     ET_TRY(et_decode_text(&file->rest, &file->decoded, options->encoding, draft, err));
     file->line_end = memchr(file->rest.text, '\n', file->rest.length) ? '\n' : '\r';
     uint32_t position, known = draft->column_count;
-    et_span name = et_name_of_lines(file->path);
-    ET_TRY(et_draft_column(draft, name, &position, err));
+    et_span written = et_name_of_lines(file->path);
+    char *name;
+    ET_ALLOC(name, et_pool_printf(&draft->pool, "%.*s", (int)written.length, written.text), err);
+    et_mend_utf8(name);
+    ET_TRY(et_draft_column(draft, et_span_of(name), &position, err));
     if (position == known) return ET_OK;
-    return et_fail(err, ET_INVALID, "%s: a second file for the column '%.*s'; name one file for each column",
-                   file->path, (int)name.length, name.text);
+    return et_fail(err, ET_INVALID, "%s: a second file for the column '%s'; name one file for each column",
+                   file->path, name);
 }
 
 static et_span take_line(line_file *file) {

@@ -19,12 +19,16 @@ typedef struct {
 } et_field;
 
 typedef struct {
-    et_field *fields; /* the caller's, with room for ET_MOST_COLUMNS */
+    et_field *fields; /* the caller's, with room for et_most_fields */
     uint32_t count;   /* 0 at the end of the text */
     uint32_t filled;  /* fields that are not empty */
     uint32_t line;    /* where it starts */
     uint32_t skipped; /* rows before it that held only delimiters */
 } et_record;
+
+static inline size_t et_most_fields(size_t text_length) {
+    return ET_MIN(text_length + 1, (size_t)ET_MOST_COLUMNS);
+}
 
 /* Reads the next record that is not blank. */
 et_status et_scan_record(et_scanner *scanner, et_record *record, et_error *err);

@@ -6,7 +6,7 @@
 
 /* Part of every key. Raise it when the layout changes, or when a reader would parse some file differently. */
 enum {
-    ET_STORE_VERSION = 2
+    ET_STORE_VERSION = 3
 };
 
 typedef struct {

@@ -17,8 +17,21 @@ static bool may_compose(const utf8proc_uint8_t *at, const utf8proc_uint8_t *end)
     return false;
 }
 
+static void make_spaces_plain(et_text *text, size_t start) {
+    char *to = memchr(text->data + start, '\xc2', text->length - start);
+    if (!to) return;
+    for (const char *from = to, *end = text->data + text->length; from < end; from++) {
+        bool no_break = from[0] == '\xc2' && from[1] == '\xa0';
+        *to++ = no_break ? ' ' : *from;
+        from += no_break;
+    }
+    *to = '\0';
+    text->length = (size_t)(to - text->data);
+}
+
 void et_compose(et_text *text, size_t start) {
     if (text->failed || start == text->length) return;
+    make_spaces_plain(text, start);
     const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)text->data;
     if (!may_compose(bytes + start, bytes + text->length)) return;
     utf8proc_uint8_t *composed;

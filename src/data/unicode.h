@@ -4,7 +4,8 @@
 
 #include "data/cell.h"
 
-/* Composes the text from `start` on (Unicode's form NFC), so that e with a combining accent is é. */
+/* Composes the text from `start` on (Unicode's form NFC), so that e with a combining accent is é, and makes
+ * no-break spaces plain. */
 void et_compose(et_text *text, size_t start);
 /* Replaces each byte that is not valid UTF-8 with a question mark. */
 void et_mend_utf8(char *text);
