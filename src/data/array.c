@@ -6,7 +6,8 @@
 
 enum {
     IDX_LABELS = 1,
-    IDX_IMAGES = 2
+    IDX_IMAGES = 2,
+    MOST_STORAGE_IN_MEMORY = 32 << 20
 };
 
 et_status et_array_lay_out(et_array *array, et_span values, bool first_axis_fastest, et_error *err) {
@@ -75,7 +76,9 @@ et_status et_arrays_storage(et_arrays *arrays, et_spool **out, et_error *err) {
     ET_ALLOC(arrays->storage,
              et_pool_grow(&draft->pool, arrays->storage, arrays->storage_count, sizeof(et_spool *)), err);
     ET_NEW(&draft->pool, *out, 1, err);
-    (*out)->folder = draft->folder;
+    if (arrays->storage_count)
+        arrays->storage_in_memory += arrays->storage[arrays->storage_count - 1]->memory.length;
+    **out = (et_spool){draft->folder, .frugal = arrays->storage_in_memory > MOST_STORAGE_IN_MEMORY};
     arrays->storage[arrays->storage_count++] = *out;
     return ET_OK;
 }

@@ -35,7 +35,7 @@ typedef struct {
     et_array *items;
     size_t count;
     et_spool **storage;
-    size_t storage_count;
+    size_t storage_count, storage_in_memory;
     et_text offered; /* the names of all arrays, chosen or not, for messages */
     uint32_t idx_kinds;
 } et_arrays;

@@ -10,7 +10,7 @@
 
 enum {
     MOST_THREADS = 16, /* each may hold some megabytes */
-    SMALL_TABLE_BYTES = 1 << 18
+    SMALL_TABLE_BYTES = 2 << 20
 };
 
 typedef struct {

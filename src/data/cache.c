@@ -23,6 +23,7 @@
 
 enum {
     DEFAULT_LIMIT_GIB = 20,
+    MOST_STORES = 1000, /* each build lists them */
     LASTING_SEAL = 314159265,
     KEY_LENGTH = sizeof(et_digest) - 1,
     NOTEWORTHY_BYTES = 1 << 20
@@ -168,7 +169,7 @@ static void trim(const et_cache *cache) {
         if (!strcmp(entries[i].name + KEY_LENGTH, ".table")) total += entries[i].bytes;
     while (count--) {
         bool finished = !strcmp(entries[count].name + KEY_LENGTH, ".table"), removed;
-        if (finished && total <= cache->limit) continue;
+        if (finished && total <= cache->limit && count < MOST_STORES) continue;
         if (et_cache_remove(cache, &entries[count], &removed, &ignored) == ET_OK && removed && finished)
             total -= entries[count].bytes;
     }

@@ -25,9 +25,11 @@ void et_piece_enlarge(et_piece *piece) {
     piece->cells.length = length;
 }
 
-static uint32_t examine_as_number(et_span text, bool allow_placeholders) {
+/* A mark that is `known` to misfit is not tried again. */
+static uint32_t examine_as_number(et_span text, uint32_t known, bool allow_placeholders) {
     double with_point = 0, with_comma = 0;
-    bool point = et_parse_number(text, '.', &with_point), comma = et_parse_number(text, ',', &with_comma);
+    bool point = !(known & ET_MISFITS_POINT) && et_parse_number(text, '.', &with_point);
+    bool comma = !(known & ET_MISFITS_COMMA) && et_parse_number(text, ',', &with_comma);
     if (!point && !comma && allow_placeholders && et_spells_no_number(text)) return 0;
     return ET_HAS_VALUE | (point ? 0 : ET_MISFITS_POINT) | (comma ? 0 : ET_MISFITS_COMMA) |
            (point != comma || with_point != with_comma ? ET_MARK_MATTERS : 0) |
@@ -38,7 +40,7 @@ static uint32_t examine(et_span text, uint32_t known, bool allow_placeholders) {
     bool may_be_numbers = !(known & ET_MISFITS_POINT) || !(known & ET_MISFITS_COMMA);
     bool list = text.text[0] == '[' && text.text[text.length - 1] == ']';
     return ET_HAS_PRESENT | (list ? 0 : ET_HAS_NO_LIST) |
-           (may_be_numbers ? examine_as_number(text, allow_placeholders) : 0);
+           (may_be_numbers ? examine_as_number(text, known, allow_placeholders) : 0);
 }
 
 static bool is_missing(et_span text, const et_dictionary *listed_missing) {

@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 enum {
-    MOST_IN_MEMORY = 8 << 20
+    MOST_IN_MEMORY = 8 << 20,
+    PAGE = 4096
 };
 
 static const char working_file[] = "a temporary file (ETUDE_CACHE chooses the folder)";
@@ -30,7 +31,7 @@ et_status et_open_nameless(int *fd, const char *folder, et_error *err) {
 
 et_status et_spool_append(et_spool *spool, const void *bytes, size_t size, et_error *err) {
     spool->size += size;
-    if (spool->size <= MOST_IN_MEMORY) {
+    if (spool->size <= (spool->frugal ? PAGE : MOST_IN_MEMORY)) {
         et_text_append(&spool->memory, bytes, size);
         return spool->memory.failed ? et_fail_memory(err) : ET_OK;
     }

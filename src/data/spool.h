@@ -10,9 +10,10 @@
  * temporary files, else in memory. */
 et_status et_open_nameless(int *fd, const char *folder, et_error *err);
 
-/* Bytes that are appended, then read. Set `folder` and zero the rest. */
+/* Bytes that are appended, then read. Set the first two fields and zero the rest. */
 typedef struct {
     const char *folder;
+    bool frugal; /* one of many, so at most a page stays in memory */
     uint64_t size;
     et_text memory;
     bool on_disk;

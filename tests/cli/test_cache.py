@@ -100,7 +100,9 @@ def test_runs_that_start_together_prepare_once():
     outputs, logs = zip(*(process.communicate() for process in processes), strict=True)
     assert set(outputs) == {prepare("data.csv").stdout}
     assert sum("prepared 120000 rows" in log for log in logs) == 1
-    assert len(list(Path("cache").iterdir())) == 1
+    assert names() == ["data.csv"]
+    etude("cache", "--clear")
+    assert not any(Path("cache").iterdir())
 
 
 def limit_file_size():
@@ -114,7 +116,7 @@ def test_a_build_that_ends_halfway_leaves_nothing_that_is_used():
         process.kill()
     assert process.returncode == -signal.SIGKILL
     assert "prepared 800000 rows" in prepare("data.csv").stderr
-    assert [path.suffix for path in Path("cache").iterdir()] == [".table"]
+    assert [path.suffix for path in Path("cache").iterdir() if path.is_file()] == [".table"]
 
 
 def test_a_store_that_cannot_be_written_anywhere_is_a_failure():

@@ -166,6 +166,15 @@ def test_an_axis_splits_into_an_input_for_each_branch(shape):
     assert model_of("whole.npz", *options, inputs=inputs) == model_of("apart.npz", inputs=inputs)
 
 
+def test_arrays_too_large_for_memory_go_through_files():
+    numbers = np.arange(6 * 500).reshape(6, 500)
+    for part, rows in enumerate(numbers):
+        np.savez_compressed(f"part{part}.npz", n=rows, note=rows.astype("U3600"))
+    model_of(write_table("data.csv", COLUMNS | {"n": COLUMNS["size"]}), inputs={"n": "number"})
+    found = predict("run", "part*.npz", "--keep", "n", "--keep", "note")
+    assert found["n"] == found["note"] == [str(number) for number in numbers.flat]
+
+
 def test_files_named_by_language_are_columns():
     write("train.en.gz", gzip.compress(b'a, "b"\nc\td\n' * 20))
     write("train.de", "ja\nnein\n" * 20 + "\n")

@@ -221,6 +221,8 @@ DATA_TEST(idx_files_come_in_pairs) {
     static const uint8_t labels[] = {0, 0, 8, 1, 0, 0, 0, 3, 9, 4, 7};
     assert_done(open_table(f, write_bytes(f, "t-images-idx3-ubyte", images, sizeof images), ""));
     assert_int_equal(f->table->column_count, 1);
+    assert_int_equal(f->table->columns[0].rank, 2);
+    assert_memory_equal(f->table->columns[0].shape, ((uint32_t[]){1, 2}), 2 * sizeof(uint32_t));
     assert_heard("no file of labels");
 
     f->files.validation = true;
