@@ -43,7 +43,7 @@ test: $(VENV)/installed
 	cd $(BUILD_DIR) && ctest --output-on-failure
 	cd $(BUILD_DIR)/sanitize && ctest --output-on-failure
 	ETUDE_BINARY=$(BUILD_DIR)/etude $(PYTEST)
-	ETUDE_BINARY=$(BUILD_DIR)/sanitize/etude $(PYTEST)
+	ETUDE_BINARY=$(BUILD_DIR)/sanitize/etude $(PYTEST) -m "not large"
 
 lint: $(VENV)/installed
 	@scripts/install_packages build test lint

@@ -27,6 +27,7 @@ TABLES = [
 ]
 
 
+@pytest.mark.large
 @pytest.mark.parametrize(("name", "target", "metric", "least"), TABLES)
 def test_a_target_is_enough(name, target, metric, least):
     data = FOLDER / name

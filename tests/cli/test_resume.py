@@ -157,8 +157,16 @@ def test_a_new_rate_and_batch_size_apply_from_the_resumed_step():
 
 
 def test_the_threads_of_the_first_start_are_kept():
-    task = [write_table("data.csv", fruit(4000)), "--target", "price", "--set", "trainer.schedule_epochs=2"]
-    train(*task, "--set", "trainer.epochs=2", "--threads", 2, "-o", "unbroken")
+    task = [
+        write_table("data.csv", fruit()),
+        "--target",
+        "price",
+        "--set",
+        "trainer={schedule_epochs: 2, batch_size: 256}",
+    ]
+    assert (
+        train(*task, "--set", "trainer.epochs=2", "--threads", 2, "-o", "unbroken")["engine"]["threads"] == 2
+    )
     train(*task, "--set", "trainer.epochs=1", "--threads", 2)
     train(*task, "--set", "trainer.epochs=2", "--threads", 1, "--resume")
     assert outcome() == outcome("unbroken")
