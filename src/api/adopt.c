@@ -8,6 +8,7 @@
 typedef struct {
     const et_config *written;
     const char *owner, *remedy;
+    bool fine_tuning; /* then the keys that touch no weight are taken over, not compared */
 } comparison;
 
 static et_status refuse(const comparison *sides, const json_t *section, const char *key, const json_t *old,
@@ -25,11 +26,10 @@ static et_status refuse(const comparison *sides, const json_t *section, const ch
     return status;
 }
 
-static et_status compare_key(const comparison *sides, const json_t *section, const json_t *saved,
-                             const char *key, et_error *err);
+static et_status compare_key(const comparison *sides, const json_t *section, json_t *saved, const char *key,
+                             et_error *err);
 
-static et_status compare_maps(const comparison *sides, const json_t *section, const json_t *saved,
-                              et_error *err) {
+static et_status compare_maps(const comparison *sides, const json_t *section, json_t *saved, et_error *err) {
     const char *key;
     json_t *value;
     if (et_get(section, "type"))
@@ -43,8 +43,8 @@ static et_status compare_maps(const comparison *sides, const json_t *section, co
 static et_status compare_features(const comparison *sides, const json_t *list, const json_t *saved,
                                   et_error *err) {
     for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *feature = json_array_get(list, i),
-                     *old = et_feature_named(saved, et_get_text(feature, "name"));
+        const json_t *feature = json_array_get(list, i);
+        json_t *old = et_feature_named(saved, et_get_text(feature, "name"));
         if (old)
             ET_TRY(compare_maps(sides, feature, old, err));
         else if (!json_is_false(et_get(feature, "active")))
@@ -54,12 +54,34 @@ static et_status compare_features(const comparison *sides, const json_t *list, c
     return ET_OK;
 }
 
+static bool touches_no_weight(const char *key) {
+    static const char *const keys[] = {"loss", "threshold", "top_k", "clip", "dropout", "fc_dropout"};
+    for (size_t i = 0; i < ET_COUNT(keys); i++)
+        if (strcmp(key, keys[i]) == 0) return true;
+    return false;
+}
+
+/* A section of the same type changes key by key. */
+static et_status take_over(json_t *saved, const char *key, const json_t *now, et_error *err) {
+    json_t *old = json_object_get(saved, key), *value;
+    const json_t *type = et_get(now, "type");
+    if (!json_is_object(now) || (type && !json_equal(type, et_get(old, "type"))))
+        return et_json_set(saved, key, json_deep_copy(now), err);
+    const char *name;
+    json_object_foreach((json_t *)now, name, value) {
+        ET_TRY(et_json_set(old, name, json_deep_copy(value), err));
+    }
+    return ET_OK;
+}
+
 /* What is left out, or left to `auto`, agrees with anything. */
-static et_status compare_key(const comparison *sides, const json_t *section, const json_t *saved,
-                             const char *key, et_error *err) {
-    const json_t *now = et_get(section, key), *old = et_get(saved, key);
+static et_status compare_key(const comparison *sides, const json_t *section, json_t *saved, const char *key,
+                             et_error *err) {
+    const json_t *now = et_get(section, key);
+    json_t *old = json_object_get(saved, key);
     if (!now || json_equal(now, old) || et_text_is(section, key, "auto") || (json_is_null(now) && !old))
         return ET_OK;
+    if (sides->fine_tuning && touches_no_weight(key)) return take_over(saved, key, now, err);
     if (strcmp(key, "input_features") == 0 || strcmp(key, "output_features") == 0)
         return compare_features(sides, now, old, err);
     if (json_is_object(now) && json_is_object(old)) return compare_maps(sides, now, old, err);
@@ -77,7 +99,14 @@ static const struct {
                   {"batch_size", true},    {"eval_batch_size", true},
                   {"shards", true},        {"threads", true}};
 
+void et_forget_changeable_keys(json_t *trainer) {
+    for (size_t i = 0; i < ET_COUNT(changeable); i++) json_object_del(trainer, changeable[i].key);
+}
+
 static et_status take_changes(json_t *saved, json_t *written, const et_notices *notices, et_error *err) {
+    /* A new length in epochs replaces the old one in steps, which would otherwise win. */
+    if (et_is_chosen(written, "epochs") && !et_get(written, "train_steps"))
+        ET_TRY(et_json_set(saved, "train_steps", json_null(), err));
     for (size_t i = 0; i < ET_COUNT(changeable); i++) {
         const char *key = changeable[i].key;
         bool cleared = strcmp(key, "train_steps") == 0 && json_is_null(et_get(written, key));
@@ -90,25 +119,47 @@ static et_status take_changes(json_t *saved, json_t *written, const et_notices *
                           key, et_get_real(saved, key), et_get_real(written, key));
             ET_TRY(et_json_set(saved, key, json_copy(json_object_get(written, key)), err));
         }
-        json_object_del(written, key);
     }
+    et_forget_changeable_keys(written);
     return ET_OK;
 }
 
 et_status et_adopt_run(et_config *saved, const et_config *written, const et_notices *notices, et_error *err) {
     json_t *old = et_config_root(saved), *now = et_config_root(written);
-    comparison sides = {written, "the run being resumed", "leave it as it was, or start another run"};
+    comparison sides = {written, "the run being resumed", "leave it as it was, or start another run", false};
     ET_TRY(take_changes(json_object_get(old, "trainer"), json_object_get(now, "trainer"), notices, err));
     return compare_maps(&sides, now, old, err);
 }
 
-et_status et_adopt_model(et_config *written, const json_t *saved, et_error *err) {
-    static const char *const sections[] = {"input_features", "output_features", "combiner"};
-    json_t *root = et_config_root(written);
-    comparison sides = {written, "the initial model", "a model keeps its features and layers"};
-    for (size_t i = 0; i < ET_COUNT(sections); i++) {
-        ET_TRY(compare_key(&sides, root, saved, sections[i], err));
-        ET_TRY(et_json_set(root, sections[i], json_deep_copy(et_get(saved, sections[i])), err));
+/* The same split keeps the rows that the model has seen out of the new run's scores. */
+static et_status inherit_split(json_t *root, json_t *saved, et_error *err) {
+    if (!et_get(root, "seed"))
+        ET_TRY(et_json_set(root, "seed", json_incref(json_object_get(saved, "seed")), err));
+    if (!et_get(root, "preprocessing")) ET_TRY(et_json_set(root, "preprocessing", json_object(), err));
+    json_t *own = json_object_get(root, "preprocessing"), *value;
+    const char *key;
+    json_object_foreach(json_object_get(saved, "preprocessing"), key, value) {
+        if (!et_get(own, key) && strcmp(key, "folds") != 0 && strcmp(key, "fold") != 0)
+            ET_TRY(et_json_set(own, key, json_incref(value), err));
     }
     return ET_OK;
+}
+
+static et_status adopt_sections(et_config *written, json_t *saved, et_error *err) {
+    static const char *const sections[] = {"input_features", "output_features", "combiner"};
+    json_t *root = et_config_root(written);
+    comparison sides = {written, "the initial model", "a model keeps its features and layers", true};
+    for (size_t i = 0; i < ET_COUNT(sections); i++) {
+        ET_TRY(compare_key(&sides, root, saved, sections[i], err));
+        ET_TRY(et_json_set(root, sections[i], json_incref(json_object_get(saved, sections[i])), err));
+    }
+    return inherit_split(root, saved, err);
+}
+
+et_status et_adopt_model(et_config *written, const json_t *saved, et_error *err) {
+    json_t *copy;
+    ET_ALLOC(copy, json_deep_copy(saved), err);
+    et_status status = adopt_sections(written, copy, err);
+    json_decref(copy);
+    return status;
 }

@@ -56,6 +56,10 @@ static stage stage_of(const char *assignment) {
     return WITH_COLUMNS;
 }
 
+bool et_sets_a_feature(const char *assignment) {
+    return stage_of(assignment) != AT_ONCE;
+}
+
 static et_status assign(et_config *config, const json_t *options, stage now, et_error *err) {
     const json_t *assignments = et_get(options, "set");
     for (size_t i = 0; i < json_array_size(assignments); i++)

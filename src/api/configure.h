@@ -15,6 +15,9 @@ et_status et_configure_from_data(et_config *config, const json_t *options, const
 et_status et_configure_from_saved(et_config *config, const json_t *options, const json_t *saved,
                                   const et_notices *notices, et_error *err);
 
+/* Whether et_configure_start leaves this PATH=VALUE for later. */
+bool et_sets_a_feature(const char *assignment);
+
 /* The feature of that name in a list, or NULL. */
 json_t *et_feature_named(const json_t *list, const char *name);
 

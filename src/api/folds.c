@@ -1,9 +1,12 @@
 /* Cross-validation: an ordinary run for each fold, and the mean and deviation of their metrics. */
+#include "api/adopt.h"
+#include "api/configure.h"
 #include "api/run.h"
 #include "base/json.h"
 #include "base/machine.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef struct {
     etude_context *context;
@@ -11,8 +14,58 @@ typedef struct {
     int count;
     double started;
     et_run_folder folder;
-    json_t *summaries;
+    json_t *request, *summaries;
 } cross_validation;
+
+/* Folds that have not begun take their config from the command, so a resume must repeat it. This is what the
+ * command asks for, less what a resume may change. */
+static et_status describe_request(cross_validation *work, const et_config *config, et_error *err) {
+    json_t *root = et_config_root(config), *trainer = json_object_get(root, "trainer");
+    et_forget_changeable_keys(trainer);
+    if (json_object_size(trainer) == 0) json_object_del(root, "trainer");
+    ET_ALLOC(work->request,
+             json_pack("{si si sO sO s[]}", "version", 1, "k_fold", work->count, "targets",
+                       et_get(work->options, "targets"), "config", root, "set"),
+             err);
+    size_t i;
+    json_t *assignment;
+    json_array_foreach(et_get(work->options, "set"), i, assignment) {
+        if (!et_sets_a_feature(json_string_value(assignment))) continue;
+        if (json_array_append(json_object_get(work->request, "set"), assignment) != 0)
+            return et_fail_memory(err);
+    }
+    return ET_OK;
+}
+
+static et_status check_request(cross_validation *work, et_error *err) {
+    et_config *config = NULL;
+    json_t *first = NULL;
+    et_status status = et_configure_start(&config, work->options, NULL, err);
+    if (status == ET_OK) status = describe_request(work, config, err);
+    if (status == ET_OK && work->folder.resumes) status = et_json_load(&first, work->folder.folds.text, err);
+    if (first && !json_equal(first, work->request))
+        status = et_fail(err, ET_INVALID,
+                         "a cross-validation resumes only with the --k-fold, --target, -c, --set and --seed "
+                         "that started it; %s records them",
+                         work->folder.folds.text);
+    json_decref(first);
+    et_config_free(config);
+    return status;
+}
+
+static et_status claim_folder(void *user, const et_event *start, et_error *err) {
+    (void)start;
+    cross_validation *work = user;
+    ET_TRY(et_run_folder_claim(&work->folder, err));
+    return work->folder.resumes ? ET_OK : et_json_save(work->request, work->folder.folds.text, err);
+}
+
+static bool reads_standard_input(const json_t *names) {
+    if (json_is_string(names)) return strcmp(json_string_value(names), "-") == 0;
+    for (size_t i = 0; i < json_array_size(names); i++)
+        if (strcmp(json_string_value(json_array_get(names, i)), "-") == 0) return true;
+    return false;
+}
 
 /* Each fold gets an equal share of the time that is left. */
 static et_status adapt_options(const cross_validation *work, json_t *own, int number, et_error *err) {
@@ -33,7 +86,8 @@ static et_status run_fold(cross_validation *work, int number, et_error *err) {
     ET_ALLOC(own, json_deep_copy(work->options), err);
     et_notice(&work->context->notices, "fold %d of %d", number, work->count);
     et_status status = adapt_options(work, own, number, err);
-    if (status == ET_OK) status = et_run(work->context, own, &summary, err);
+    et_callback claim = {ET_EVENT_RUN_START, claim_folder, work};
+    if (status == ET_OK) status = et_run(work->context, own, number == 1 ? &claim : NULL, &summary, err);
     json_decref(own);
     if (summary && json_array_append_new(work->summaries, summary) != 0) return et_fail_memory(err);
     if (status == ET_FAILED || status == ET_CANCELLED) et_error_prefix(err, "fold %d", number);
@@ -86,21 +140,14 @@ static const char *overall_status(const json_t *summaries) {
 
 static et_status run_all(cross_validation *work, json_t **summary, et_error *err) {
     const char *path = et_get_text(work->options, "output");
-    et_old_run old_run = et_old_run_of(work->options);
-    /* The folds have the checkpoints; a resume replaces only the summary of them all. */
-    bool continues = old_run == ET_RESUME_OLD_RUN;
-    et_path first;
-    ET_TRY(et_fold_path(&first, path, 1, err));
-    if (continues) old_run = et_path_exists(first.text) ? ET_OVERWRITE_OLD_RUN : ET_REFUSE_OLD_RUN;
-    ET_TRY(et_run_folder_open(&work->folder, path, old_run, NULL, err));
+    if (reads_standard_input(et_get(work->options, "data")) ||
+        reads_standard_input(et_get(work->options, "validation")))
+        return et_fail(err, ET_INVALID,
+                       "--k-fold reads the data once for each fold, so it needs a file, not standard input");
+    ET_TRY(et_run_folder_open(&work->folder, path, et_old_run_of(work->options), true, NULL, err));
+    ET_TRY(check_request(work, err));
     ET_ALLOC(work->summaries, json_array(), err);
-    for (int number = 1; number <= work->count; number++) {
-        ET_TRY(run_fold(work, number, err));
-        if (number > 1) continue;
-        /* Only now is it certain that the command is valid, and that what it replaces may go. */
-        ET_TRY(et_run_folder_claim(&work->folder, err));
-        if (et_get_bool(work->options, "overwrite")) ET_TRY(et_remove_folds(path, 2, err));
-    }
+    for (int number = 1; number <= work->count; number++) ET_TRY(run_fold(work, number, err));
     ET_ALLOC(*summary,
              json_pack("{ss so so so sO s{sf}}", "status", overall_status(work->summaries), "run",
                        et_json_text(path), "metrics", aggregate(work->summaries, false), "deviations",
@@ -113,6 +160,7 @@ static et_status run_all(cross_validation *work, json_t **summary, et_error *err
 et_status et_run_folds(etude_context *context, const json_t *options, json_t **summary, et_error *err) {
     cross_validation work = {context, options, (int)et_get_int(options, "k_fold"), .started = et_now()};
     et_status status = run_all(&work, summary, err);
+    json_decref(work.request);
     json_decref(work.summaries);
     et_run_folder_close(&work.folder);
     return status;

@@ -7,7 +7,7 @@
 #include "model/decoders.h"
 #include "report/display.h"
 
-#include <sys/stat.h>
+#include <math.h>
 
 static const et_schema predict_options = {
     .name = "options",
@@ -115,6 +115,17 @@ static void write_output(prediction *work, const et_output *output, const float 
     for (int64_t id = 0; id < output->width; id++) et_csv_float(work->csv, predictions[id]);
 }
 
+static et_status check_finite(const et_table *table, uint32_t row, const et_output *output,
+                              const float *predictions, et_error *err) {
+    for (int64_t i = 0; i < output->width; i++)
+        if (!isfinite(predictions[i]))
+            return et_fail(
+                err, ET_INVALID,
+                "%s: row %llu: the prediction of '%s' overflows; an input is far outside the training data",
+                table->path, (unsigned long long)row + 1, output->feature->name);
+    return ET_OK;
+}
+
 static et_status write_batch(prediction *work, const uint32_t *rows, size_t count, et_error *err) {
     et_scoring *scoring = &work->scoring;
     const et_model *model = scoring->saved.model;
@@ -124,9 +135,11 @@ static et_status write_batch(prediction *work, const uint32_t *rows, size_t coun
         if (!scoring->whole_file) et_csv_integer(work->csv, (int64_t)rows[i] + 1);
         for (size_t k = 0; k < work->kept_count; k++)
             et_csv_text(work->csv, et_cell_text(work->kept[k], rows[i], &cell));
-        for (int o = 0; o < model->output_count; o++)
-            write_output(work, &model->outputs[o],
-                         work->predictions[o] + i * (size_t)model->outputs[o].width);
+        for (int o = 0; o < model->output_count; o++) {
+            const float *predictions = work->predictions[o] + i * (size_t)model->outputs[o].width;
+            ET_TRY(check_finite(scoring->table, rows[i], &model->outputs[o], predictions, err));
+            write_output(work, &model->outputs[o], predictions);
+        }
         if (work->labels.failed) return et_fail_memory(err);
         ET_TRY(et_csv_end_row(work->csv, err));
     }
@@ -152,9 +165,7 @@ static et_status write_all(prediction *work, int fd, const char *name, et_error 
 }
 
 static et_status write_file(prediction *work, const char *path, et_error *err) {
-    struct stat input, output;
-    if (stat(work->scoring.table->path, &input) == 0 && stat(path, &output) == 0 && S_ISREG(input.st_mode) &&
-        input.st_dev == output.st_dev && input.st_ino == output.st_ino)
+    if (et_same_file(work->scoring.table->path, path))
         return et_fail(err, ET_INVALID, "%s is the input file; write the predictions to another", path);
     et_writer writer;
     ET_TRY(et_writer_open(&writer, path, err));

@@ -72,6 +72,14 @@ static et_status configure_resumed(et_preparation *work, const json_t *options, 
 static et_status configure_from_model(et_preparation *work, const char *folder, const json_t *options,
                                       const et_notices *notices, et_error *err) {
     ET_TRY(et_saved_model_open(&work->initial, folder, &et_root_schema, err));
+    const char *output = et_get_text(options, "output");
+    et_path replaced;
+    ET_TRY(et_path_join(&replaced, output ? output : "", "model/model.safetensors", err));
+    if (output && et_same_file(replaced.text, work->initial.weights_path.text))
+        return et_fail(
+            err, ET_INVALID,
+            "the new run would replace the model that it starts from; choose another folder than %s with -o",
+            output);
     const json_t *saved = et_config_root(work->initial.config);
     ET_TRY(et_configure_from_saved(work->config, options, saved, notices, err));
     work->features = work->initial.features;
@@ -118,6 +126,22 @@ static et_status check_same_data(const et_preparation *work, et_error *err) {
     return ET_OK;
 }
 
+static void notice_rows_seen_before(const et_preparation *work, const et_notices *notices) {
+    const et_saved_model *initial = &work->initial;
+    const json_t *before = et_config_root(initial->config);
+    if (strcmp(initial->provenance.digest.hex, digest_of(work, ET_TRAINING)) != 0) return;
+    static const char *const keys[] = {"split", "sample_ratio", "sample_size", "folds", "fold"};
+    bool same = json_equal(section_of(work, "seed"), et_get(before, "seed")) &&
+                initial->provenance.files.test == work->files.test &&
+                initial->provenance.files.validation == work->files.validation;
+    for (size_t i = 0; i < ET_COUNT(keys); i++)
+        same &= json_equal(et_get(section_of(work, "preprocessing"), keys[i]),
+                           et_get(et_get(before, "preprocessing"), keys[i])) != 0;
+    if (!same)
+        et_notice(notices, "the initial model was trained on another split of this data, so rows that are "
+                           "held out now may flatter it");
+}
+
 static et_status split(et_preparation *work, const json_t *options, const et_notices *notices,
                        et_error *err) {
     et_rows rows[ET_SPLIT_COUNT];
@@ -125,6 +149,7 @@ static et_status split(et_preparation *work, const json_t *options, const et_not
     ET_TRY(open_table(work, ET_TEST, options, notices, err));
     if (work->resumed) ET_TRY(check_same_data(work, err));
     work->files = (et_split_files){work->tables[ET_VALIDATION] != NULL, work->tables[ET_TEST] != NULL};
+    if (work->initial.model) notice_rows_seen_before(work, notices);
     ET_TRY(et_choose_rows(rows, &work->pool, work->tables[ET_TRAINING], work->config, work->files, err));
     for (et_split which = 0; which < ET_SPLIT_COUNT; which++) {
         work->splits[which].rows = rows[which];
@@ -210,7 +235,25 @@ static et_status check_trainer(const et_preparation *work, const et_notices *not
     size_t rows[ET_SPLIT_COUNT];
     for (et_split which = 0; which < ET_SPLIT_COUNT; which++) rows[which] = work->splits[which].rows.count;
     ET_TRY(et_trainer_check(work->config, notices, err));
+    const json_t *trainer = section_of(work, "trainer");
+    const et_weights *weights = &work->model->weights;
+    if (weights->changing_bytes > weights->trained_bytes &&
+        et_get_int(trainer, "batch_size") <= et_get_int(trainer, "shards"))
+        return et_config_fail(work->config, trainer, "batch_size", err,
+                              "a batch norm needs more than one row in each shard; use larger batches, fewer "
+                              "shards or a layer norm");
     return et_trainer_check_rows(work->config, rows, work->epoch_rows.count, notices, err);
+}
+
+/* A schedule that follows the steps keeps its length in steps when a resume changes the batch size. */
+static void keep_horizon(const et_preparation *work) {
+    const json_t *before = et_get(et_get(work->resumed->identity, "config"), "trainer"),
+                 *now = section_of(work, "trainer");
+    json_t *horizon = json_object_get(now, "schedule_epochs");
+    if (!et_is_chosen(now, "train_steps") || !json_equal(horizon, et_get(before, "schedule_epochs"))) return;
+    double ratio = (double)et_steps_per_epoch(before, work->epoch_rows.count) /
+                   (double)et_steps_per_epoch(now, work->epoch_rows.count);
+    json_real_set(horizon, json_real_value(horizon) * ratio);
 }
 
 static et_status prepare_model(et_preparation *work, et_recipe *recipe, const json_t *options,
@@ -220,7 +263,9 @@ static et_status prepare_model(et_preparation *work, et_recipe *recipe, const js
     if (!work->features) ET_TRY(fit(work, recipe, notices, err));
     ET_TRY(bind(work, notices, err));
     ET_TRY(resolve_and_build(work, notices, err));
-    if (!work->resumed) {
+    if (work->resumed) {
+        keep_horizon(work);
+    } else {
         recipe->training_rows = work->epoch_rows.count;
         ET_TRY(et_recipe_for_trainer(recipe, work->model, err));
         ET_TRY(resolve_and_build(work, NULL, err));

@@ -14,6 +14,7 @@
 typedef struct {
     etude_context *context;
     const json_t *options;
+    const et_callback *listener;
     et_ledger ledger;
     double deadline;
     et_run_folder folder;
@@ -81,6 +82,20 @@ static et_status save_config(const run *work, et_error *err) {
     return status;
 }
 
+/* An old run goes only now, when the new one is valid and has its memory. */
+static et_status claim_folder(void *user, const et_event *start, et_error *err) {
+    (void)start;
+    run *work = user;
+    et_path checkpoints;
+    et_ledger_enter(&work->ledger, ET_PHASE_PREPARATION);
+    ET_TRY(et_path_join(&checkpoints, work->folder.path, "checkpoints", err));
+    ET_TRY(et_run_folder_claim(&work->folder, err));
+    ET_TRY(et_make_folders(checkpoints.text, err));
+    ET_TRY(save_config(work, err));
+    et_ledger_enter(&work->ledger, ET_PHASE_CALLBACKS);
+    return ET_OK;
+}
+
 static et_status train(run *work, const et_callbacks *callbacks, et_error *err) {
     et_training training = {.config = work->prepared.config,
                             .epoch_rows = work->prepared.epoch_rows,
@@ -106,7 +121,11 @@ static et_status train_with_reporters(run *work, et_error *err) {
     const char **outputs;
     ET_NEW(&work->prepared.pool, outputs, features->output_count, err);
     for (int o = 0; o < features->output_count; o++) outputs[o] = features->outputs[o].name;
-    et_callbacks callbacks = work->context->callbacks;
+    et_callbacks callbacks = {0};
+    if (work->listener) ET_TRY(et_callbacks_add(&callbacks, *work->listener, err));
+    ET_TRY(et_callbacks_add(&callbacks, (et_callback){ET_EVENT_RUN_START, claim_folder, work}, err));
+    for (int i = 0; i < work->context->callbacks.count; i++)
+        ET_TRY(et_callbacks_add(&callbacks, work->context->callbacks.items[i], err));
     et_history history;
     et_tensorboard *board = NULL;
     ET_TRY(et_history_open(&history, work->folder.path, err));
@@ -194,8 +213,8 @@ static et_status explain_ending(const et_trained *trained, et_error *err) {
 static et_status prepare(run *work, et_error *err) {
     const json_t *options = work->options;
     const et_notices *notices = &work->context->notices;
-    ET_TRY(et_run_folder_open(&work->folder, et_get_text(options, "output"), et_old_run_of(options), notices,
-                              err));
+    ET_TRY(et_run_folder_open(&work->folder, et_get_text(options, "output"), et_old_run_of(options), false,
+                              notices, err));
     if (work->folder.resumes) {
         ET_TRY(et_checkpoint_open(&work->checkpoint, work->folder.checkpoint.text, err));
         work->prepared.resumed = &work->checkpoint;
@@ -209,18 +228,14 @@ static et_status prepare(run *work, et_error *err) {
 static et_status run_stages(run *work, json_t **summary, et_error *err) {
     ET_TRY(prepare(work, err));
     if (work->context->cancelled) return et_fail(err, ET_CANCELLED, "interrupted before training began");
-    et_path checkpoints;
-    ET_TRY(et_path_join(&checkpoints, work->folder.path, "checkpoints", err));
-    ET_TRY(et_run_folder_claim(&work->folder, err));
-    ET_TRY(et_make_folders(checkpoints.text, err));
-    ET_TRY(save_config(work, err));
     ET_TRY(train_with_reporters(work, err));
     if (work->trained.has_model) ET_TRY(deliver(work, summary, err));
     return explain_ending(&work->trained, err);
 }
 
-et_status et_run(etude_context *context, const json_t *options, json_t **summary, et_error *err) {
-    run work = {.context = context, .options = options};
+et_status et_run(etude_context *context, const json_t *options, const et_callback *listener, json_t **summary,
+                 et_error *err) {
+    run work = {.context = context, .options = options, .listener = listener};
     et_ledger_start(&work.ledger);
     work.deadline = et_is_chosen(options, "time_limit")
                         ? work.ledger.since + et_get_real(options, "time_limit")

@@ -8,8 +8,10 @@
 et_old_run et_old_run_of(const json_t *options);
 
 /* `options` are etude_train's. `summary` is set, for the caller to free, if the run delivered a model; one
- * that was interrupted or diverged does that and fails as well. */
-et_status et_run(etude_context *context, const json_t *options, json_t **summary, et_error *err);
+ * that was interrupted or diverged does that and fails as well. `listener`, if given, hears of each event
+ * before the folder is touched. */
+et_status et_run(etude_context *context, const json_t *options, const et_callback *listener, json_t **summary,
+                 et_error *err);
 
 /* The same for `k_fold` runs, one in a folder for each fold. */
 et_status et_run_folds(etude_context *context, const json_t *options, json_t **summary, et_error *err);

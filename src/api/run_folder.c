@@ -1,5 +1,8 @@
 #include "api/run_folder.h"
 
+#include "base/json.h"
+#include "config/config.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -8,37 +11,49 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#define FOLDS "folds.json"
 #define SUMMARY "summary.json"
 #define CHECKPOINT "checkpoints/latest.ckpt"
 
 /* In the order of removal: a run that is half removed neither looks finished nor resumes. */
 static const char *const run_files[] = {
     SUMMARY,         CHECKPOINT,    "model/model.json", "model/model.safetensors",
-    "metrics.jsonl", "debug.jsonl", "config.yaml"};
+    "metrics.jsonl", "debug.jsonl", "config.yaml",      FOLDS};
 
 /* The first of a run's files that the folder holds, or NULL. */
 static const char *find_run_file(const char *folder) {
-    et_path file;
-    et_error ignored;
     for (size_t i = 0; i < ET_COUNT(run_files); i++)
-        if (et_path_join(&file, folder, run_files[i], &ignored) == ET_OK && et_path_exists(file.text))
-            return run_files[i];
+        if (et_folder_holds(folder, run_files[i])) return run_files[i];
     return NULL;
+}
+
+static bool has_diverged(const et_run_folder *folder) {
+    json_t *summary = NULL;
+    et_error ignored;
+    bool diverged = et_json_load(&summary, folder->summary.text, &ignored) == ET_OK &&
+                    et_text_is(summary, "status", "diverged");
+    json_decref(summary);
+    return diverged;
 }
 
 static et_status inspect(et_run_folder *folder, const et_notices *notices, et_error *err) {
     const char *found = find_run_file(folder->path);
-    folder->resumes = folder->old_run == ET_RESUME_OLD_RUN && et_path_exists(folder->checkpoint.text);
+    folder->resumes = folder->old_run == ET_RESUME_OLD_RUN &&
+                      et_path_exists(folder->folded ? folder->folds.text : folder->checkpoint.text);
     if (!found || folder->resumes || folder->old_run == ET_OVERWRITE_OLD_RUN) return ET_OK;
     if (folder->old_run == ET_REFUSE_OLD_RUN)
         return et_fail(err, ET_INVALID,
                        "%s already holds a run (%s); choose another folder with -o, go on with --resume, or "
                        "replace it with --overwrite",
                        folder->path, found);
-    /* A run writes its checkpoints' folder first, and its model only after a checkpoint. */
-    et_path checkpoints;
-    ET_TRY(et_path_join(&checkpoints, folder->path, "checkpoints", err));
-    if (!et_path_exists(checkpoints.text) || et_path_exists(folder->model.text))
+    if (folder->folded || et_path_exists(folder->folds.text))
+        return et_fail(err, ET_INVALID, "%s holds a %s; resume it %s --k-fold", folder->path,
+                       folder->folded ? "single run" : "cross-validation",
+                       folder->folded ? "without" : "with");
+    /* A run makes its checkpoints' folder first, and unless it diverges, its model only after a checkpoint.
+     */
+    if (!et_folder_holds(folder->path, "checkpoints") ||
+        (et_path_exists(folder->model.text) && !has_diverged(folder)))
         return et_fail(err, ET_INVALID,
                        "%s holds a run (%s) but not its checkpoint, %s; start over with --overwrite",
                        folder->path, found, CHECKPOINT);
@@ -56,15 +71,16 @@ static et_status lock(et_run_folder *folder, const et_notices *notices, et_error
     return inspect(folder, notices, err);
 }
 
-et_status et_run_folder_open(et_run_folder *folder, const char *path, et_old_run old_run,
+et_status et_run_folder_open(et_run_folder *folder, const char *path, et_old_run old_run, bool folded,
                              const et_notices *notices, et_error *err) {
-    *folder = (et_run_folder){.path = path, .old_run = old_run, .lock = -1};
+    *folder = (et_run_folder){.path = path, .old_run = old_run, .folded = folded, .lock = -1};
     if (!*path) return et_fail(err, ET_INVALID, "the run's folder has an empty name");
     ET_TRY(et_path_join(&folder->config, path, "config.yaml", err));
     ET_TRY(et_path_join(&folder->model, path, "model", err));
     ET_TRY(et_path_join(&folder->summary, path, SUMMARY, err));
     ET_TRY(et_path_join(&folder->checkpoint, path, CHECKPOINT, err));
     ET_TRY(et_path_join(&folder->debug, path, "debug.jsonl", err));
+    ET_TRY(et_path_join(&folder->folds, path, FOLDS, err));
     return et_path_exists(path) ? lock(folder, notices, err) : ET_OK;
 }
 
@@ -95,8 +111,28 @@ static void sweep(const char *parent, const char *name, const char *pattern) {
 static void remove_unfinished_files(const char *folder) {
     sweep(folder, "", "summary.json.*.part");
     sweep(folder, "", "config.yaml.*.part");
+    sweep(folder, "", FOLDS ".*.part");
     sweep(folder, "model", "model.*.part");
     sweep(folder, "checkpoints", "latest.ckpt.*.part");
+}
+
+static et_status remove_folds(const et_run_folder *parent, et_error *err) {
+    static const char *const log_folders[] = {"logs/training", "logs/validation", "logs/test", "logs"};
+    ET_TRY(remove_files(parent->path, 1, err));
+    et_path fold;
+    int count = 0;
+    do {
+        ET_TRY(et_fold_path(&fold, parent->path, ++count, err));
+    } while (et_path_exists(fold.text));
+    while (--count > 0) {
+        ET_TRY(et_fold_path(&fold, parent->path, count, err));
+        ET_TRY(remove_files(fold.text, ET_COUNT(run_files), err));
+        remove_unfinished_files(fold.text);
+        for (size_t i = 0; i < ET_COUNT(log_folders); i++)
+            sweep(fold.text, log_folders[i], "events.out.tfevents.*");
+        if (count > 1 || !parent->folded) rmdir(fold.text); /* a new first fold has its folder open already */
+    }
+    return ET_OK;
 }
 
 et_status et_run_folder_claim(et_run_folder *folder, et_error *err) {
@@ -107,6 +143,7 @@ et_status et_run_folder_claim(et_run_folder *folder, et_error *err) {
             return et_fail(err, ET_INVALID, "another process has meanwhile written a run to %s",
                            folder->path);
     }
+    if (!folder->resumes && et_path_exists(folder->folds.text)) ET_TRY(remove_folds(folder, err));
     ET_TRY(remove_files(folder->path, folder->resumes ? 1 : ET_COUNT(run_files), err));
     remove_unfinished_files(folder->path);
     return ET_OK;
@@ -121,18 +158,4 @@ et_status et_fold_path(et_path *out, const char *parent, int number, et_error *e
     char name[32];
     snprintf(name, sizeof name, "fold_%d", number);
     return et_path_join(out, parent, name, err);
-}
-
-et_status et_remove_folds(const char *parent, int first, et_error *err) {
-    static const char *const log_folders[] = {"logs/training", "logs/validation", "logs/test", "logs"};
-    for (int number = first;; number++) {
-        et_path fold;
-        ET_TRY(et_fold_path(&fold, parent, number, err));
-        if (!find_run_file(fold.text)) return ET_OK;
-        ET_TRY(remove_files(fold.text, ET_COUNT(run_files), err));
-        remove_unfinished_files(fold.text);
-        for (size_t i = 0; i < ET_COUNT(log_folders); i++)
-            sweep(fold.text, log_folders[i], "events.out.tfevents.*");
-        rmdir(fold.text);
-    }
 }

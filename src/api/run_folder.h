@@ -14,14 +14,15 @@ typedef enum {
 typedef struct {
     const char *path; /* lent; NULL until it is opened */
     et_old_run old_run;
-    bool resumes; /* it has a checkpoint to go on from */
+    bool folded;  /* it is for a cross-validation, whose runs are in folders of their own */
+    bool resumes; /* it holds a checkpoint, or folds, to go on from */
     int lock;
-    et_path config, model, summary, checkpoint, debug;
+    et_path config, model, summary, checkpoint, debug, folds;
 } et_run_folder;
 
 /* Keeps other processes out of a folder that exists, and refuses one whose run would be lost. Writes nothing.
  */
-et_status et_run_folder_open(et_run_folder *folder, const char *path, et_old_run old_run,
+et_status et_run_folder_open(et_run_folder *folder, const char *path, et_old_run old_run, bool folded,
                              const et_notices *notices, et_error *err);
 /* Creates the folder and removes the run that it held; of a run that resumes, only the summary. */
 et_status et_run_folder_claim(et_run_folder *folder, et_error *err);
@@ -29,7 +30,5 @@ void et_run_folder_close(et_run_folder *folder); /* accepts a zeroed folder */
 
 /* The folder of fold `number`, counted from 1. */
 et_status et_fold_path(et_path *out, const char *parent, int number, et_error *err);
-/* Removes the runs of the folds from `first` on. */
-et_status et_remove_folds(const char *parent, int first, et_error *err);
 
 #endif

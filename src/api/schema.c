@@ -61,8 +61,8 @@ const et_schema et_root_schema = {
             {"output_features", ET_KEY_SECTION, ET_KEY_LIST, "[]", .schema = &et_output_schema,
              .help = "What the model predicts."},
             {"combiner", ET_KEY_SECTION, .schema = &et_combiner_schema,
-             .help =
-                 "The body of the model. Left out, Etude chooses it, with encoders and a trainer to match."},
+             .help = "The body of the model. Without a `type`, Etude chooses it, with encoders and a trainer "
+                     "to match."},
             {"trainer", ET_KEY_SECTION, .schema = &et_trainer_schema, .help = "How it is trained."},
             {"preprocessing", ET_KEY_SECTION, .schema = &et_sampling_schema,
              .help = "How the data is read and split."},

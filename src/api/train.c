@@ -25,8 +25,8 @@ static et_status train(etude_context *context, const json_t *options, et_error *
         return et_fail(err, ET_INVALID,
                        "--resume keeps a run and --overwrite replaces it; give one of the two");
     json_t *summary = NULL;
-    et_status status =
-        (et_is_chosen(options, "k_fold") ? et_run_folds : et_run)(context, options, &summary, err);
+    et_status status = et_is_chosen(options, "k_fold") ? et_run_folds(context, options, &summary, err)
+                                                       : et_run(context, options, NULL, &summary, err);
     if (summary) {
         et_deliver(context, summary);
         et_report_summary(&context->result_text, summary);

@@ -73,8 +73,8 @@ et_status et_buffer_new(et_buffer **out, et_device *device, size_t bytes, et_err
         allocate_small(buffer);
     if (!buffer->data) {
         free(buffer);
-        return et_fail(err, ET_FAILED, "out of memory: the %s back end needs a block of %.1f MiB",
-                       device->info.isa, (double)bytes / (1 << 20));
+        return et_fail(err, ET_FAILED, "out of memory: a block of %.1f MiB is needed on the %s device",
+                       (double)bytes / (1 << 20), device->info.isa);
     }
     *out = buffer;
     return ET_OK;

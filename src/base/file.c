@@ -33,6 +33,18 @@ bool et_path_exists(const char *path) {
     return access(path, F_OK) == 0;
 }
 
+bool et_folder_holds(const char *folder, const char *name) {
+    et_path path;
+    et_error ignored;
+    return et_path_join(&path, folder, name, &ignored) == ET_OK && et_path_exists(path.text);
+}
+
+bool et_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
 et_status et_make_folders(const char *path, et_error *err) {
     et_path parent;
     ET_TRY(path_copy(&parent, path, err));

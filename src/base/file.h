@@ -14,6 +14,9 @@ typedef struct {
 
 et_status et_path_join(et_path *out, const char *folder, const char *name, et_error *err);
 bool et_path_exists(const char *path);
+bool et_folder_holds(const char *folder, const char *name);
+/* Whether both exist, and are one regular file. */
+bool et_same_file(const char *a, const char *b);
 /* Creates the folder and any missing parents. */
 et_status et_make_folders(const char *path, et_error *err);
 /* Removes a file or a whole folder, following no links. A missing path is no error. */

@@ -167,8 +167,9 @@ double et_value_loss(const et_loss_attrs *attrs, double score, double target, do
 
 typedef struct {
     double learning_rate;
-    int64_t step;     /* this update's number, from 1 */
-    int32_t diverged; /* an optimizer sets it when it makes a weight or a moment non-finite */
+    int64_t step;         /* this update's number, from 1 */
+    int32_t diverged;     /* an optimizer sets it when it makes a weight or a moment non-finite */
+    float average_intake; /* for the blend that averages the weights */
 } et_update_state;
 
 #define ET_UPDATE_STATE_SHAPE ET_SHAPE(ET_I32, sizeof(et_update_state) / 4)
@@ -232,7 +233,13 @@ extern const et_op et_op_clip;
 typedef struct {
     float keep, take;
 } et_blend_attrs;
-/* (x, into): into = keep * into + take * x. Adds shards' gradients, and moves running statistics. */
+/* (x, into, take? [1]): into = keep * into + take * x. A `take` that is an input replaces both attrs, and
+ * keeps the rest of 1. Adds shards' gradients, and moves running statistics and averaged weights. */
 extern const et_op et_op_blend;
+
+static inline et_blend_attrs et_blend_of(const et_call *call) {
+    const float *take = call->in[2].data;
+    return take ? (et_blend_attrs){1 - *take, *take} : *(const et_blend_attrs *)call->attrs;
+}
 
 #endif

@@ -49,8 +49,13 @@ et_value et_build_weight(et_builder *builder, et_weight weight) {
 }
 
 void et_build_statistic(et_builder *builder, et_value statistic, et_value part) {
-    et_graph_output(builder->graph, part,
-                    (et_place){ET_SLOT_RESULTS, builder->graph->values[statistic].place.offset});
+    et_graph *graph = builder->graph;
+    et_value_info running = graph->values[statistic];
+    if (part == ET_NO_VALUE) {
+        et_value row = et_graph_input(graph, ET_SHAPE(ET_F32, 1, et_width(&running.shape)), running.place);
+        part = ET_APPLY(graph, &et_op_dense, NULL, builder->share, row);
+    }
+    et_graph_output(graph, part, (et_place){ET_SLOT_RESULTS, running.place.offset});
 }
 
 static size_t field_width(const et_feature *feature, et_field_kind kind) {

@@ -30,7 +30,8 @@ const char *et_build_layer(et_builder *builder, const char *format, ...) ET_PRIN
 
 /* The weight LAYER.NAME, where NAME is `weight.name`. */
 et_value et_build_weight(et_builder *builder, et_weight weight);
-/* Delivers this shard's part of the batch's value for a running statistic. */
+/* Delivers this shard's part of the batch's value for a running statistic. Without a `part`, the shard votes
+ * for the value as it is. */
 void et_build_statistic(et_builder *builder, et_value statistic, et_value part);
 
 /* A tensor [rows, columns] of the batch, with the group's features side by side. */

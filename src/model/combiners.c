@@ -13,8 +13,6 @@ static const et_schema concat_schema = {
     .help = "The encoders' outputs side by side, then dense layers.",
     .keys = (const et_key[]){ET_LAYER_COUNT_KEY("num_fc_layers", 0), RESIDUAL_KEY, {0}},
     .includes = ET_SCHEMAS(&et_stack_schema),
-    .ignored = "flatten_inputs num_ensemble_members",
-    .unsupported = "batch_ensemble=false",
 };
 
 static const et_schema tabm_schema = {
@@ -24,7 +22,7 @@ static const et_schema tabm_schema = {
         "last layer and its own loss, and their predictions are averaged.",
     .keys = (const et_key[]){{"num_members", ET_KEY_INT, .fallback = "8", .min = 1, .max = 1024,
                               .help = "The size of the ensemble."},
-                             ET_LAYER_COUNT_KEY("num_fc_layers", 3),
+                             ET_LAYER_COUNT_KEY("num_fc_layers", 2),
                              RESIDUAL_KEY,
                              ET_WIDTH_KEY("output_size", 128, "The width of a layer."),
                              ET_DROPOUT_KEY("dropout", 0.1),
@@ -39,7 +37,9 @@ static const et_schema tabm_schema = {
 const et_schema et_combiner_schema = {
     .name = "combiner",
     .variants = ET_SCHEMAS(&concat_schema, &tabm_schema),
-    .default_variant = "concat",
+    .default_variant = "tabm",
+    .ignored = "flatten_inputs num_ensemble_members",
+    .unsupported = "batch_ensemble=false",
     .unsupported_variants =
         "tabnet transformer tabtransformer ft_transformer project_aggregate comparator sequence "
         "sequence_concat cross_attention perceiver gated_fusion hypernetwork tabpfn_v2",

@@ -18,7 +18,8 @@ static et_status mark_matches(et_weights *weights, const pcre2_code *code, pcre2
         return et_fail(err, ET_INVALID, "the pattern freezes every weight, which leaves nothing to train");
     if (weights->changing_bytes == weights->bytes)
         return et_fail(err, ET_INVALID,
-                       "the pattern matches no trained weight; their names run from %s to %s",
+                       "the pattern matches no trained weight; their names run from %s to %s, and inputs "
+                       "that are encoded together have the name of the first",
                        weights->items[0].name, weights->items[weights->count - 1].name);
     return ET_OK;
 }

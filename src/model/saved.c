@@ -59,6 +59,16 @@ static et_status read_description(et_saved_model *saved, json_t *description, co
     return status;
 }
 
+static const char *why_no_model(const char *folder) {
+    if (et_folder_holds(folder, "fold_1"))
+        return "holds a cross-validation; give one of its folds, such as fold_1";
+    if (et_folder_holds(folder, "checkpoints"))
+        return "holds a run that has not delivered a model yet; `etude train --resume` finishes it, and with "
+               "--time-limit 0 at once";
+    return et_path_exists(folder) ? "holds no model; give the folder that `etude train` wrote"
+                                  : "does not exist; give the folder that `etude train` wrote";
+}
+
 et_status et_saved_model_open(et_saved_model *saved, const char *folder, const et_schema *schema,
                               et_error *err) {
     *saved = (et_saved_model){0};
@@ -68,9 +78,7 @@ et_status et_saved_model_open(et_saved_model *saved, const char *folder, const e
     const char *home = et_path_exists(path.text) ? inner.text : folder;
     ET_TRY(et_path_join(&path, home, "model.json", err));
     ET_TRY(et_path_join(&saved->weights_path, home, "model.safetensors", err));
-    if (!et_path_exists(path.text))
-        return et_fail(err, ET_INVALID, "%s %s; give the folder that `etude train` wrote", folder,
-                       et_path_exists(folder) ? "holds no model" : "does not exist");
+    if (!et_path_exists(path.text)) return et_fail(err, ET_INVALID, "%s %s", folder, why_no_model(folder));
     json_t *description;
     ET_TRY(et_json_load(&description, path.text, err));
     et_status status = read_description(saved, description, path.text, schema, err);

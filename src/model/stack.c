@@ -124,8 +124,9 @@ static et_value normalise(et_builder *builder, et_value x, layer_keys keys) {
     if (!builder->training)
         return ET_APPLY(graph, &et_op_batch_norm_frozen, &attrs, x, scale, shift, mean, variance);
     const et_node *node = ET_NODE(graph, &et_op_batch_norm, &attrs, x, scale, shift, builder->share);
-    et_build_statistic(builder, mean, node->outputs[2]);
-    et_build_statistic(builder, variance, node->outputs[3]);
+    bool informative = et_height(et_shape_of(graph, x)) > 1; /* one row has no variance */
+    et_build_statistic(builder, mean, informative ? node->outputs[2] : ET_NO_VALUE);
+    et_build_statistic(builder, variance, informative ? node->outputs[3] : ET_NO_VALUE);
     return node->outputs[0];
 }
 

@@ -129,7 +129,7 @@ static et_status score_batch(et_evaluator *evaluator, const et_source *source, c
     return ET_OK;
 }
 
-static et_status report(const et_evaluator *evaluator, json_t *outputs, et_error *err) {
+static et_status report(et_evaluator *evaluator, json_t *outputs, et_error *err) {
     const et_model *model = evaluator->executor->model;
     double combined = 0;
     bool any = false;
@@ -142,6 +142,7 @@ static et_status report(const et_evaluator *evaluator, json_t *outputs, et_error
         ET_TRY(et_json_set(outputs, model->outputs[o].feature->name, metrics, err));
         ET_TRY(et_metrics_report(score->metrics, metrics, err));
     }
+    evaluator->overflowed = !isfinite(combined);
     return et_json_set(outputs, ET_COMBINED, json_pack("{so}", "loss", et_json_number(any ? combined : NAN)),
                        err);
 }

@@ -28,6 +28,7 @@ typedef struct {
     size_t batch_size;
     const atomic_bool *cancelled; /* may be NULL; when set, an evaluation ends with ET_CANCELLED */
     et_output_score *scores;
+    bool overflowed; /* the latest evaluation met a loss that was not finite */
     /* One batch: */
     float **predictions;
     uint32_t *rows, *scored_rows;

@@ -72,17 +72,15 @@ static void apply_plateau_rules(et_trainer *trainer, const json_t *metrics) {
     }
 }
 
-/* Finite weights can still be large enough to overflow on rows that no step has seen. */
-static bool overflowed(const json_t *split) {
-    return split && json_is_null(et_get(et_get(split, ET_COMBINED), "loss"));
-}
-
 static et_status evaluate_into(et_trainer *trainer, json_t *metrics, et_error *err) {
     et_train_state *state = &trainer->state;
-    for (et_split split = 0; split < ET_SPLIT_COUNT; split++)
+    bool overflowed = false; /* finite weights can still be too large for rows that no step has seen */
+    for (et_split split = 0; split < ET_SPLIT_COUNT; split++) {
         if (is_scored(trainer, split)) ET_TRY(score_split(trainer, split, metrics, err));
+        if (split == ET_VALIDATION) overflowed = trainer->evaluator.overflowed;
+    }
     const json_t *validation = et_get(metrics, et_split_name(ET_VALIDATION));
-    if (overflowed(validation)) {
+    if (validation && overflowed) {
         trainer->result->ending = ET_DIVERGED;
         return ET_OK;
     }

@@ -122,6 +122,7 @@ static et_status prepare_epoch(et_trainer *trainer, et_error *err) {
     int64_t step_rows = et_step_rows(trainer, trainer->state.batch_size);
     int64_t last_rows = (trainer->rows - trainer->state.row) % step_rows;
     et_ledger_enter(trainer->job->ledger, ET_PHASE_PREPARATION);
+    trainer->stepper.batch_size = (size_t)step_rows;
     ET_TRY(et_stepper_prepare(&trainer->stepper, (size_t)step_rows, err));
     return last_rows ? et_stepper_prepare(&trainer->stepper, (size_t)last_rows, err) : ET_OK;
 }
@@ -146,6 +147,9 @@ static et_status run(et_trainer *trainer, et_error *err) {
     ET_ALLOC(trainer->result->metrics, json_object(), err);
     ET_TRY(et_trainer_open(trainer, err));
     trainer->result->ending = ending_now(trainer);
+    if (trainer->result->ending == ET_STOPPED_EARLY)
+        et_notice(trainer->job->notices,
+                  "this run has stopped early; to train on, raise trainer.early_stop or set it to -1");
     while (is_running(trainer)) {
         ET_TRY(prepare_epoch(trainer, err));
         ET_TRY(et_device_hold(device, run_epoch, trainer, err));

@@ -34,10 +34,29 @@ static et_status offer(json_t *section, const json_t *written, json_t *choices, 
     return status;
 }
 
-/* A user who describes Ludwig's combiner gets Ludwig's encoders and trainer with it. */
+/* The same within the section `key`, unless the user's `selector` makes it another kind than `choices`
+ * describe. */
+static et_status offer_within(json_t *parent, const json_t *written_parent, const char *key,
+                              const char *selector, json_t *choices, et_error *err) {
+    const json_t *written = et_get(written_parent, key), *kind = et_get(written, selector);
+    json_t *section = json_object_get(parent, key), *value;
+    if (choices && kind && !json_equal(kind, et_get(choices, selector))) {
+        json_decref(choices);
+        return ET_OK;
+    }
+    /* Resolving has filled in defaults, perhaps those of another kind. */
+    const char *name;
+    void *next;
+    json_object_foreach_safe(section, next, name, value) {
+        if (!et_get(written, name)) json_object_del(section, name);
+    }
+    return offer(section, written, choices, err);
+}
+
+/* A user who names Ludwig's combiner gets Ludwig's encoders and trainer with it. */
 static bool follows_ludwig(const et_recipe *recipe) {
     const json_t *combiner = et_get(recipe->written, "combiner");
-    return json_object_size(combiner) > 0 && !et_text_is(combiner, "type", "tabm");
+    return et_get(combiner, "type") && !et_text_is(combiner, "type", "tabm");
 }
 
 static json_t *input_of(const et_recipe *recipe, size_t index, const json_t **written) {
@@ -94,13 +113,13 @@ et_status et_recipe_for_model(const et_recipe *recipe, const et_features *featur
         if (feature->type != ET_NUMBER)
             ET_TRY(offer(input, written, json_pack("{so}", "encoder", encoder_for(feature)), err));
     }
+    const json_t *written = et_get(recipe->written, "combiner");
+    bool plain = numbers > MOST_FOR_ENSEMBLE && !et_get(written, "type") && !et_get(written, "num_members");
     json_t *combiner =
-        numbers > MOST_FOR_ENSEMBLE
-            ? json_pack("{ss s[{si}{si}] sf ss}", "type", "concat", "fc_layers", "output_size", 512,
-                        "output_size", 256, "dropout", 0.1, "weights_initializer", "fan_in_uniform")
-            : json_pack("{ss si}", "type", "tabm", "num_fc_layers", recipe->training_rows < 50000 ? 2 : 3);
-    return offer(et_config_root(recipe->config), recipe->written, json_pack("{so}", "combiner", combiner),
-                 err);
+        plain ? json_pack("{ss si si sf ss}", "type", "concat", "num_fc_layers", 2, "output_size", 384,
+                          "dropout", 0.1, "weights_initializer", "fan_in_uniform")
+              : json_pack("{ss si}", "type", "tabm", "num_fc_layers", recipe->training_rows < 50000 ? 2 : 3);
+    return offer_within(et_config_root(recipe->config), recipe->written, "combiner", "type", combiner, err);
 }
 
 static int threads_within(int cores, double flops) {
@@ -113,29 +132,42 @@ int et_threads_for(double flops) {
 }
 
 /* Few rows get many epochs and strong decay; many rows get few epochs, within a budget that grows slowly. */
-static json_t *one_cycle_training(double rows, double flops_per_row, bool fine_tuning) {
+static et_status choose_training(json_t *trainer, const json_t *written, double rows, double flops_per_row,
+                                 et_error *err) {
     double budget = 1e12 * fmax(1, sqrt(rows / 30e3)); /* from about seven seconds on two cores */
     double epochs = clamp(round(budget / (3 * flops_per_row * rows)), 3, 40);
     double batch = clamp(exp2(round(log2(rows / 64))), 32, rows > 500e3 ? 512 : 256);
     double decay = clamp(round(100 * 600 / rows) / 100, 0.01, 0.3);
-    return json_pack("{si si sf si s{ss sf} s{ss}}", "epochs", (int)epochs, "batch_size", (int)batch,
-                     "learning_rate", fine_tuning ? 0.001 : 0.005, "early_stop", -1, "optimizer", "type",
-                     "adamw", "weight_decay", decay, "learning_rate_scheduler", "decay", "one_cycle");
+    double rate = et_is_chosen(written, "initial_model") ? 0.001 : 0.005;
+    ET_TRY(offer(trainer, written,
+                 json_pack("{si si sf si}", "epochs", (int)epochs, "batch_size", (int)batch, "learning_rate",
+                           rate, "early_stop", -1),
+                 err));
+    ET_TRY(offer_within(trainer, written, "optimizer", "type",
+                        json_pack("{ss sf}", "type", "adamw", "weight_decay", decay), err));
+    const json_t *scheduler = et_get(written, "learning_rate_scheduler");
+    bool own_warm_up =
+        et_get_real(scheduler, "warmup_fraction") > 0 || et_get_real(scheduler, "warmup_evaluations") > 0;
+    return offer_within(trainer, written, "learning_rate_scheduler", "decay",
+                        json_pack("{ss}", "decay", own_warm_up ? "linear" : "one_cycle"), err);
 }
 
 /* Averaged weights score steadily while the rate is high, so a few validation rows pick a good model rather
- * than a lucky one. The average spans about a thirtieth of the run, and forgets the first weights in time. */
+ * than a lucky one. The average spans about a thirtieth of the run. */
 static double averaging_for(double steps) {
-    double span = fmin(clamp(steps / 30, 32, 2048), steps / 10);
-    return span < 2 ? 0 : 1 - exp2(-floor(log2(span)));
+    return 1 - exp2(-floor(log2(clamp(steps / 30, 32, 2048))));
 }
 
 /* Fits the batch to `max_batch_size` and `effective_batch_size`. */
 static et_status choose_accumulation(json_t *trainer, const json_t *written, et_error *err) {
-    json_int_t batch = ET_MIN(et_get_int(trainer, "batch_size"), et_get_int(trainer, "max_batch_size"));
+    json_int_t most = et_get_int(trainer, "max_batch_size"),
+               batch = ET_MIN(et_get_int(trainer, "batch_size"), most);
     json_int_t effective = et_get_int(trainer, "effective_batch_size"),
-               accumulation = ET_MAX(1, et_accumulation(trainer));
-    if (effective && et_is_chosen(written, "batch_size")) accumulation = ET_MAX(1, effective / batch);
+               accumulation = et_accumulation(trainer);
+    if (effective && !accumulation)
+        accumulation =
+            et_is_chosen(written, "batch_size") ? effective / batch : (effective + most - 1) / most;
+    accumulation = ET_MAX(accumulation, 1);
     if (effective) batch = ET_MAX(1, effective / accumulation);
     return offer(trainer, written,
                  json_pack("{sI sI}", "batch_size", batch, "gradient_accumulation_steps", accumulation), err);
@@ -172,13 +204,13 @@ et_status et_recipe_for_trainer(const et_recipe *recipe, const et_model *model, 
     json_t *trainer = section_of(recipe, "trainer");
     const json_t *written = et_get(recipe->written, "trainer");
     size_t rows = recipe->training_rows;
-    ET_TRY(offer(trainer, written,
-                 follows_ludwig(recipe) ? json_pack("{si si sf si}", "epochs", 100, "batch_size", 128,
-                                                    "learning_rate", 0.001, "early_stop", 5)
-                                        : one_cycle_training((double)rows, model->flops_per_row,
-                                                             et_is_chosen(written, "initial_model")),
-                 err));
-
+    if (follows_ludwig(recipe))
+        ET_TRY(offer(trainer, written,
+                     json_pack("{si si sf si}", "epochs", 100, "batch_size", 128, "learning_rate", 0.001,
+                               "early_stop", 5),
+                     err));
+    else
+        ET_TRY(choose_training(trainer, written, (double)rows, model->flops_per_row, err));
     ET_TRY(choose_accumulation(trainer, written, err));
     ET_TRY(choose_threads(recipe, trainer, written, model, err));
     double epochs = et_is_chosen(trainer, "train_steps")

@@ -174,9 +174,15 @@ et_status et_sample_weights(const double **out, const et_config *config, const e
     if (!name) return ET_OK;
     ET_TRY(et_table_require(table, name, &column, err));
     ET_TRY(et_table_numbers(table, column, out, err));
-    for (uint32_t i = 0; i < training.count; i++)
-        if (!((*out)[training.items[i]] >= 0))
+    bool any = false;
+    for (uint32_t i = 0; i < training.count; i++) {
+        double weight = (*out)[training.items[i]];
+        if (!(weight >= 0))
             return et_cell_fail(table, column, training.items[i], err,
                                 "a sample weight must be a number, zero or more");
-    return ET_OK;
+        any |= weight > 0;
+    }
+    return any ? ET_OK
+               : et_fail(err, ET_INVALID, "%s: column '%s': every training row has the weight 0", table->path,
+                         name);
 }

@@ -48,7 +48,7 @@ static const et_schema step_schema = {
              .help = "How the rate changes."},
             {"weight_averaging", ET_KEY_REAL, ET_KEY_BELOW_MAX | ET_KEY_AUTO, "auto", .max = 1,
              .help = "The model that is scored and saved is a moving average of the weights, of which each "
-                     "step keeps this share. 0 turns it off."},
+                     "step keeps this share, or less early in the run. 0 turns it off."},
             {"should_shuffle", ET_KEY_BOOL, .fallback = "true",
              .help = "Takes the rows in a new order each epoch."},
             {"shards", ET_KEY_INT, ET_KEY_AUTO, "auto", .min = 1, .max = ET_MAX_SHARDS,
@@ -135,6 +135,12 @@ et_status et_trainer_check(const et_config *config, const et_notices *notices, e
     ET_TRY(et_rate_cut_rule(&rule, config, err));
     ET_TRY(et_batch_growth_rule(&rule, config, err));
     ET_TRY(check_sizes(config, trainer, err));
+    long long per_update = et_get_int(trainer, "batch_size") * et_accumulation(trainer);
+    if (et_is_chosen(trainer, "effective_batch_size") &&
+        et_get_int(trainer, "effective_batch_size") != per_update)
+        et_notice(notices,
+                  "trainer.effective_batch_size is no whole number of batches, so an update has %lld rows",
+                  per_update);
     ET_TRY(et_optimizer_check(config, et_get(trainer, "optimizer"), err));
     return et_schedule_check(config, et_get(trainer, "learning_rate_scheduler"), notices, err);
 }
@@ -163,6 +169,11 @@ et_status et_trainer_check_rows(const et_config *config, const size_t rows[ET_SP
     double epochs = et_is_chosen(trainer, "train_steps") ? et_get_real(trainer, "train_steps") / per_epoch
                                                          : et_get_real(trainer, "epochs");
     bool has_horizon = et_is_chosen(scheduler, "decay") || et_get_real(scheduler, "warmup_fraction") > 0;
+    if (has_horizon && round(epochs * per_epoch) < round(horizon * per_epoch))
+        et_notice(notices,
+                  "the run ends after %g of the %g epochs that the rate's schedule spans; "
+                  "trainer.schedule_epochs=auto fits a new run's schedule to it",
+                  epochs, horizon);
     if (has_horizon && round(epochs * per_epoch) > round(horizon * per_epoch))
         et_notice(notices,
                   "the rate's schedule spans %g of the %g epochs, and then keeps its final rate; "

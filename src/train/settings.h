@@ -25,7 +25,7 @@ static inline int64_t et_shards_per_step(const json_t *trainer) {
 
 /* For the batch size that the run starts with. */
 static inline int64_t et_steps_per_epoch(const json_t *trainer, size_t rows) {
-    int64_t per_step = et_get_int(trainer, "batch_size") * et_accumulation(trainer);
+    int64_t per_step = ET_MAX(1, et_get_int(trainer, "batch_size") * et_accumulation(trainer));
     return ((int64_t)rows + per_step - 1) / per_step;
 }
 

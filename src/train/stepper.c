@@ -32,12 +32,21 @@ static et_status allocate_average(et_stepper *stepper, et_error *err) {
 }
 
 static void add_averaging(const et_stepper *stepper, et_graph *graph) {
-    float keep = (float)et_get_real(stepper->settings.trainer, "weight_averaging");
+
     et_shape all =
         ET_SHAPE(ET_F32, (int64_t)(stepper->executor->model->weights.changing_bytes / sizeof(float)));
     et_value weights = et_graph_input(graph, all, (et_place){ET_SLOT_WEIGHTS, 0});
     et_value average = et_graph_input(graph, all, (et_place){SLOT_AVERAGE, 0});
-    ET_NODE(graph, &et_op_blend, (&(et_blend_attrs){keep, 1 - keep}), weights, average);
+    et_place intake = {ET_SLOT_OPTIMIZER, offsetof(et_update_state, average_intake)};
+    ET_NODE(graph, &et_op_blend, NULL, weights, average, et_graph_input(graph, ET_SHAPE(ET_F32, 1), intake));
+}
+
+/* Early on the average spans only the latest ninth of the steps, so the random first weights leave no trace.
+ */
+static float average_intake(const et_stepper *stepper, int64_t steps_done) {
+    if (!stepper->average) return 0;
+    return (float)fmax(1 - et_get_real(stepper->settings.trainer, "weight_averaging"),
+                       9 / (9 + (double)steps_done));
 }
 
 static et_status plan_update(et_stepper *stepper, et_error *err) {
@@ -78,8 +87,10 @@ static et_status allocate_sums(et_stepper *stepper, et_error *err) {
 et_status et_stepper_open(et_stepper *stepper, et_executor *executor, et_step_settings settings,
                           et_error *err) {
     const et_model *model = executor->model;
-    *stepper = (et_stepper){
-        .executor = executor, .settings = settings, .dropout_key = et_random_key(settings.seed, "dropout")};
+    *stepper = (et_stepper){.executor = executor,
+                            .settings = settings,
+                            .batch_size = settings.batch_size,
+                            .dropout_key = et_random_key(settings.seed, "dropout")};
     ET_NEW(&stepper->pool, stepper->row_weights, model->output_count, err);
     ET_NEW(&stepper->pool, stepper->losses, model->output_count, err);
     ET_TRY(open_lanes(stepper, err));
@@ -111,13 +122,14 @@ size_t et_stepper_bytes(const et_stepper *stepper) {
     return bytes;
 }
 
-/* Every shard has this many rows, until the batch runs out. */
-static size_t shard_rows(const et_stepper *stepper, size_t count) {
-    return (count + stepper->settings.shards - 1) / stepper->settings.shards;
+/* Every shard has this many rows, until the batch runs out: a short batch has fewer shards, not smaller ones.
+ */
+static size_t shard_rows(const et_stepper *stepper) {
+    return (stepper->batch_size + stepper->settings.shards - 1) / stepper->settings.shards;
 }
 
 et_status et_stepper_prepare(et_stepper *stepper, size_t count, et_error *err) {
-    size_t rows = shard_rows(stepper, count);
+    size_t rows = shard_rows(stepper);
     for (size_t number = 0; number * rows < count; number++)
         ET_TRY(et_executor_prepare(executor_of(stepper, number % stepper->lane_count), ET_TRAINING_STEP,
                                    ET_MIN(rows, count - number * rows), err));
@@ -147,7 +159,7 @@ typedef struct {
 static et_status run_shard(const wave *shards, size_t lane, et_error *err) {
     const et_stepper *stepper = shards->stepper;
     const et_step_input *input = shards->input;
-    size_t rows = shard_rows(stepper, input->count), first = (shards->first_shard + lane) * rows;
+    size_t rows = shard_rows(stepper), first = (shards->first_shard + lane) * rows;
     size_t count = ET_MIN(rows, input->count - first);
     et_draw draw = {et_random_bits(stepper->dropout_key, (uint64_t)input->index), first};
     et_shard shard = {
@@ -184,7 +196,7 @@ static et_status merge_last(et_stepper *stepper, size_t *open, et_error *err) {
 
 static et_status sum_shards(et_stepper *stepper, const et_step_input *input, et_ledger *ledger,
                             et_error *err) {
-    size_t rows = shard_rows(stepper, input->count), total = (input->count + rows - 1) / rows, open = 0;
+    size_t rows = shard_rows(stepper), total = (input->count + rows - 1) / rows, open = 0;
     for (size_t first = 0; first < total; first += stepper->lane_count) {
         et_buffer **results = stepper->sums + open;
         wave shards = {stepper, input, first, ET_MIN(stepper->lane_count, total - first), results, ledger};
@@ -208,7 +220,9 @@ et_status et_stepper_step(et_stepper *stepper, const et_step_input *input, et_le
     weigh_outputs(stepper, input);
     ET_TRY(sum_shards(stepper, input, ledger, err));
 
-    et_update_state state = {.learning_rate = input->learning_rate, .step = input->index + 1};
+    et_update_state state = {.learning_rate = input->learning_rate,
+                             .step = input->index + 1,
+                             .average_intake = average_intake(stepper, input->index)};
     et_buffer_write(stepper->optimizer, 0, &state, sizeof state);
     et_buffer *slots[ET_MAX_SLOTS] = {[ET_SLOT_WEIGHTS] = stepper->executor->weights,
                                       [ET_SLOT_RESULTS] = stepper->sums[0],

@@ -30,6 +30,7 @@ typedef struct {
     et_pool pool;
     et_executor *executor;
     et_step_settings settings;
+    size_t batch_size; /* of a full batch now; the caller may lower it from the largest, and raise it again */
     uint64_t dropout_key;
     et_lane *lanes; /* NULL when shards take turns */
     size_t lane_count;

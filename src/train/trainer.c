@@ -142,8 +142,7 @@ static et_status allocate(et_trainer *trainer, et_error *err) {
                              (size_t)et_get_int(settings, "eval_batch_size"), most_rows, err));
     ET_TRY(
         et_buffer_new(&trainer->best, job->executor->device, et_buffer_bytes(job->executor->weights), err));
-    if (job->debug_path)
-        ET_TRY(et_debugger_open(&trainer->debugger, job->executor->device, job->debug_path, err));
+
     return et_saver_open(&trainer->saver, job->checkpoint_path, job->identity, err);
 }
 
@@ -162,7 +161,11 @@ et_status et_trainer_open(et_trainer *trainer, et_error *err) {
     size_t before = et_resident_bytes();
     ET_TRY(read_settings(trainer, err));
     ET_TRY(read_state(trainer, err));
-    ET_TRY(allocate(trainer, err));
+    et_status status = allocate(trainer, err);
+    if (status != ET_OK)
+        return et_fail(err, status, "%s, for a model of %lld parameters in batches of %lld", err->message,
+                       (long long)job->executor->model->weights.parameters,
+                       (long long)trainer->first_step_rows);
     trainer->result->planned_bytes = planned_bytes(trainer, before);
     trainer->result->progress = (et_progress){.parameters = job->executor->model->weights.parameters,
                                               .output_losses = trainer->stepper.losses,
@@ -179,7 +182,8 @@ et_status et_trainer_open(et_trainer *trainer, et_error *err) {
     }
     ET_TRY(et_trainer_emit(trainer, start, err));
     if (job->resumed) et_checkpoint_close(job->resumed);
-    return ET_OK;
+    return job->debug_path ? et_debugger_open(&trainer->debugger, job->executor->device, job->debug_path, err)
+                           : ET_OK;
 }
 
 void et_trainer_close(et_trainer *trainer) {

@@ -119,6 +119,25 @@ TEST(shards_are_added_along_the_fixed_tree_wherever_they_run) {
     close_model(&m);
 }
 
+TEST(a_short_batch_has_fewer_shards_not_smaller_ones) {
+    et_error err;
+    test_model m;
+    learner whole, cut;
+    open_with_sgd(&m, every_input, combiners[1]);
+    open_learner(&whole, &m, own_kernels(1), (et_step_settings){.shards = 1});
+    open_learner(&cut, &m, own_kernels(1), (et_step_settings){.shards = 4});
+    take_step(&whole, 5, STEP, 0);
+    et_step_outcome outcome;
+    cut.stepper.batch_size = 20;
+    et_step_input rest = {.source = m.source, .rows = m.rows, .count = 5, .index = STEP};
+    assert_ok(et_stepper_step(&cut.stepper, &rest, NULL, &outcome, &err));
+    assert_memory_equal(read_floats(&m, cut.stepper.sums[0]), read_floats(&m, whole.stepper.sums[0]),
+                        et_gradient_bytes(m.model));
+    close_learner(&whole);
+    close_learner(&cut);
+    close_model(&m);
+}
+
 static et_status train_briefly(void *user, et_error *err) {
     learner *l = user;
     for (int64_t step = 0; step < 6; step++) {
@@ -229,6 +248,7 @@ int main(void) {
         cmocka_unit_test(shards_with_uneven_targets_give_the_whole_batchs_update),
         cmocka_unit_test(a_loss_is_the_weighted_mean_over_the_targets_that_are_there),
         cmocka_unit_test(shards_are_added_along_the_fixed_tree_wherever_they_run),
+        cmocka_unit_test(a_short_batch_has_fewer_shards_not_smaller_ones),
         cmocka_unit_test(the_seed_decides_the_bits_and_the_threads_do_not),
         cmocka_unit_test(running_statistics_follow_the_shards_by_their_share_of_rows),
         cmocka_unit_test(a_step_says_when_it_diverged),

@@ -332,7 +332,8 @@ static void clippings(case_visitor *visitor) {
 static void blends(case_visitor *visitor) {
     for (const matrix *m = matrices; m->rows; m++) {
         operand all = IN(NORMAL, m->rows * m->width);
-        CASE(visitor, &(et_blend_attrs){0.9F, 0.1F}, .in = {all, all});
+        CASE(visitor, &(et_blend_attrs){0.9F, 0.1F},
+             .in = {all, all, only_if((m - matrices) & 1, IN(POSITIVE, 1))});
     }
 }
 

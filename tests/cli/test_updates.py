@@ -205,9 +205,9 @@ def test_adaptive_optimizers_divide_by_the_root_of_past_squares(optimizer, memor
 
 
 def test_weight_averaging_saves_a_moving_average_and_leaves_the_steps_alone():
-    before, after = descend({"number": {}}, {"weight_averaging": 0.75}, steps=3)
+    before, after = descend({"number": {}}, {"weight_averaging": 0.25}, steps=6)
     values = average = flat(before)
-    for _ in range(3):
+    for keep in (0, 1 / 10, 2 / 11, 0.25, 0.25, 0.25):
         values = values - RATE * gradient(squared_error, linear_model(values))
-        average = 0.75 * average + 0.25 * values
+        average = keep * average + (1 - keep) * values
     assert flat(after) == pytest.approx(average, abs=1e-5)

@@ -8,17 +8,17 @@ static bool pair_shape(et_call *call) {
 }
 
 static void blend_reference(const et_call *call) {
-    const et_blend_attrs *blend = call->attrs;
+    et_blend_attrs blend = et_blend_of(call);
     const float *x = call->in[0].data;
     float *into = call->in[1].data;
     for (int64_t i = 0; i < et_elements(&call->in[0].shape); i++)
-        into[i] = blend->keep * into[i] + blend->take * x[i];
+        into[i] = blend.keep * into[i] + blend.take * x[i];
 }
 
 const et_op et_op_blend = {
     .name = "blend",
     .attrs_size = sizeof(et_blend_attrs),
-    .input_count = 2,
+    .input_count = 3,
     .updates = ET_INPUT(1),
     .shape = pair_shape,
     .reference = blend_reference,

@@ -174,7 +174,7 @@ KERNEL(clip) {
 }
 
 KERNEL(blend) {
-    const et_blend_attrs attrs = *(const et_blend_attrs *)call->attrs;
+    const et_blend_attrs attrs = et_blend_of(call);
     const float *x = call->in[0].data;
     float *into = call->in[1].data;
     et_range share = et_worker_share(worker, et_elements(&call->in[0].shape), LINE);
