@@ -71,7 +71,7 @@ static int convert_duration(json_t **out, cli_word name, const char *text) {
     } units[] = {{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}};
     char *unit;
     double count = strtod(text, &unit);
-    bool plain = unit == text + strspn(text, "0123456789.") && count > 0 && count < 1e12;
+    bool plain = unit == text + strspn(text, "0123456789.e+-") && count > 0 && count < 1e12;
     for (size_t i = 0; plain && i < sizeof units / sizeof *units; i++) {
         if (strcmp(unit, units[i].name) != 0) continue;
         *out = json_real(count * units[i].seconds);
