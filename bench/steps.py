@@ -22,6 +22,7 @@ FINALISTS = 2  # of a peer's variants go into the rounds, so that one noisy tria
 SECONDS_PER_SAMPLE = 0.5
 FLOOR_TARGET = 0.85
 BFLOAT16_TARGET = 1.5
+INPUT_TARGET = 0.02
 
 
 @dataclass(frozen=True)
@@ -83,9 +84,14 @@ def epochs_for(model: Mlp, seconds_per_step: float) -> int:
     return max(1, round(SECONDS_PER_SAMPLE / (seconds_per_step * model.batches)))
 
 
-def etude_entries(bench: Bench, model: Mlp, data: Data) -> list[Entry]:
+def etude_entries(bench: Bench, model: Mlp, data: Data, input_shares: list[float]) -> list[Entry]:
+    """Each float32 sample adds to `input_shares` how much of its steps went on input."""
+
     def sample(mixed: bool, epochs: int) -> float:
-        return step_seconds(train(bench, model, data, mixed, epochs))
+        summary = train(bench, model, data, mixed, epochs)
+        if not mixed:
+            input_shares.append(summary["seconds"]["input"] / summary["steps"] / step_seconds(summary))
+        return step_seconds(summary)
 
     entries = []
     for contender, mixed in (("etude", False), ("bfloat16", True)):
@@ -134,12 +140,15 @@ def measure(bench: Bench) -> Json:
             for name in bench.peers
         }
         entries = {}
+        shares: dict[str, list[float]] = {model.name: [] for model in MODELS}
         for model in MODELS:
             data = generate(bench, model)
-            entries[model.name] = [*etude_entries(bench, model, data), floor_entry(bench, model)]
+            entries[model.name] = etude_entries(bench, model, data, shares[model.name])
+            entries[model.name].append(floor_entry(bench, model))
             for name, processes in peers.items():
                 entries[model.name] += peer_entries(name, processes, model, data)
         results = run_rounds(bench, entries)
+        results["input_shares"] = shares
     versions = [f"oneDNN {results['peaks'][0]['onednn']}", *(group[0].version for group in peers.values())]
     return results | {"peers": bench.peers, "circumstances": circumstances(bench, versions)}
 
@@ -191,6 +200,11 @@ def bfloat16_row(results: Json, model: Mlp) -> list[str]:
     return [model.name, cell, f"{speedup:.2f}", verdict(target, speedup >= BFLOAT16_TARGET)]
 
 
+def input_row(results: Json, model: Mlp) -> list[str]:
+    share = median(results["input_shares"][model.name])
+    return [model.name, f"{share:.1%}", verdict(f"under {INPUT_TARGET:.0%}", share < INPUT_TARGET)]
+
+
 def render(results: Json) -> str:
     peaks = results["peaks"]
     one, two = (median(peak[key] for peak in peaks) for key in ("one_core_flops", "two_core_flops"))
@@ -217,6 +231,10 @@ def render(results: Json) -> str:
         table(
             ["Model", "bfloat16 step (microseconds)", "Times float32's speed", "Target"],
             (bfloat16_row(results, model) for model in MODELS if model.compute_bound),
+        ),
+        table(
+            ["Model", "Share of a step spent waiting for input", "Target"],
+            (input_row(results, model) for model in MODELS),
         ),
     ]
     return "\n\n".join(parts)

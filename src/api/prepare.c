@@ -150,7 +150,7 @@ static et_status split(et_preparation *work, const json_t *options, const et_not
     if (work->resumed) ET_TRY(check_same_data(work, err));
     work->files = (et_split_files){work->tables[ET_VALIDATION] != NULL, work->tables[ET_TEST] != NULL};
     if (work->initial.model) notice_rows_seen_before(work, notices);
-    ET_TRY(et_choose_rows(rows, &work->pool, work->tables[ET_TRAINING], work->config, work->files, err));
+    ET_TRY(et_choose_rows(rows, &work->shelf, work->tables[ET_TRAINING], work->config, work->files, err));
     for (et_split which = 0; which < ET_SPLIT_COUNT; which++) {
         work->splits[which].rows = rows[which];
         if (which != ET_TRAINING && work->tables[which])
@@ -318,5 +318,6 @@ void et_preparation_free(et_preparation *work) {
     if (work->features != work->initial.features) et_features_free(work->features);
     et_saved_model_close(&work->initial);
     et_config_free(work->config);
+    et_shelf_free(&work->shelf);
     et_pool_free(&work->pool);
 }

@@ -12,6 +12,7 @@ extern const et_schema et_preparation_options;
 typedef struct {
     const et_checkpoint *resumed; /* lent; NULL for a new run */
     et_pool pool;
+    et_shelf shelf; /* owns the splits' rows */
     et_config *config;
     et_saved_model initial;           /* its `model` is NULL unless a new run starts from one */
     et_table *tables[ET_SPLIT_COUNT]; /* the data, and the files of their own that the other splits have */

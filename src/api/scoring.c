@@ -63,7 +63,8 @@ static et_status choose_rows(et_scoring *scoring, const json_t *options, et_erro
             scoring->table->path, et_split_name((et_split)split));
     et_rows rows[ET_SPLIT_COUNT];
 
-    ET_TRY(et_choose_rows(rows, &scoring->pool, scoring->table, saved->config, saved->provenance.files, err));
+    ET_TRY(
+        et_choose_rows(rows, &scoring->shelf, scoring->table, saved->config, saved->provenance.files, err));
     scoring->rows = rows[split];
     if (scoring->rows.count == 0)
         return et_fail(err, ET_INVALID, "%s: training took no %s rows from this file", scoring->table->path,
@@ -103,5 +104,6 @@ void et_scoring_close(et_scoring *scoring) {
     et_table_free(scoring->table);
     et_config_free(scoring->overrides);
     et_saved_model_close(&scoring->saved);
+    et_shelf_free(&scoring->shelf);
     et_pool_free(&scoring->pool);
 }

@@ -11,6 +11,7 @@ extern const et_schema et_scoring_options;
 /* Starts zeroed. et_scoring_close releases it, also after a failure. */
 typedef struct {
     et_pool pool;
+    et_shelf shelf; /* owns a split's rows */
     et_saved_model saved;
     et_config *overrides; /* how the file is read */
     et_table *table;

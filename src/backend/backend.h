@@ -45,6 +45,8 @@ struct et_device {
     et_buffer *arena;
     void (*report)(void *user, const et_health *health); /* NULL unless it is being inspected */
     void *report_user;
+    void (*errand)(void *user, size_t step, size_t steps); /* may be NULL */
+    void *errand_user;
     bool opens_regions; /* a library that it calls starts parallel regions of its own */
 };
 

@@ -43,6 +43,12 @@ const et_device_info *et_device_describe(const et_device *device) {
     return &device->info;
 }
 
+void et_device_set_errand(et_device *device, void (*errand)(void *user, size_t step, size_t steps),
+                          void *user) {
+    device->errand = errand;
+    device->errand_user = user;
+}
+
 size_t et_device_arena_bytes(const et_device *device) {
     return et_buffer_bytes(device->arena);
 }

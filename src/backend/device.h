@@ -73,6 +73,11 @@ void et_plan_free(et_plan *plan); /* accepts NULL */
  * given, enters the backward phase when the first backward step starts. */
 et_status et_plan_run(et_plan *plan, et_buffer *const slots[ET_MAX_SLOTS], et_ledger *ledger, et_error *err);
 
+/* Has the thread that runs the device's plans call `errand` after each of their steps, until NULL ends that.
+ * Memory that it asks for a little at a time arrives while the next step computes. A back end may skip it. */
+void et_device_set_errand(et_device *device, void (*errand)(void *user, size_t step, size_t steps),
+                          void *user);
+
 /* ---- Debugging ---- */
 
 /* Of a float32 tensor that a step wrote. The range and the mean cover its finite values, and are NaN if

@@ -46,7 +46,7 @@ static inline bool et_bound_is_missing(const et_binding *bound, uint32_t row) {
 /* Applies `ffill` and `bfill`: replaces `numbers` if the binding has them, and otherwise sets `stand_ins`. */
 et_status et_bind_neighbours(et_binding *bound, et_shelf *shelf, et_error *err);
 
-/* Each finds `feature`, `cells` and `drops` set. The functions after it serve one row of a gather. */
+/* Each finds `feature`, `cells` and `drops` set. The functions after it serve gathers. */
 
 et_status et_bind_date(et_binding *bound, et_shelf *shelf, et_error *err);
 void et_date_values(const et_binding *bound, uint32_t row, float *out);
@@ -63,7 +63,7 @@ void et_series_values(const et_binding *bound, uint32_t row, float *out);
 void et_series_targets(const et_binding *bound, uint32_t row, double *out);
 
 et_status et_bind_vector(et_binding *bound, et_shelf *shelf, et_error *err);
-void et_vector_values(const et_binding *bound, uint32_t row, float *out);
+void et_vector_values(const et_binding *bound, const uint32_t *rows, size_t count, float *out, size_t stride);
 void et_vector_targets(const et_binding *bound, uint32_t row, double *out);
 
 #endif

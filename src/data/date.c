@@ -151,7 +151,28 @@ static int take_offset(const char **at) {
     return sign * (hours * 3600 + take_number(at, 2).value * 60);
 }
 
+/* -1 unless both are digits. */
+static int two_digits(const char *text) {
+    return et_is_digit(text[0]) && et_is_digit(text[1]) ? 10 * (text[0] - '0') + text[1] - '0' : -1;
+}
+
+/* A short cut for 2024-03-04 and 2024-03-04 15:30:00, which large files mostly use. */
+static bool parse_plain(const char *text, double *seconds) {
+    size_t length = strnlen(text, 20);
+    if ((length != 10 && length != 19) || text[4] != '-' || text[7] != '-') return false;
+    int century = two_digits(text), year = two_digits(text + 2);
+    if (century < 0 || year < 0 ||
+        !start_of_day(100 * century + year, two_digits(text + 5), two_digits(text + 8), seconds))
+        return false;
+    if (length == 10) return true;
+    int hour = two_digits(text + 11), minute = two_digits(text + 14), second = two_digits(text + 17);
+    *seconds += hour * 3600 + minute * 60 + second;
+    return (text[10] == ' ' || text[10] == 'T') && text[13] == ':' && text[16] == ':' && hour >= 0 &&
+           hour < 24 && minute >= 0 && minute < 60 && second >= 0 && second < 60;
+}
+
 static bool parse_usual(const char *text, bool day_first, et_moment *out) {
+    if (parse_plain(text, &out->clock)) return true;
     if (!take_day(&text, day_first, &out->clock)) return false;
     if (!*text) return true;
     text += strspn(text, "T, ");

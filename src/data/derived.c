@@ -3,11 +3,15 @@
 #include "base/file.h"
 #include "base/random.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
-/* A file is the bytes and then their checksum, chained over chunks and started from the file's key. */
+/* A file is the bytes and then their checksum, chained over chunks and started from the file's key. It is
+ * synced before it gets its name, and then sealed: the nanoseconds of its modification time follow from the
+ * key and its size. So only a file that was written to since needs reading in full. */
 enum {
     VERSION = 1, /* part of every key: raise it when any derivation would write something else */
     CHUNK = 1 << 20
@@ -74,15 +78,28 @@ void et_outlet_put(et_outlet *outlet, const void *bytes, size_t size) {
     }
 }
 
-static bool map_if_whole(et_derived *out, et_blob *mapping, const char *path, uint64_t key) {
+static bool is_whole(const et_blob *mapping, const char *path, uint64_t key) {
+    struct stat info;
+    if (mapping->size < sizeof key || stat(path, &info) != 0) return false;
+    long seal = (long)(et_random_bits(key, mapping->size) % 999999999) + 1;
+    if (info.st_mtim.tv_nsec == seal) return true;
+    size_t size = mapping->size - sizeof key;
+    for (size_t at = 0; at < size; at += CHUNK)
+        key = et_hash(mapping->data + at, ET_MIN(CHUNK, size - at), key);
+    if (memcmp(mapping->data + size, &key, sizeof key) != 0) return false;
+    utimensat(AT_FDCWD, path, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {info.st_mtim.tv_sec - 1, seal}},
+              0);
+    return true;
+}
+
+static bool map_if_whole(et_derived *out, et_blob *mapping, const char *path, uint64_t key, bool changeable) {
     et_error ignored;
     if (et_blob_open(mapping, path, &ignored) != ET_OK) return false;
-    if (mapping->size >= sizeof key) {
-        size_t size = mapping->size - sizeof key;
-        for (size_t at = 0; at < size; at += CHUNK)
-            key = et_hash(mapping->data + at, ET_MIN(CHUNK, size - at), key);
-        *out = (et_derived){mapping->data, size, false};
-        if (!memcmp(mapping->data + size, &key, sizeof key)) return true;
+    void *data = (void *)mapping->data;
+    if (is_whole(mapping, path, key) &&
+        (!changeable || !mapping->mapped || mprotect(data, mapping->size, PROT_READ | PROT_WRITE) == 0)) {
+        *out = (et_derived){data, mapping->size - sizeof key, false};
+        return true;
     }
     et_blob_close(mapping);
     return false;
@@ -120,12 +137,12 @@ et_status et_derive(et_derived *out, et_shelf *shelf, const et_table *table, et_
     uint64_t key = et_hash_text(how.purpose, et_random_bits(how.settings, VERSION));
     et_path path;
     if (find_path(&path, table, key)) {
-        bool found = map_if_whole(out, &item->mapping, path.text, key);
+        bool found = map_if_whole(out, &item->mapping, path.text, key, how.changeable);
         out->reused = found;
         if (found) return ET_OK;
         mkdir(table->derived_folder, 0700); /* only its owner may read it, as the data may be */
         ET_TRY(save(path.text, key, how, err));
-        if (map_if_whole(out, &item->mapping, path.text, key)) return ET_OK;
+        if (map_if_whole(out, &item->mapping, path.text, key, how.changeable)) return ET_OK;
     }
     et_outlet outlet = {0};
     et_text_puts(&outlet.pending, "");

@@ -30,10 +30,11 @@ typedef struct {
     /* May be called a second time, if the cache turns out to be full. */
     et_status (*write)(const void *user, et_outlet *outlet, et_error *err);
     const void *user;
+    bool changeable; /* the result may be written to, which changes this process's copy alone */
 } et_derivation;
 
 typedef struct {
-    const void *data; /* aligned for any number */
+    void *data; /* aligned for any number */
     size_t size;
     bool reused;
 } et_derived;

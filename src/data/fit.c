@@ -223,7 +223,7 @@ static uint64_t hash_request(const request *asked) {
 static et_status fit_or_recall(et_features **out, const request *asked, et_shelf *shelf, et_error *err) {
     et_derived stored;
     ET_TRY(et_derive(&stored, shelf, asked->table,
-                     (et_derivation){"fit", hash_request(asked), write_fit, asked}, err));
+                     (et_derivation){"fit", hash_request(asked), .write = write_fit, .user = asked}, err));
     et_notice(asked->notices, stored.reused ? "reused the transforms that were fitted on these rows before"
                                             : "fitted the transforms on the training rows");
     const char *start = stored.data, *at = start;

@@ -52,7 +52,7 @@ const et_schema et_number_output_preprocessing = {
 
 enum {
     MOST_KNOTS = 256,
-    MOST_SORTED = 1 << 18 /* of more training rows, a sample of this size gives the quantiles and the mode */
+    MOST_SORTED = 1 << 17 /* of more training rows, a sample of this size gives the quantiles and the mode */
 };
 
 typedef struct {

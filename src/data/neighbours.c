@@ -51,7 +51,7 @@ et_status et_bind_neighbours(et_binding *bound, et_shelf *shelf, et_error *err) 
     double rules[] = {feature->missing, feature->outlier, feature->lowest, feature->highest};
     et_derivation how = {bound->numbers ? "neighbours' numbers" : "neighbours",
                          et_hash(rules, sizeof rules, et_hash_column(table, bound->cells.columns[0])),
-                         write_neighbours, bound};
+                         .write = write_neighbours, .user = bound};
     et_derived found;
     ET_TRY(et_derive(&found, shelf, table, how, err));
     if (bound->numbers)

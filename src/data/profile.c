@@ -37,7 +37,8 @@ typedef struct {
     bool whole, two_values, counts_rows;
 } number_facts;
 
-static number_facts survey_numbers(const double *numbers, uint32_t rows) {
+/* Stops once the numbers are plainly amounts. Whole ones are, unless they `may_be_labels`. */
+static number_facts survey_numbers(const double *numbers, uint32_t rows, bool may_be_labels) {
     number_facts facts = {0,    INFINITY, -INFINITY,
                           true, true,     rows >= FEWEST_IDENTIFIERS && (numbers[0] == 0 || numbers[0] == 1)};
     for (uint32_t row = 0; row < rows; row++) {
@@ -49,6 +50,7 @@ static number_facts survey_numbers(const double *numbers, uint32_t rows) {
         facts.whole &= fabs(value) >= 0x1p53 || value == (double)(int64_t)value;
         facts.least = ET_MIN(facts.least, value);
         facts.greatest = ET_MAX(facts.greatest, value);
+        if (!facts.two_values && !facts.counts_rows && !(facts.whole && may_be_labels)) break;
     }
     facts.two_values &= facts.least < facts.greatest;
     return facts;
@@ -98,7 +100,8 @@ static void judge_whole_target(const et_column *column, number_facts facts, uint
 
 static et_status profile_numbers(const et_table *table, const et_column *column, bool is_target,
                                  et_pool *pool, et_profile *out, et_error *err) {
-    number_facts facts = survey_numbers(column->numbers, table->rows);
+    bool may_be_labels = is_target || column->flags & ET_COLUMN_CLASSES || is_named_as_identifier(column);
+    number_facts facts = survey_numbers(column->numbers, table->rows, may_be_labels);
     bool truth_values = facts.greatest == 1 && (facts.least == 0 || facts.least == -1);
     *out = (et_profile){.type = facts.two_values && (is_target || truth_values) ? ET_BINARY : ET_NUMBER};
     /* One value among missing cells still tells rows apart. */
@@ -333,8 +336,8 @@ et_status et_profile_columns(const et_table *table, const uint32_t *places, size
                              et_profile *out, et_error *err) {
     et_shelf shelf = {0};
     et_derived found;
-    et_derivation how = {"profiles", et_hash(places, count * sizeof *places, are_targets), write_profiles,
-                         &(request){table, places, count, are_targets}};
+    et_derivation how = {"profiles", et_hash(places, count * sizeof *places, are_targets),
+                         .write = write_profiles, .user = &(request){table, places, count, are_targets}};
     et_status status = et_derive(&found, &shelf, table, how, err);
     if (status == ET_OK) memcpy(out, found.data, count * sizeof *out);
     et_shelf_free(&shelf);

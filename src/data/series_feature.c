@@ -106,7 +106,7 @@ static et_status view_series(et_series *out, et_shelf *shelf, const et_feature *
     }
     out->codes = column->levels.codes;
     et_derivation how = {"series", et_hash_column(cells->table, column) << 8 | feature->tokenizer,
-                         write_series, &(series_column){cells, feature->tokenizer}};
+                         .write = write_series, .user = &(series_column){cells, feature->tokenizer}};
     return et_view_records(&out->records, shelf, cells->table, how, err);
 }
 
@@ -259,15 +259,13 @@ void et_series_values(const et_binding *bound, uint32_t row, float *out) {
     double center = feature->center.items[0], scale = 1 / feature->spread.items[0];
     for (size_t i = 0; i < spare; i++) padding[i] = (float)feature->padding;
     out += feature->pads_left ? spare : 0;
-    if (values.doubles) {
+    size_t doubles = values.doubles ? values.length : 0, floats = values.floats ? values.length : 0;
 #pragma omp simd
-        for (size_t i = 0; i < values.length; i++) out[i] = (float)((values.doubles[i] - center) * scale);
-    } else if (values.floats) {
+    for (size_t i = 0; i < doubles; i++) out[i] = (float)((values.doubles[i] - center) * scale);
 #pragma omp simd
-        for (size_t i = 0; i < values.length; i++) out[i] = (float)((values.floats[i] - center) * scale);
-    } else {
-        for (size_t i = 0; i < values.length; i++) out[i] = (float)((step_of(values, i) - center) * scale);
-    }
+    for (size_t i = 0; i < floats; i++) out[i] = (float)((values.floats[i] - center) * scale);
+    for (size_t i = doubles + floats; i < values.length; i++)
+        out[i] = (float)((step_of(values, i) - center) * scale);
     for (size_t i = 0; !bound->cells.complete && i < values.length; i++)
         out[i] = isnan(out[i]) ? gap : out[i];
 }

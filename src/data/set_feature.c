@@ -105,13 +105,14 @@ static et_status fit_vocabulary(const et_fitting *fitting, census *self, et_erro
         start_cell(&self->tokens, feature, fitting->column, &levels, level);
         ET_TRY(count_cell(self, level, rows[level], scratch, err));
     }
-    uint32_t count = self->texts.count;
+    uint32_t count = self->words ? self->texts.count : 0;
     if (!count && feature->is_output)
         return et_fail(err, ET_INVALID, "%s: the target '%s' is an empty set in every training row",
                        fitting->table->path, feature->column);
     for (uint32_t id = 0; id < count; id++) self->words[id].text = et_dictionary_text(&self->texts, id).text;
     if (count) qsort(self->words, count, sizeof *self->words, by_frequency);
-    count = (uint32_t)ET_MIN((int64_t)count, et_get_int(fitting->section, "most_common"));
+    uint32_t most = (uint32_t)ET_MIN(et_get_int(fitting->section, "most_common"), INT32_MAX);
+    count = ET_MIN(count, most);
     const char **labels;
     ET_NEW(fitting->pool, labels, count + 1, err);
     feature->labels = labels;
@@ -221,7 +222,7 @@ et_status et_bind_set(et_binding *bound, et_shelf *shelf, const et_notices *noti
         et_hash(rules, sizeof rules, et_hash_text(feature->fill_text, et_hash_column(table, column)));
     for (int id = 0; id < feature->classes; id++) settings = et_hash_text(feature->labels[id], settings);
     ET_TRY(et_view_records(&bound->items, shelf, table,
-                           (et_derivation){"tokens", settings, write_records, &of}, err));
+                           (et_derivation){"tokens", settings, .write = write_records, .user = &of}, err));
     if (!feature->is_output && bound->items.longest / 2 > (size_t)feature->most_items)
         et_notice(notices,
                   "%s: column '%s': a row has %zu distinct tokens; only the %d commonest of a row are used",

@@ -121,6 +121,16 @@ static et_status keep_if_small(et_source *source, et_error *err) {
     return ET_OK;
 }
 
+/* What a gather reads first of the table itself. */
+static row_array array_of(const et_binding *bound) {
+    et_vectors vectors = bound->vectors;
+    if (bound->kept_values || bound->kept_ids) return (row_array){0};
+    if (vectors.bytes) return (row_array){(const char *)vectors.bytes, vectors.width};
+    if (vectors.floats) return (row_array){(const char *)vectors.floats, vectors.width * sizeof(float)};
+    if (bound->numbers) return (row_array){(const char *)bound->numbers, sizeof(double)};
+    return (row_array){(const char *)(bound->codes ? bound->codes : bound->dates.codes), sizeof(uint32_t)};
+}
+
 static et_status bind_features(et_source *source, const et_notices *notices, et_error *err) {
     et_shelf *shelf = &source->shelf;
     ET_NEW(&shelf->pool, source->bindings, source->count, err);
@@ -134,13 +144,13 @@ static et_status bind_features(et_source *source, const et_notices *notices, et_
         source->inputs_drop |= bound->drops && !bound->feature->is_output;
         ET_TRY(bind_by_type(bound, shelf, notices, err));
         ET_TRY(et_bind_neighbours(bound, shelf, err));
-        et_vectors vectors = bound->vectors;
-        if (vectors.bytes || vectors.floats)
-            source->arrays[source->array_count++] =
-                vectors.bytes ? (row_array){(const char *)vectors.bytes, vectors.width}
-                              : (row_array){(const char *)vectors.floats, vectors.width * sizeof(float)};
     }
-    return keep_if_small(source, err);
+    ET_TRY(keep_if_small(source, err));
+    for (int i = 0; i < source->count; i++) {
+        row_array array = array_of(&source->bindings[i]);
+        if (array.start) source->arrays[source->array_count++] = array;
+    }
+    return ET_OK;
 }
 
 et_status et_source_new(et_source **out, const et_features *features, const et_table *table,
@@ -180,7 +190,7 @@ void et_source_prefetch(const et_source *source, const uint32_t *rows, size_t co
         for (size_t i = 0; i < count; i++) {
             const char *row = array->start + rows[i] * array->row_bytes;
             for (size_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch(row + at, 0, 2);
-            __builtin_prefetch(row + bytes - 1, 0, 2);
+            if (bytes > sizeof(double)) __builtin_prefetch(row + bytes - 1, 0, 2);
         }
     }
 }
@@ -207,9 +217,12 @@ static void id_as_value(const et_binding *bound, uint32_t row, float *out) {
 
 void et_gather_values(const et_source *source, const et_feature *feature, const uint32_t *rows, size_t count,
                       float *out, size_t stride) {
-    static void (*const by_type[])(const et_binding *, uint32_t, float *) = {
-        [ET_BINARY] = id_as_value,  [ET_CATEGORY] = id_as_value, [ET_VECTOR] = et_vector_values,
-        [ET_DATE] = et_date_values, [ET_SET] = et_set_values,    [ET_TIMESERIES] = et_series_values};
+    static void (*const by_type[])(const et_binding *, uint32_t,
+                                   float *) = {[ET_BINARY] = id_as_value,
+                                               [ET_CATEGORY] = id_as_value,
+                                               [ET_DATE] = et_date_values,
+                                               [ET_SET] = et_set_values,
+                                               [ET_TIMESERIES] = et_series_values};
     const et_binding *bound = binding_of(source, feature);
     if (bound->kept_values) {
         gather_kept(source, bound->kept_values, rows, count, out, stride);
@@ -218,10 +231,14 @@ void et_gather_values(const et_source *source, const et_feature *feature, const 
             out[i * stride] = (float)bound->kept_ids[rows[i] * source->kept_stride];
     } else if (feature->type == ET_NUMBER) {
         et_number_values(feature, bound->numbers, rows, count, out, stride);
+    } else if (feature->type == ET_VECTOR && !bound->drops) {
+        et_vector_values(bound, rows, count, out, stride);
     } else {
         for (size_t i = 0; i < count; i++, out += stride) {
             if (lacks_target(bound, rows[i]))
                 memset(out, 0, (size_t)feature->width * sizeof *out);
+            else if (feature->type == ET_VECTOR)
+                et_vector_values(bound, rows + i, 1, out, stride);
             else
                 by_type[feature->type](bound, rows[i], out);
         }

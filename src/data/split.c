@@ -209,7 +209,7 @@ static et_status deal_by_class(splitter *self, const et_levels *classes, const u
     choose_sizes(self, sizes);
     for (uint32_t level = 0; level < classes->count; level++) {
         uint64_t rows = totals[level], places = (uint64_t)sizes[0] + sizes[1] + sizes[2];
-        for (int split = 0; split < ET_SPLIT_COUNT && rows; split++) {
+        for (int split = 0; split < ET_SPLIT_COUNT && places; split++) {
             left[level][split] = (uint32_t)((rows * sizes[split] + places / 2) / places);
             rows -= left[level][split];
             places -= sizes[split];
@@ -339,8 +339,20 @@ static et_status assign(splitter *self, et_error *err) {
     return ET_OK;
 }
 
-/* The size of each split and of the rest, and then each row's mark. */
-static et_status mark_rows(splitter *self, et_outlet *outlet, et_error *err) {
+static void write_list(const splitter *self, uint8_t split, et_outlet *outlet) {
+    uint32_t rows[1024];
+    for (uint32_t row = 0; row < self->table->rows;) {
+        size_t count = 0;
+        for (; row < self->table->rows && count < ET_COUNT(rows); row++) {
+            rows[count] = row;
+            count += self->splits[row] == split; /* a branch would be mispredicted */
+        }
+        et_outlet_put(outlet, rows, count * sizeof *rows);
+    }
+}
+
+/* The size of each split, and then their rows. */
+static et_status list_rows(splitter *self, et_outlet *outlet, et_error *err) {
     const et_table *table = self->table;
     ET_NEW(&self->scratch.pool, self->splits, table->rows, err);
     ET_TRY(draw_sample(self, err));
@@ -350,36 +362,16 @@ static et_status mark_rows(splitter *self, et_outlet *outlet, et_error *err) {
     if (!sizes[ET_TRAINING])
         return et_config_fail(self->config, self->section, NULL, err, "no row of %s is left for training%s",
                               table->path, self->horizon ? " with its whole horizon" : "");
-    et_outlet_put(outlet, sizes, sizeof sizes);
-    et_outlet_put(outlet, self->splits, table->rows);
+    et_outlet_put(outlet, sizes, ET_SPLIT_COUNT * sizeof *sizes);
+    for (int split = 0; split < ET_SPLIT_COUNT; split++) write_list(self, (uint8_t)split, outlet);
     return ET_OK;
 }
 
-static et_status write_marks(const void *user, et_outlet *outlet, et_error *err) {
+static et_status write_splits(const void *user, et_outlet *outlet, et_error *err) {
     splitter self = *(const splitter *)user;
-    et_status status = mark_rows(&self, outlet, err);
+    et_status status = list_rows(&self, outlet, err);
     et_shelf_free(&self.scratch);
     return status;
-}
-
-static et_status list_rows(et_rows out[ET_SPLIT_COUNT], et_pool *pool, const uint32_t *sizes, uint32_t rows,
-                           et_error *err) {
-    const uint8_t *marks = (const uint8_t *)(sizes + UNUSED + 1);
-    for (int split = 0; split < ET_SPLIT_COUNT; split++) {
-        out[split].count = sizes[split];
-        ET_NEW(pool, out[split].items, (size_t)sizes[split] + 1, err);
-    }
-    /* Each row is written to every list and kept by one, since a branch on its mark would be mispredicted. */
-    uint32_t *training = out[ET_TRAINING].items, *validation = out[ET_VALIDATION].items,
-             *test = out[ET_TEST].items;
-    for (uint32_t row = 0; row < rows; row++) {
-        uint8_t mark = marks[row];
-        *training = *validation = *test = row;
-        training += mark == ET_TRAINING;
-        validation += mark == ET_VALIDATION;
-        test += mark == ET_TEST;
-    }
-    return ET_OK;
 }
 
 /* Notes what the features ask of a split. */
@@ -396,7 +388,7 @@ static void consult_features(splitter *self, const char *key, bool are_outputs) 
     }
 }
 
-et_status et_split_rows(et_rows out[ET_SPLIT_COUNT], et_pool *pool, const et_table *table,
+et_status et_split_rows(et_rows out[ET_SPLIT_COUNT], et_shelf *shelf, const et_table *table,
                         const et_config *config, uint64_t seed, et_split_files files, et_error *err) {
     if (!table->rows) return et_fail(err, ET_INVALID, "%s has a header and no rows", table->path);
     const json_t *preprocessing = et_get(et_config_root(config), "preprocessing");
@@ -407,11 +399,11 @@ et_status et_split_rows(et_rows out[ET_SPLIT_COUNT], et_pool *pool, const et_tab
     uint64_t choices[] = {seed, files.validation, files.test, self.horizon, self.has_windows};
     uint64_t settings =
         et_hash(choices, sizeof choices, et_hash_json(preprocessing, et_hash_text(self.date_format, 0)));
-    et_shelf shelf = {0};
-    et_derived marks;
-    et_status status =
-        et_derive(&marks, &shelf, table, (et_derivation){"split", settings, write_marks, &self}, err);
-    if (status == ET_OK) status = list_rows(out, pool, marks.data, table->rows, err);
-    et_shelf_free(&shelf);
-    return status;
+    et_derived lists;
+    ET_TRY(
+        et_derive(&lists, shelf, table, (et_derivation){"splits", settings, write_splits, &self, true}, err));
+    uint32_t *sizes = lists.data, *next = sizes + ET_SPLIT_COUNT;
+    for (int split = 0; split < ET_SPLIT_COUNT; next += sizes[split++])
+        out[split] = (et_rows){next, sizes[split]};
+    return ET_OK;
 }

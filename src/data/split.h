@@ -3,7 +3,7 @@
 #define ET_DATA_SPLIT_H
 
 #include "config/config.h"
-#include "data/table.h"
+#include "data/derived.h"
 
 typedef enum {
     ET_TRAINING,
@@ -21,8 +21,8 @@ typedef struct {
     bool test;       /* only the validation share is cut from the table */
 } et_split_files;
 
-/* `config` is resolved. The lists are sorted, disjoint and allocated from `pool`; training is never empty. */
-et_status et_split_rows(et_rows out[ET_SPLIT_COUNT], et_pool *pool, const et_table *table,
+/* `config` is resolved. The lists are sorted, disjoint and owned by `shelf`; training is never empty. */
+et_status et_split_rows(et_rows out[ET_SPLIT_COUNT], et_shelf *shelf, const et_table *table,
                         const et_config *config, uint64_t seed, et_split_files files, et_error *err);
 
 et_status et_all_rows(et_rows *out, et_pool *pool, const et_table *table, et_error *err);

@@ -131,30 +131,57 @@ et_status et_bind_vector(et_binding *bound, et_shelf *shelf, et_error *err) {
     return ET_OK;
 }
 
-static const float *floats_at(const et_binding *bound, uint32_t row) {
+static inline const float *floats_at(const et_binding *bound, uint32_t row) {
     row = et_stand_in(bound, row);
     return et_bound_is_missing(bound, row) ? bound->fill
                                            : bound->vectors.floats + (size_t)row * bound->vectors.width;
 }
 
-void et_vector_values(const et_binding *bound, uint32_t row, float *out) {
+static inline __attribute__((always_inline)) void normalise(const et_binding *bound, const uint32_t *rows,
+                                                            size_t count, float *out, size_t stride) {
     size_t width = bound->vectors.width;
     const float *center = bound->center, *scale = bound->scale;
-    if (bound->vectors.bytes) {
-        const uint8_t *image = bound->vectors.bytes + row * width;
+    bool has_gaps = bound->cells.is_group && !bound->cells.complete;
+    for (size_t i = 0; i < count; i++, out += stride) {
+        if (bound->vectors.bytes) {
+            const uint8_t *image = bound->vectors.bytes + rows[i] * width;
 #pragma omp simd
-        for (size_t j = 0; j < width; j++) out[j] = ((float)image[j] - center[j]) * scale[j];
+            for (size_t j = 0; j < width; j++) out[j] = ((float)image[j] - center[j]) * scale[j];
+            continue;
+        }
+        const float *vector = floats_at(bound, rows[i]);
+#pragma omp simd
+        for (size_t j = 0; j < width; j++) out[j] = (vector[j] - center[j]) * scale[j];
+        for (size_t j = 0; has_gaps && j < width; j++)
+            if (isnan(vector[j])) out[j] = (bound->fill[j] - center[j]) * scale[j];
+    }
+}
+
+#if defined(__x86_64__)
+/* The same bits. Wider loads keep more of a row's cache lines on their way at once. */
+__attribute__((target("avx2"))) static void normalise_with_avx2(const et_binding *bound, const uint32_t *rows,
+                                                                size_t count, float *out, size_t stride) {
+    normalise(bound, rows, count, out, stride);
+}
+#endif
+
+void et_vector_values(const et_binding *bound, const uint32_t *rows, size_t count, float *out,
+                      size_t stride) {
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx2")) {
+        normalise_with_avx2(bound, rows, count, out, stride);
         return;
     }
-    const float *vector = floats_at(bound, row);
-#pragma omp simd
-    for (size_t j = 0; j < width; j++) out[j] = (vector[j] - center[j]) * scale[j];
-    for (size_t j = 0; bound->cells.is_group && !bound->cells.complete && j < width; j++)
-        if (isnan(vector[j])) out[j] = (bound->fill[j] - center[j]) * scale[j];
+#endif
+    normalise(bound, rows, count, out, stride);
 }
 
 void et_vector_targets(const et_binding *bound, uint32_t row, double *out) {
-    const float *vector = bound->vectors.bytes ? NULL : floats_at(bound, row);
-    for (size_t j = 0; j < bound->vectors.width; j++)
-        out[j] = !vector ? value_at(bound->vectors, row, j) : isnan(vector[j]) ? bound->fill[j] : vector[j];
+    size_t width = bound->vectors.width;
+    if (bound->vectors.bytes) {
+        for (size_t j = 0; j < width; j++) out[j] = bound->vectors.bytes[row * width + j];
+        return;
+    }
+    const float *vector = floats_at(bound, row);
+    for (size_t j = 0; j < width; j++) out[j] = isnan(vector[j]) ? bound->fill[j] : vector[j];
 }

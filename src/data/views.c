@@ -82,7 +82,8 @@ et_status et_view_levels(et_levels *out, et_shelf *shelf, const et_table *table,
     *out = column->levels;
     if (column->kind == ET_COLUMN_TEXT) return ET_OK;
     et_derived all;
-    et_derivation how = {"levels", et_hash_column(table, column), write_levels, &(one_column){table, column}};
+    et_derivation how = {"levels", et_hash_column(table, column), .write = write_levels,
+                         .user = &(one_column){table, column}};
     ET_TRY(et_derive(&all, shelf, table, how, err));
     memcpy(&out->count, (const char *)all.data + all.size - sizeof out->count, sizeof out->count);
     out->codes = all.data;
@@ -129,7 +130,7 @@ et_status et_view_vectors(et_vectors *out, et_shelf *shelf, const et_cells *cell
     if (width && width != (uint32_t)cells->count)
         return et_fail(err, ET_INVALID, "%s: the group that starts with '%s' has %d columns, not %u",
                        table->path, cells->columns[0]->name, cells->count, width);
-    et_derivation how = {"group", 0, write_group, cells};
+    et_derivation how = {"group", 0, .write = write_group, .user = cells};
     for (int i = 0; i < cells->count; i++)
         how.settings = et_random_bits(how.settings, et_hash_column(table, cells->columns[i]));
     et_derived floats;
@@ -165,7 +166,8 @@ static et_status find_order(const date_column *dates, int *day_first, et_error *
     if (dates->rules.order_is_set || dates->rules.format) return ET_OK;
     for (uint32_t level = 0; level < dates->levels.count; level++) {
         const char *text = et_level_text(&dates->levels, level);
-        if (strspn(text, "0123456789") == 4) continue;
+        if (et_is_digit(text[0]) && et_is_digit(text[1]) && et_is_digit(text[2]))
+            continue; /* the year leads */
         double seconds[2];
         bool by_month = et_parse_date(text, false, &seconds[0]),
              by_day = et_parse_date(text, true, &seconds[1]);
@@ -215,7 +217,8 @@ et_status et_view_dates(et_dates *out, et_shelf *shelf, const et_table *table, c
     uint64_t settings =
         et_hash(choices, sizeof choices, et_hash_text(rules.format, et_hash_column(table, column)));
     et_derived all;
-    ET_TRY(et_derive(&all, shelf, table, (et_derivation){"dates", settings, write_dates, &dates}, err));
+    ET_TRY(et_derive(&all, shelf, table,
+                     (et_derivation){"dates", settings, .write = write_dates, .user = &dates}, err));
     const double *values = all.data;
     *out = (et_dates){dates.levels.codes, values + 1, (int)values[0]};
     return ET_OK;
@@ -241,7 +244,8 @@ et_status et_view_records(et_records *out, et_shelf *shelf, const et_table *tabl
                           et_error *err) {
     et_derived words, starts;
     ET_TRY(et_derive(&words, shelf, table, how, err));
-    et_derivation index = {"starts", et_hash_text(how.purpose, how.settings), write_starts, &words};
+    et_derivation index = {"starts", et_hash_text(how.purpose, how.settings), .write = write_starts,
+                           .user = &words};
     ET_TRY(et_derive(&starts, shelf, table, index, err));
     *out = (et_records){words.data, starts.data, 0};
     out->longest = out->starts[starts.size / sizeof *out->starts - 1];

@@ -12,13 +12,16 @@ static void weigh_rows(const et_output *output, const et_shard *shard, float wei
     }
 }
 
-void et_batch_form(const et_batch_layout *layout, const et_output *outputs, const et_shard *shard,
-                   char *host) {
-    et_source_prefetch(shard->source, shard->rows, shard->count);
-    memcpy(host, &shard->header, sizeof shard->header);
+void et_batch_form(const et_batch_layout *layout, const et_output *outputs, const et_shard *whole,
+                   et_worker worker, char *host) {
+    et_range share = et_worker_share(worker, (int64_t)whole->count, 1);
+    et_shard part = *whole, *shard = &part;
+    part.rows += share.begin;
+    part.count = (size_t)(share.end - share.begin);
+    if (worker.index == 0) memcpy(host, &whole->header, sizeof whole->header);
     for (const et_field *field = layout->fields; field < layout->fields + layout->count; field++) {
         const et_feature *feature = field->feature;
-        void *out = host + field->offset;
+        void *out = host + field->offset + (size_t)share.begin * field->stride * sizeof(float);
         switch (field->kind) {
         case ET_FIELD_VALUES:
             et_gather_values(shard->source, feature, shard->rows, shard->count, out, field->stride);

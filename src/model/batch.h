@@ -3,6 +3,7 @@
 #ifndef ET_MODEL_BATCH_H
 #define ET_MODEL_BATCH_H
 
+#include "base/team.h"
 #include "data/source.h"
 #include "model/output.h"
 
@@ -41,9 +42,11 @@ typedef struct {
     et_batch_header header;
     const float *row_weights; /* [outputs]: the loss's weight over the whole batch's count of that target */
     const double *sample_weights; /* by row number, or NULL */
+    et_rows upcoming;             /* what this shard will probably hold next, to be fetched meanwhile */
 } et_shard;
 
-void et_batch_form(const et_batch_layout *layout, const et_output *outputs, const et_shard *shard,
-                   char *host);
+/* Forms the worker's share of the rows. */
+void et_batch_form(const et_batch_layout *layout, const et_output *outputs, const et_shard *whole,
+                   et_worker worker, char *host);
 
 #endif

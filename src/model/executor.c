@@ -79,23 +79,42 @@ typedef struct {
     const et_batch_layout *layout;
     const et_output *outputs;
     const et_shard *shard;
+    int threads;
+    char *host;
 } batch_job;
 
-static void form_batch(void *user, char *host) {
+static void form_share(void *user, et_worker worker) {
     const batch_job *job = user;
-    et_batch_form(job->layout, job->outputs, job->shard, host);
+    et_batch_form(job->layout, job->outputs, job->shard, worker, job->host);
+}
+
+static void form_batch(void *user, char *host) {
+    const size_t worth_sharing = 1 << 17; /* bytes */
+    batch_job *job = user;
+    job->host = host;
+    et_team_run(job->layout->bytes >= worth_sharing ? job->threads : 1, form_share, job);
+}
+
+static void fetch_upcoming(void *user, size_t step, size_t steps) {
+    const et_shard *shard = ((const batch_job *)user)->shard;
+    size_t first = shard->upcoming.count * step / steps, end = shard->upcoming.count * (step + 1) / steps;
+    et_source_prefetch(shard->source, shard->upcoming.items + first, end - first);
 }
 
 static et_status run(et_executor *executor, const et_cached_plan *entry, const et_shard *shard,
                      et_buffer *results, et_ledger *ledger, et_error *err) {
     et_ledger_enter(ledger, ET_PHASE_INPUT);
-    et_buffer_fill(executor->batch, form_batch,
-                   &(batch_job){&entry->layout, executor->model->outputs, shard});
+    batch_job job = {&entry->layout, executor->model->outputs, shard,
+                     et_device_describe(executor->device)->threads, NULL};
+    et_buffer_fill(executor->batch, form_batch, &job);
     et_ledger_enter(ledger, ET_PHASE_FORWARD);
     et_buffer *slots[ET_MAX_SLOTS] = {[ET_SLOT_WEIGHTS] = executor->weights,
                                       [ET_SLOT_BATCH] = executor->batch,
                                       [ET_SLOT_RESULTS] = results};
-    return et_plan_run(entry->plan, slots, ledger, err);
+    et_device_set_errand(executor->device, shard->upcoming.count ? fetch_upcoming : NULL, &job);
+    et_status status = et_plan_run(entry->plan, slots, ledger, err);
+    et_device_set_errand(executor->device, NULL, NULL);
+    return status;
 }
 
 et_status et_executor_gradient(et_executor *executor, const et_shard *shard, et_buffer *results,

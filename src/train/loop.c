@@ -32,6 +32,21 @@ static double learning_rate(const et_trainer *trainer) {
            pow(trainer->rate_cuts.factor, (double)state->rate_cuts.triggers);
 }
 
+/* Chooses the next step's rows too, within the epoch, so that they can be fetched during this one. */
+static void choose_rows(et_trainer *trainer, size_t count) {
+    size_t first = (size_t)trainer->state.row, after = first + count;
+    et_rows *upcoming = &trainer->upcoming;
+    if (upcoming->count == count) {
+        uint32_t *spare = trainer->batch;
+        trainer->batch = upcoming->items;
+        upcoming->items = spare;
+    } else {
+        et_pipeline_rows(trainer->order, trainer->state.epoch, first, count, trainer->batch);
+    }
+    upcoming->count = (uint32_t)ET_MIN(count, (size_t)trainer->rows - after);
+    et_pipeline_rows(trainer->order, trainer->state.epoch, after, upcoming->count, upcoming->items);
+}
+
 /* For the step that takes the next `count` rows. */
 static bool evaluation_follows(const et_trainer *trainer, int64_t count) {
     const et_train_state *state = &trainer->state;
@@ -48,9 +63,10 @@ static et_status take_step(et_trainer *trainer, int64_t count, bool noteworthy, 
     et_ledger_enter(job->ledger, ET_PHASE_UPDATE);
     progress->learning_rate = learning_rate(trainer);
     et_ledger_enter(job->ledger, ET_PHASE_INPUT);
-    et_pipeline_rows(trainer->order, state->epoch, (size_t)state->row, (size_t)count, trainer->batch);
-    et_step_input input = {job->splits[ET_TRAINING].source, trainer->batch,     (size_t)count, state->step,
-                           progress->learning_rate,         job->sample_weights};
+    choose_rows(trainer, (size_t)count);
+    et_step_input input = {
+        job->splits[ET_TRAINING].source, trainer->batch,      (size_t)count,    state->step,
+        progress->learning_rate,         job->sample_weights, trainer->upcoming};
     et_step_outcome outcome;
     if (debugger) et_debugger_begin(debugger, state->step + 1);
     ET_TRY(et_stepper_step(&trainer->stepper, &input, job->ledger, &outcome, err));

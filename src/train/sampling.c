@@ -79,14 +79,15 @@ static et_status check_folds(const et_config *config, et_split_files files, et_e
     return ET_OK;
 }
 
-et_status et_choose_rows(et_rows out[ET_SPLIT_COUNT], et_pool *pool, const et_table *table,
+et_status et_choose_rows(et_rows out[ET_SPLIT_COUNT], et_shelf *shelf, const et_table *table,
                          const et_config *config, et_split_files files, et_error *err) {
     bool folded = et_is_chosen(section_of(config), "folds");
     ET_TRY(check_folds(config, files, err));
     files.test |= folded;
-    ET_TRY(et_split_rows(out, pool, table, config, seed_of(config), files, err));
+    ET_TRY(et_split_rows(out, shelf, table, config, seed_of(config), files, err));
     if (!folded) return ET_OK;
 
+    et_pool *pool = &shelf->pool;
     bool *held_out, *sampled;
     ET_NEW(pool, held_out, table->rows, err);
     ET_NEW(pool, sampled, table->rows, err);

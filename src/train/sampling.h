@@ -10,7 +10,7 @@ extern const et_schema et_sampling_schema;
 
 /* et_split_rows by the resolved config's seed. With `folds`, one fold is the test split, and the others are
  * cut into training and validation rows. */
-et_status et_choose_rows(et_rows out[ET_SPLIT_COUNT], et_pool *pool, const et_table *table,
+et_status et_choose_rows(et_rows out[ET_SPLIT_COUNT], et_shelf *shelf, const et_table *table,
                          const et_config *config, et_split_files files, et_error *err);
 
 /* The rows of an epoch: `training`, with a binary target's rarer class repeated or its commoner one thinned

@@ -163,8 +163,11 @@ static et_status run_shard(const wave *shards, size_t lane, et_error *err) {
     size_t count = ET_MIN(rows, input->count - first);
     et_draw draw = {et_random_bits(stepper->dropout_key, (uint64_t)input->index), first};
     et_shard shard = {
-        input->source,        input->rows + first,  count, {draw, (float)count / (float)input->count},
-        stepper->row_weights, input->sample_weights};
+        input->source,        input->rows + first,   count, {draw, (float)count / (float)input->count},
+        stepper->row_weights, input->sample_weights, {0}};
+    if (first < input->upcoming.count)
+        shard.upcoming =
+            (et_rows){input->upcoming.items + first, (uint32_t)ET_MIN(rows, input->upcoming.count - first)};
     return et_executor_gradient(executor_of(stepper, lane), &shard, shards->results[lane],
                                 lane ? NULL : shards->ledger, err);
 }

@@ -57,6 +57,7 @@ typedef struct {
     int64_t index; /* steps done before this one */
     double learning_rate;
     const double *sample_weights; /* by row number, or NULL */
+    et_rows upcoming;             /* the next step's, if known: only a hint */
 } et_step_input;
 
 typedef struct {

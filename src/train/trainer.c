@@ -132,6 +132,7 @@ static et_status allocate(et_trainer *trainer, et_error *err) {
     if (et_get_bool(trainer->settings, "should_shuffle"))
         ET_TRY(et_pipeline_shuffle(trainer->order, stepping.seed, err));
     ET_NEW(&trainer->pool, trainer->batch, stepping.batch_size, err);
+    ET_NEW(&trainer->pool, trainer->upcoming.items, stepping.batch_size, err);
     ET_TRY(et_stepper_open(&trainer->stepper, job->executor, stepping, err));
     /* The largest batch sizes the arena now, so that growing into it cannot run out of memory later. */
     ET_TRY(et_stepper_prepare(&trainer->stepper, stepping.batch_size, err));

@@ -28,6 +28,7 @@ typedef struct {
     et_pool pool;
     et_pipeline *order; /* of the rows; the batch size may change, so steps cut it themselves */
     uint32_t *batch;
+    et_rows upcoming;
     et_stepper stepper;
     et_evaluator evaluator;
     et_debugger debugger;

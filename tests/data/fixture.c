@@ -66,6 +66,7 @@ int tear_down(void **state) {
     start_afresh(f);
     et_status status = et_remove_tree(f->folder.text, &f->err);
     et_text_free(&f->heard);
+    et_shelf_free(&f->shelf);
     et_pool_free(&f->pool);
     free(f);
     return (int)status;
@@ -120,7 +121,7 @@ et_status open_table(fixture *f, const char *path, const char *yaml) {
 
 static et_status resolve_and_split(fixture *f) {
     ET_TRY(et_config_resolve(f->config, &root, &f->notices, &f->err));
-    return et_split_rows(f->splits, &f->pool, f->table, f->config, f->seed, f->files, &f->err);
+    return et_split_rows(f->splits, &f->shelf, f->table, f->config, f->seed, f->files, &f->err);
 }
 
 et_status split_table(fixture *f, const char *path, const char *yaml) {

@@ -21,6 +21,7 @@ typedef struct {
     int bins; /* for every input */
     et_features *features;
     et_source *source;
+    et_shelf shelf;
     et_pool pool;
 } fixture;
 

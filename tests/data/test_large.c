@@ -109,8 +109,8 @@ DATA_TEST(derived_files_count_and_go_with_their_store) {
     assert_done(et_cache_list(&cache, &f->pool, &entries, &count, &f->err));
     assert_int_equal(count, 2);
     const et_cache_entry *large = &entries[entries[1].bytes > entries[0].bytes];
-    assert_in_range(large->bytes - own, 13 * ROWS,
-                    14 * ROWS); /* a mark, two floats and a code for each row */
+    assert_in_range(large->bytes - own, 16 * ROWS,
+                    17 * ROWS); /* a number, two floats and a code for each row */
     bool removed;
     assert_done(et_cache_remove(&cache, large, &removed, &f->err));
     assert_true(removed && !et_path_exists(derived));

@@ -74,7 +74,8 @@ DATA_TEST(text_sets_are_read) {
     assert_rejected(prepare(f, real_data(f, "banking77/train.csv"), "", "category"), "no column is left");
     assert_int_equal(f->table->rows, 10003);
     assert_heard("left out as free text: text");
-    assert_rejected(open_table(f, real_data(f, "scitldr/dev.jsonl"), ""), "JSON");
+    assert_rejected(prepare(f, real_data(f, "scitldr/dev.jsonl"), "", "target"), "seems to hold free text");
+    assert_int_equal(f->table->rows, 619);
 }
 
 DATA_TEST(test_files_bind_to_their_training_files) {

@@ -70,12 +70,16 @@ static void note_phase(et_ledger *ledger, const et_step *step) {
 static void run_kernels(void *user, et_worker worker) {
     const region *work = user;
     char *scratch = work->plan->bound[ET_SLOT_ARENA] + (size_t)worker.index * work->plan->scratch_stride;
+    const et_device *device = work->plan->device;
     uint64_t float_mode = et_flush_denormals();
     for (const et_step *step = work->first; step < work->end; step++) {
         if (step->waits && step != work->first) et_team_wait(worker);
         if (worker.index == 0) note_phase(work->ledger, step);
         et_worker part = {.index = worker.index, .count = ET_MIN(step->threads, worker.count)};
         if (step->kernel && part.index < part.count) step->kernel(&step->call, part, (float *)scratch);
+        if (worker.index == 0 && device->errand)
+            device->errand(device->errand_user, (size_t)(step - work->plan->steps),
+                           (size_t)work->plan->step_count);
     }
     et_restore_float_mode(float_mode);
 }
