@@ -143,7 +143,8 @@ et_status et_balance_rows(et_rows *out, et_pool *pool, const et_config *config, 
     for (uint32_t i = 0; i < training.count; i++) {
         int32_t id;
         et_gather_ids(source, &features->outputs[0], training.items + i, 1, &id, 1);
-        classes[id].items[classes[id].count++] = training.items[i];
+        et_rows *own = id ? &classes[1] : &classes[0];
+        own->items[own->count++] = training.items[i];
     }
     et_rows rare = classes[classes[1].count < classes[0].count],
             common = classes[classes[1].count >= classes[0].count];

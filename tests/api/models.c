@@ -130,6 +130,7 @@ et_step_outcome take_step(learner *l, size_t count, int64_t index, double rate) 
                            .count = count,
                            .index = index,
                            .learning_rate = rate};
+    l->stepper.batch_size = count;
     assert_ok(et_stepper_step(&l->stepper, &input, NULL, &outcome, &err));
     return outcome;
 }
