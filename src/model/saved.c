@@ -64,7 +64,7 @@ static const char *why_no_model(const char *folder) {
         return "holds a cross-validation; give one of its folds, such as fold_1";
     if (et_folder_holds(folder, "checkpoints"))
         return "holds a run that has not delivered a model yet; `etude train --resume` finishes it, and with "
-               "--time-limit 0 at once";
+               "a short --time-limit at once";
     return et_path_exists(folder) ? "holds no model; give the folder that `etude train` wrote"
                                   : "does not exist; give the folder that `etude train` wrote";
 }

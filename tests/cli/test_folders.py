@@ -84,6 +84,6 @@ def test_epochs_on_a_resume_replace_a_length_in_steps():
 
 def test_a_schedule_over_steps_keeps_its_length_when_the_batch_changes():
     task = fruit_task(train_steps=20, learning_rate_scheduler={"decay": "linear"})
-    train(*task, "--time-limit", 1e-6)
+    train(*task, "--time-limit", "0.000001")
     train(*task, "--resume", "--set", "trainer.batch_size=128")
     assert each_step("trainer/learning_rate") == pytest.approx([0.01 * (1 - step / 20) for step in range(20)])
