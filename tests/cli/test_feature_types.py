@@ -25,6 +25,7 @@ def shifts(rows=1200):
     return times, [10.5 + 5 * (time.weekday() >= 5) + 3 * (time.hour >= 12) for time in times]
 
 
+@pytest.mark.large
 def test_dates_need_no_config_and_mean_the_same_in_any_spelling_and_zone(monkeypatch):
     times, pay = shifts()
     summary = train(write_table("iso.csv", {"when": times, "pay": pay}), "--target", "pay")
@@ -86,6 +87,7 @@ def test_a_bag_counts_what_a_set_cannot():
     assert scores["bag"] > 0.99 > 0.9 > scores["set"] > 0.6
 
 
+@pytest.mark.large
 def test_lists_are_sets_in_and_out_and_jaccard_matches_the_predictions():
     items = baskets()
     labels = [sorted({word.upper() for word in row if word != "big"}) for row in items]
@@ -110,6 +112,7 @@ def test_lists_are_sets_in_and_out_and_jaccard_matches_the_predictions():
     assert metrics["loss"] == pytest.approx(-np.log(np.where(truth, chances, 1 - chances)).mean(), rel=1e-3)
 
 
+@pytest.mark.large
 def test_a_forecast_reads_its_past_and_is_scored_on_later_rows():
     steps = np.arange(800)
     level = (50 + 10 * np.sin(steps / 4) + 4 * np.sin(steps / 1.7)).round(3)

@@ -28,7 +28,7 @@ def signal_in_every_type(rows=300):
     }
 
 
-@pytest.mark.parametrize("model", ["concat", "default"])
+@pytest.mark.parametrize("model", ["concat", pytest.param("default", marks=pytest.mark.large)])
 @pytest.mark.parametrize("kind", TYPES)
 def test_each_type_of_input_predicts_every_type_of_output(kind, model):
     table = signal_in_every_type()
@@ -142,6 +142,7 @@ def test_a_missing_target_is_masked_while_the_other_still_counts():
     assert np.abs(floats(predict("run", "data.csv")["price_predictions"]) - truth).mean() < 2.5
 
 
+@pytest.mark.large
 def test_init_infers_types_and_leaves_out_keys_and_constants():
     write_table("data.csv", fruit() | {"country": ["FR"] * 400})
     done = etude("init", "data.csv", "--target", "price")
