@@ -161,7 +161,7 @@ et_status et_source_new(et_source **out, const et_features *features, const et_t
     ET_NEW(&pool, source, 1, err);
     *source = (et_source){features, table,
                           .count = features->input_count + (with_targets ? features->output_count : 0),
-                          .shelf = {pool}};
+                          .shelf.pool = pool};
     et_status status = bind_features(source, notices, err);
     if (status == ET_OK)
         *out = source;
