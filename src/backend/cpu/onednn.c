@@ -27,7 +27,7 @@ enum {
 };
 
 struct et_onednn_product {
-    et_onednn *session;
+    et_onednn *library;
     et_product sizes;
     dnnl_primitive_t primitive;
     dnnl_exec_arg_t arguments[ARGUMENTS];
@@ -66,20 +66,20 @@ static dnnl_status_t describe_matmul(dnnl_primitive_desc_t *out, dnnl_engine_t e
 }
 #endif
 
-/* ---- Sessions ---- */
+/* ---- The library ---- */
 
 static et_status check(dnnl_status_t status, const char *action, et_error *err) {
     if (status == dnnl_success) return ET_OK;
     return et_fail(err, ET_FAILED, "oneDNN could not %s: %s", action, dnnl_status2str(status));
 }
 
-static dnnl_status_t start(et_onednn *session) {
+static dnnl_status_t start(et_onednn *library) {
     int capacity;
     DNNL_TRY(dnnl_get_primitive_cache_capacity(&capacity));
     if (capacity > ET_ONEDNN_CACHED_PRIMITIVES)
         DNNL_TRY(dnnl_set_primitive_cache_capacity(ET_ONEDNN_CACHED_PRIMITIVES));
-    DNNL_TRY(dnnl_engine_create(&session->engine, dnnl_cpu, 0));
-    return dnnl_stream_create(&session->stream, session->engine, dnnl_stream_default_flags);
+    DNNL_TRY(dnnl_engine_create(&library->engine, dnnl_cpu, 0));
+    return dnnl_stream_create(&library->stream, library->engine, dnnl_stream_default_flags);
 }
 
 et_status et_onednn_open(et_onednn **out, int threads, et_error *err) {
@@ -93,39 +93,39 @@ et_status et_onednn_open(et_onednn **out, int threads, et_error *err) {
     return status;
 }
 
-void et_onednn_close(et_onednn *session) {
-    if (!session) return;
-    if (session->stream) dnnl_stream_destroy(session->stream);
-    if (session->engine) dnnl_engine_destroy(session->engine);
-    free(session);
+void et_onednn_close(et_onednn *library) {
+    if (!library) return;
+    if (library->stream) dnnl_stream_destroy(library->stream);
+    if (library->engine) dnnl_engine_destroy(library->engine);
+    free(library);
 }
 
 /* oneDNN opens its own parallel regions, so the pool's threads are prepared before and put back after. */
 static void prepare_thread(void *user, et_worker worker) {
-    et_onednn *session = user;
-    session->float_modes[worker.index] = et_flush_denormals();
-    if (worker.index == 0) session->granted = worker.count;
+    et_onednn *library = user;
+    library->float_modes[worker.index] = et_flush_denormals();
+    if (worker.index == 0) library->granted = worker.count;
 }
 
 static void restore_thread(void *user, et_worker worker) {
     et_restore_float_mode(((const et_onednn *)user)->float_modes[worker.index]);
 }
 
-/* Calls oneDNN with exactly the session's team, and leaves the caller's OpenMP settings as they were. */
-static et_status with_team(et_onednn *session, dnnl_status_t (*job)(void *), void *argument,
+/* Calls oneDNN with exactly its own team, and leaves the caller's OpenMP settings as they were. */
+static et_status with_team(et_onednn *library, dnnl_status_t (*job)(void *), void *argument,
                            const char *action, et_error *err) {
     int callers_threads = omp_get_max_threads(), callers_dynamic = omp_get_dynamic();
-    omp_set_num_threads(session->threads);
+    omp_set_num_threads(library->threads);
     omp_set_dynamic(0);
-    et_team_run(session->threads, prepare_thread, session);
-    int usable = omp_in_parallel() ? 1 : session->granted;
-    et_status status = usable == session->threads
+    et_team_run(library->threads, prepare_thread, library);
+    int usable = omp_in_parallel() ? 1 : library->granted;
+    et_status status = usable == library->threads
                            ? check(job(argument), action, err)
                            : et_fail(err, ET_FAILED,
                                      "this work was planned for %d threads but gets %d; inside a parallel "
                                      "region, ask for one thread",
-                                     session->threads, usable);
-    et_team_run(session->granted, restore_thread, session);
+                                     library->threads, usable);
+    et_team_run(library->granted, restore_thread, library);
     omp_set_dynamic(callers_dynamic);
     omp_set_num_threads(callers_threads);
     return status;
@@ -150,14 +150,14 @@ static dnnl_status_t add_matrix(construction *work, int which, int64_t rows, int
     argument->arg = roles[which];
     DNNL_TRY(descriptor_new(&work->matrices[which], 2, dims, which == C ? dnnl_f32 : work->operands, steps));
     return dnnl_memory_create(&argument->memory, DESCRIPTOR(work->matrices[which]),
-                              work->product->session->engine, DNNL_MEMORY_NONE);
+                              work->product->library->engine, DNNL_MEMORY_NONE);
 }
 
 static dnnl_status_t construct(void *argument) {
     construction *work = argument;
     et_onednn_product *product = work->product;
     const et_product *p = &product->sizes;
-    dnnl_engine_t engine = product->session->engine;
+    dnnl_engine_t engine = product->library->engine;
     DNNL_TRY(add_matrix(work, A, p->m, p->k, p->a));
     DNNL_TRY(add_matrix(work, B, p->k, p->n, p->b));
     DNNL_TRY(add_matrix(work, C, p->m, p->n, p->c));
@@ -171,12 +171,12 @@ static dnnl_status_t construct(void *argument) {
     return dnnl_primitive_create(&product->primitive, work->description);
 }
 
-et_status et_onednn_product_new(et_onednn_product **out, et_onednn *session, const et_product *product,
+et_status et_onednn_product_new(et_onednn_product **out, et_onednn *library, const et_product *product,
                                 et_dtype operands, size_t *scratch_bytes, et_error *err) {
     ET_ALLOC(*out, calloc(1, sizeof **out), err);
-    **out = (et_onednn_product){.session = session, .sizes = *product};
+    **out = (et_onednn_product){.library = library, .sizes = *product};
     construction work = {.product = *out, .operands = operands == ET_BF16 ? dnnl_bf16 : dnnl_f32};
-    et_status status = with_team(session, construct, &work, "make a matrix product", err);
+    et_status status = with_team(library, construct, &work, "make a matrix product", err);
     dnnl_primitive_desc_destroy(work.description);
     dnnl_primitive_attr_destroy(work.attributes);
     for (int which = A; which <= C; which++) descriptor_free(work.matrices[which]);
@@ -215,14 +215,14 @@ static dnnl_status_t execute(void *argument) {
                                  member_of(&work->call->out[0], p->c, member), work->scratch};
         for (int which = 0; which < ARGUMENTS; which++)
             DNNL_TRY(dnnl_memory_set_data_handle(product->arguments[which].memory, data[which]));
-        DNNL_TRY(dnnl_primitive_execute(product->primitive, product->session->stream, ARGUMENTS,
+        DNNL_TRY(dnnl_primitive_execute(product->primitive, product->library->stream, ARGUMENTS,
                                         product->arguments));
     }
-    return dnnl_stream_wait(product->session->stream);
+    return dnnl_stream_wait(product->library->stream);
 }
 
 et_status et_onednn_product_run(const et_onednn_product *product, const et_call *call, void *scratch,
                                 et_error *err) {
     execution work = {product, call, scratch};
-    return with_team(product->session, execute, &work, "run a matrix product", err);
+    return with_team(product->library, execute, &work, "run a matrix product", err);
 }

@@ -13,12 +13,12 @@ enum {
 typedef struct et_onednn et_onednn;
 typedef struct et_onednn_product et_onednn_product;
 
-/* A primitive run by another number of threads than it was made for gives wrong values or hangs. So all of a
- * session's primitives are made for `threads`, and refuse to run with any other team. */
+/* A primitive run by another number of threads than it was made for gives wrong values or hangs. So all of an
+ * et_onednn's primitives are made for `threads`, and refuse to run with any other team. */
 et_status et_onednn_open(et_onednn **out, int threads, et_error *err);
-void et_onednn_close(et_onednn *session); /* accepts NULL */
+void et_onednn_close(et_onednn *library); /* accepts NULL */
 
-et_status et_onednn_product_new(et_onednn_product **out, et_onednn *session, const et_product *product,
+et_status et_onednn_product_new(et_onednn_product **out, et_onednn *library, const et_product *product,
                                 et_dtype operands, size_t *scratch_bytes, et_error *err);
 void et_onednn_product_free(et_onednn_product *product); /* accepts NULL */
 et_status et_onednn_product_run(const et_onednn_product *product, const et_call *call, void *scratch,
