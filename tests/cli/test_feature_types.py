@@ -26,6 +26,7 @@ def shifts(rows=1200):
 
 
 @pytest.mark.large
+@pytest.mark.large
 def test_dates_need_no_config_and_mean_the_same_in_any_spelling_and_zone(monkeypatch):
     times, pay = shifts()
     summary = train(write_table("iso.csv", {"when": times, "pay": pay}), "--target", "pay")
@@ -44,7 +45,15 @@ def test_a_doubtful_order_is_asked_for_in_training_and_in_prediction():
     times, pay = shifts(200)
     doubtful = write_table("doubtful.csv", {"when": ["03/04/2024", "05/06/2024"] * 100, "pay": pay})
     assert "preprocessing.reader.day_first" in refused("train", doubtful, "--target", "pay")
-    train(write_table("iso.csv", {"when": times, "pay": pay}), "--target", "pay", "-o", "iso")
+    train(
+        write_table("iso.csv", {"when": times, "pay": pay}),
+        "--target",
+        "pay",
+        "-o",
+        "iso",
+        "--set",
+        "trainer.epochs=1",
+    )
     assert "doubtful.csv:2: column 'when'" in refused("predict", "iso", doubtful)
     clear = write_table("clear.csv", {"when": ["2024-04-03", "2024-06-05"] * 100, "pay": pay})
     assert predict("iso", doubtful, "--set", "preprocessing.reader.day_first=true") == predict("iso", clear)
@@ -112,6 +121,7 @@ def test_lists_are_sets_in_and_out_and_jaccard_matches_the_predictions():
     assert metrics["loss"] == pytest.approx(-np.log(np.where(truth, chances, 1 - chances)).mean(), rel=1e-3)
 
 
+@pytest.mark.large
 @pytest.mark.large
 def test_a_forecast_reads_its_past_and_is_scored_on_later_rows():
     steps = np.arange(800)
