@@ -12,6 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* cmocka 2 deprecates assertions whose successors cmocka 1 lacks. The misspelling is its own. */
+#define CMOCKA_DISABLE_DEPRECTATION_WARNINGS
 #include <cmocka.h>
 
 /* fail_msg does not return, but is not declared so. */
