@@ -56,7 +56,7 @@ static et_status lay_out(prediction *work, const json_t *keep, et_error *err) {
         ET_TRY(et_table_require(scoring->table, json_string_value(json_array_get(keep, i)), &work->kept[i],
                                 err));
         if (et_holds_arrays(work->kept[i]))
-            return et_fail(err, ET_INVALID, "--keep %s: an image cannot be copied into a cell",
+            return et_fail(err, ET_INVALID, "--keep %s: an array cannot be copied into a cell",
                            work->kept[i]->name);
         ET_TRY(add_column(work, json_string(work->kept[i]->name), err));
     }
@@ -165,8 +165,10 @@ static et_status write_all(prediction *work, int fd, const char *name, et_error 
 }
 
 static et_status write_file(prediction *work, const char *path, et_error *err) {
-    if (et_same_file(work->scoring.table->path, path))
-        return et_fail(err, ET_INVALID, "%s is the input file; write the predictions to another", path);
+    const et_table *table = work->scoring.table;
+    for (uint32_t i = 0; i < table->file_count; i++)
+        if (et_same_file(table->files[i].path, path))
+            return et_fail(err, ET_INVALID, "%s is the input file; write the predictions to another", path);
     et_writer writer;
     ET_TRY(et_writer_open(&writer, path, err));
     ET_TRY(et_writer_close(&writer, write_all(work, writer.fd, path, err), err));

@@ -148,6 +148,15 @@ static et_status split(et_preparation *work, const json_t *options, const et_not
     ET_TRY(open_table(work, ET_VALIDATION, options, notices, err));
     ET_TRY(open_table(work, ET_TEST, options, notices, err));
     if (work->resumed) ET_TRY(check_same_data(work, err));
+    for (et_split which = 0; which < ET_SPLIT_COUNT; which++) {
+        if (!work->tables[which]) continue;
+        const char *shared =
+            which == ET_TRAINING ? NULL : et_shared_file(work->tables[ET_TRAINING], work->tables[which]);
+        if (shared)
+            et_notice(notices, "warning: the %s rows of %s are in the training data too",
+                      et_split_name(which), shared);
+        ET_TRY(et_check_time_order(work->tables[which], work->config, notices, err));
+    }
     work->files = (et_split_files){work->tables[ET_VALIDATION] != NULL, work->tables[ET_TEST] != NULL};
     if (work->initial.model) notice_rows_seen_before(work, notices);
     ET_TRY(et_choose_rows(rows, &work->shelf, work->tables[ET_TRAINING], work->config, work->files, err));

@@ -93,6 +93,7 @@ et_status et_scoring_open(et_scoring *scoring, const json_t *options, bool with_
     for (int i = 0; i < features->input_count; i++)
         et_date_rules_follow(&features->inputs[i].dates, reader_of(scoring->overrides));
     ET_TRY(et_source_new(&scoring->source, features, scoring->table, with_targets, notices, err));
+    ET_TRY(et_check_time_order(scoring->table, scoring->saved.config, notices, err));
     ET_TRY(choose_rows(scoring, options, err));
     return load_weights(scoring, options, err);
 }

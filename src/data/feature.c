@@ -84,7 +84,11 @@ static bool is_another_column(const et_features *features, const char *name, con
 static et_status find_column(const et_features *features, int place, const et_table *table,
                              const et_column **out, et_error *err) {
     const char *name = features->columns[place];
-    if (!table->has_header) {
+    bool lone_array = table->column_count == 1 && et_holds_arrays(table->columns);
+    if (lone_array && features->input_count == 1 && !features->inputs->group &&
+        features->inputs->place == place) {
+        *out = table->columns; /* whatever its file is called, it can only be the one input */
+    } else if (!table->has_header) {
         ET_TRY(find_by_place(features, place, table, out, err));
     } else {
         ET_TRY(et_table_require(table, name, out, err));

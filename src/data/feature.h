@@ -82,6 +82,7 @@ typedef struct {
     bool has_unknown; /* id 0 takes the values that have no id of their own */
     int fill_id;
     et_scaling scaling;
+    const char *shape; /* of a vector from an array with several axes in a row, as "3 x 4"; else NULL */
     et_reals fill, center, spread; /* a vector's are [width]; a series' fill is of any length */
     et_reals knots, scores;        /* strictly increasing */
     et_reals edges;                /* [bins + 1], strictly increasing; a date's span of time */

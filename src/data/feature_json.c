@@ -98,7 +98,7 @@ static bool put_feature(json_t *out, const et_feature *feature) {
         !put(out, "center", reals_to_json(feature->center)) ||
         !put(out, "spread", reals_to_json(feature->spread)))
         return false;
-    if (feature->type == ET_VECTOR) return true;
+    if (feature->type == ET_VECTOR) return !feature->shape || put(out, "shape", json_string(feature->shape));
     if (feature->type == ET_DATE) return put_date(out, feature);
     if (feature->type == ET_TIMESERIES) return put_series(out, feature);
     double outliers[] = {feature->lowest, feature->highest, feature->outlier_fill};
@@ -309,6 +309,7 @@ static et_status read_values(et_feature *feature, const json_t *item, et_pool *p
                       err));
     if (type == ET_VECTOR) feature->width = feature->fill.count;
     if (!feature->width) return refuse("fill", err);
+    if (et_get(item, "shape")) ET_TRY(read_text(et_get(item, "shape"), "shape", pool, &feature->shape, err));
     ET_TRY(read_reals(item, "center", feature->width, ANY, pool, &feature->center, err));
     ET_TRY(read_reals(item, "spread", feature->width, POSITIVE, pool, &feature->spread, err));
     if (type == ET_DATE) return read_date(feature, item, pool, err);

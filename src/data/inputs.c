@@ -62,7 +62,7 @@ static et_status add_path(et_inputs *inputs, const char *path, et_error *err) {
 }
 
 static int compare_paths(const void *left, const void *right) {
-    return strcmp(*(char *const *)left, *(char *const *)right);
+    return strverscmp(*(char *const *)left, *(char *const *)right); /* part2 before part10 */
 }
 
 static et_status add_name(et_inputs *inputs, const char *name, et_error *err) {

@@ -13,7 +13,7 @@ enum {
     MOST_NAMED = 8
 };
 
-static const double left_unexplained = 1e-7; /* of the variance: room for rounded cells */
+static const double left_unexplained = 1e-5; /* of the variance: room for rounded cells */
 
 typedef struct {
     const et_fitting *fitting;

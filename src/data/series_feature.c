@@ -4,6 +4,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 static const et_schema series_keys = {
     .keys =
@@ -52,19 +53,20 @@ const et_schema et_timeseries_output_preprocessing = {
 
 typedef struct {
     const et_cells *cells;
+    et_levels levels;
     et_tokenizer tokenizer;
 } series_column;
 
 static et_status parse_cell(const series_column *of, uint32_t level, et_tokens *tokens, et_text *values,
                             et_error *err) {
     const et_column *column = of->cells->columns[0];
-    const char *text = column->levels.missing[level] ? "" : et_level_text(&column->levels, level);
+    const char *text = of->levels.missing[level] ? "" : et_level_text(&of->levels, level);
     et_tokens_start(tokens, text, *text && column->flags & ET_COLUMN_LISTS);
     for (values->length = 0; et_tokens_next(tokens);) {
         double value;
         if (!et_parse_number((et_span){tokens->token.data, tokens->token.length}, '.', &value) ||
             fabs(value) > FLT_MAX)
-            return et_cell_fail(of->cells->table, column, et_first_row_of(&column->levels, level), err,
+            return et_cell_fail(of->cells->table, column, et_first_row_of(&of->levels, level), err,
                                 "'%.60s' is not a number to compute with; correct it, or set the feature's "
                                 "preprocessing.tokenizer to what separates the numbers",
                                 tokens->token.data);
@@ -78,7 +80,7 @@ static et_status write_series(const void *user, et_outlet *outlet, et_error *err
     et_tokens tokens = {.tokenizer = of->tokenizer};
     et_text values = {0};
     et_status status = ET_OK;
-    for (uint32_t level = 0; level < of->cells->columns[0]->levels.count && status == ET_OK; level++) {
+    for (uint32_t level = 0; level < of->levels.count && status == ET_OK; level++) {
         status = parse_cell(of, level, &tokens, &values, err);
         et_outlet_put(outlet, &(uint32_t){(uint32_t)(values.length / sizeof(float))}, sizeof(uint32_t));
         et_outlet_put(outlet, values.data, values.length);
@@ -88,13 +90,23 @@ static et_status write_series(const void *user, et_outlet *outlet, et_error *err
     return status;
 }
 
+/* The reader takes "10 200 300" for one number with thousands marks. To a series it is three. */
+static bool has_separators(const et_column *numbers, et_tokenizer tokenizer) {
+    const et_levels *spelt = &numbers->levels;
+    for (uint32_t level = 0; level < spelt->count; level++)
+        if (!spelt->missing[level] &&
+            strchr(et_level_text(spelt, level), tokenizer == ET_BY_COMMA ? ',' : ' '))
+            return true;
+    return false;
+}
+
 static et_status view_series(et_series *out, et_shelf *shelf, const et_feature *feature,
                              const et_cells *cells, et_error *err) {
     const et_column *column = cells->columns[0];
     *out = (et_series){0};
     if (cells->is_group || (et_holds_arrays(column) && !column->offsets))
         return et_view_vectors(&out->vectors, shelf, cells, 0, err);
-    if (column->kind == ET_COLUMN_NUMBERS) {
+    if (column->kind == ET_COLUMN_NUMBERS && !has_separators(column, feature->tokenizer)) {
         for (uint32_t row = 0; row < cells->table->rows; row++)
             if (!et_cell_is_missing(column, row)) out->singles = column->numbers;
         return out->singles ? et_table_numbers(cells->table, column, &out->singles, err) : ET_OK;
@@ -104,9 +116,11 @@ static et_status view_series(et_series *out, et_shelf *shelf, const et_feature *
         *out = (et_series){{column->width, .floats = column->floats}, .offsets = column->offsets};
         return ET_OK;
     }
-    out->codes = column->levels.codes;
+    series_column text = {cells, .tokenizer = feature->tokenizer};
+    ET_TRY(et_view_levels(&text.levels, shelf, cells->table, column, err));
+    out->codes = text.levels.codes;
     et_derivation how = {"series", et_hash_column(cells->table, column) << 8 | feature->tokenizer,
-                         .write = write_series, .user = &(series_column){cells, feature->tokenizer}};
+                         .write = write_series, .user = &text};
     return et_view_records(&out->records, shelf, cells->table, how, err);
 }
 
@@ -206,6 +220,10 @@ et_status et_bind_series(et_binding *bound, et_shelf *shelf, const et_notices *n
     const et_feature *feature = bound->feature;
     const et_table *table = bound->cells.table;
     const et_column *column = bound->cells.columns[0];
+    if (feature->slides && !feature->is_output && table->rows < (uint32_t)feature->width)
+        et_notice(notices,
+                  "warning: %s has %u rows, and '%s' looks back over %d; put the earlier rows above them",
+                  table->path, table->rows, feature->name, feature->width);
     if (feature->slides) return et_table_numbers(table, column, &bound->numbers, err);
     ET_TRY(view_series(&bound->series, shelf, feature, &bound->cells, err));
     size_t longest = 0, width = (size_t)feature->width;

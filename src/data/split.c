@@ -256,17 +256,19 @@ static et_status read_times(splitter *self, et_dates *out, et_error *err) {
 }
 
 /* Rows of the same time stay in the file's order. */
+static et_status refuse_falling_time(const splitter *self, uint32_t row, et_error *err) {
+    return et_cell_fail(self->table, self->column, row, err,
+                        "this time is earlier than the one above; windows follow the file's order, so sort "
+                        "it by time, oldest first");
+}
+
 static et_status assign_by_time(splitter *self, et_error *err) {
     et_dates times;
     et_rows order = {.count = self->table->rows};
     ET_TRY(read_times(self, &times, err));
     uint32_t sorted = 1;
     while (sorted < order.count && time_of(times, sorted - 1) <= time_of(times, sorted)) sorted++;
-    if (sorted < order.count && self->has_windows)
-        return et_cell_fail(
-            self->table, self->column, sorted, err,
-            "this time is earlier than the one above; windows follow the file's order, so sort "
-            "it by time, oldest first");
+    if (sorted < order.count && self->has_windows) return refuse_falling_time(self, sorted, err);
     if (sorted < order.count) {
         double *keys;
         ET_TRY(et_all_rows(&order, &self->scratch.pool, self->table, err));
@@ -406,4 +408,33 @@ et_status et_split_rows(et_rows out[ET_SPLIT_COUNT], et_shelf *shelf, const et_t
     for (int split = 0; split < ET_SPLIT_COUNT; next += sizes[split++])
         out[split] = (et_rows){next, sizes[split]};
     return ET_OK;
+}
+
+static et_status check_times(splitter *self, const et_notices *notices, et_error *err) {
+    et_dates times;
+    uint32_t repeats = 0;
+    ET_TRY(read_times(self, &times, err));
+    for (uint32_t row = 1; row < self->table->rows; row++) {
+        if (time_of(times, row) < time_of(times, row - 1)) return refuse_falling_time(self, row, err);
+        repeats += time_of(times, row) == time_of(times, row - 1);
+    }
+    if (repeats)
+        et_notice(notices,
+                  "warning: %s: %u rows have the time of the row above; windows run over all rows as one "
+                  "series, so several series need a column each",
+                  self->table->path, repeats);
+    return ET_OK;
+}
+
+et_status et_check_time_order(const et_table *table, const et_config *config, const et_notices *notices,
+                              et_error *err) {
+    const json_t *preprocessing = et_get(et_config_root(config), "preprocessing");
+    splitter self = {table, config, preprocessing, .section = et_get(preprocessing, "split")};
+    consult_features(&self, "input_features", false);
+    consult_features(&self, "output_features", true);
+    if (!self.has_windows || !et_text_is(self.section, "type", "datetime")) return ET_OK;
+    self.column = et_table_find(table, et_get_text(self.section, "column"));
+    et_status status = self.column ? check_times(&self, notices, err) : ET_OK;
+    et_shelf_free(&self.scratch);
+    return status;
 }

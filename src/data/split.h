@@ -25,6 +25,11 @@ typedef struct {
 et_status et_split_rows(et_rows out[ET_SPLIT_COUNT], et_shelf *shelf, const et_table *table,
                         const et_config *config, uint64_t seed, et_split_files files, et_error *err);
 
+/* Windows follow a file's order. If the resolved config has any, and a datetime split whose column the table
+ * has, this refuses times that fall and warns of times that repeat. */
+et_status et_check_time_order(const et_table *table, const et_config *config, const et_notices *notices,
+                              et_error *err);
+
 et_status et_all_rows(et_rows *out, et_pool *pool, const et_table *table, et_error *err);
 
 #endif

@@ -46,6 +46,37 @@ static void tell_remarks(const et_store *store, const et_notices *notices) {
     }
 }
 
+/* A shell sorts part10 before part2, and a pattern may match a file that is also named. */
+static void warn_of_odd_sets(const et_table *table, const et_notices *notices) {
+    enum {
+        MOST_COMPARED = 64 /* each with every other file */
+    };
+    bool misordered = false, repeated = false;
+    for (uint32_t i = 1; i < table->file_count; i++) {
+        const char *before = table->files[i - 1].path, *path = table->files[i].path;
+        if (!misordered && (misordered = strcmp(before, path) < 0 && strverscmp(before, path) > 0))
+            et_notice(notices,
+                      "warning: the rows of %s come before those of %s; if their numbers give the order, put "
+                      "the pattern in quotes",
+                      before, path);
+        for (uint32_t j = 0; !repeated && j < ET_MIN(i, MOST_COMPARED); j++)
+            if ((repeated = et_same_file(table->files[j].path, path)))
+                et_notice(notices,
+                          "warning: %s is given twice, so its rows can be both trained on and held out",
+                          path);
+    }
+}
+
+const char *et_shared_file(const et_table *a, const et_table *b) {
+    if (strcmp(a->digest.hex, b->digest.hex) == 0) return b->path;
+    for (uint32_t i = 0; i < a->file_count; i++)
+        for (uint32_t j = 0; j < b->file_count; j++)
+            if (strcmp(basename(a->files[i].path), basename(b->files[j].path)) == 0 &&
+                et_same_file(a->files[i].path, b->files[j].path))
+                return b->files[j].path;
+    return NULL;
+}
+
 static et_status load(et_store *store, et_inputs *inputs, const json_t *names,
                       const et_reader_options *options, int threads, const et_notices *notices,
                       et_error *err) {
@@ -62,6 +93,7 @@ static et_status load(et_store *store, et_inputs *inputs, const json_t *names,
     ET_TRY(index_names(&store->table, &store->pool, err));
     ET_TRY(name_files(store, inputs, err));
     tell_remarks(store, notices);
+    warn_of_odd_sets(&store->table, notices);
     return ET_OK;
 }
 

@@ -101,6 +101,9 @@ et_status et_table_open(et_table **out, const json_t *names, const json_t *reade
                         const et_notices *notices, et_error *err);
 void et_table_free(et_table *table); /* accepts NULL */
 
+/* A file that is behind both tables, or NULL. */
+const char *et_shared_file(const et_table *a, const et_table *b);
+
 /* The column of that name or, failing that, the only one that differs just in letter case and punctuation.
  * NULL if there is none. */
 const et_column *et_table_find(const et_table *table, const char *name);

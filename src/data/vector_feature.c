@@ -80,6 +80,20 @@ static et_status fit_fill(const et_fitting *fitting, et_vectors vectors, const e
     return ET_OK;
 }
 
+/* Gives NULL unless a row has several axes longer than one: only then can equal lengths hide another order.
+ */
+static et_status shape_of(const char **out, const et_cells *cells, et_pool *pool, et_error *err) {
+    const et_column *column = cells->columns[0];
+    const char *text = "";
+    int axes = 0;
+    for (uint32_t axis = 0; !cells->is_group && axis < column->rank; axis++)
+        if (column->shape[axis] > 1)
+            ET_ALLOC(text, et_pool_printf(pool, "%s%s%u", text, axes++ ? " x " : "", column->shape[axis]),
+                     err);
+    *out = axes > 1 ? text : NULL;
+    return ET_OK;
+}
+
 et_status et_fit_vector(const et_fitting *fitting, et_error *err) {
     const json_t *section = fitting->section;
     et_vectors vectors;
@@ -109,6 +123,7 @@ et_status et_fit_vector(const et_fitting *fitting, et_error *err) {
     feature->fill = (et_reals){fill, width};
     feature->center = (et_reals){center, width};
     feature->spread = (et_reals){spread, width};
+    ET_TRY(shape_of(&feature->shape, fitting->cells, fitting->pool, err));
     return fit_fill(fitting, vectors, moments, fill, err);
 }
 
@@ -117,6 +132,11 @@ et_status et_bind_vector(et_binding *bound, et_shelf *shelf, et_error *err) {
     size_t width = (size_t)feature->width;
     float *fill, *center, *scale;
     ET_TRY(et_view_vectors(&bound->vectors, shelf, &bound->cells, (uint32_t)width, err));
+    const char *shape;
+    ET_TRY(shape_of(&shape, &bound->cells, &shelf->pool, err));
+    if (shape && feature->shape && strcmp(shape, feature->shape) != 0)
+        return et_fail(err, ET_INVALID, "%s: a row of '%s' has the shape %s, but the model was trained on %s",
+                       bound->cells.table->path, feature->name, shape, feature->shape);
     ET_NEW(&shelf->pool, fill, 3 * width, err);
     center = fill + width;
     scale = center + width;

@@ -159,11 +159,35 @@ static et_status refuse_date(const date_column *dates, uint32_t level, const cha
                         "'%.60s' %s", et_level_text(&dates->levels, level), reason);
 }
 
+/* Whether every date is like 23-01-05, which with dashes has the year first as often as last. */
+static bool year_may_lead(const date_column *dates, uint32_t *example) {
+    *example = UINT32_MAX;
+    for (uint32_t level = 0; level < dates->levels.count; level++) {
+        if (dates->levels.missing[level]) continue;
+        char day[9] = "";
+        const char *text = et_level_text(&dates->levels, level);
+        et_moment moment;
+        size_t length = strcspn(text, " T");
+        if (length != sizeof day - 1 ||
+            !et_parse_moment(memcpy(day, text, length), "%y-%m-%d", false, &moment))
+            return false;
+        *example = ET_MIN(*example, level);
+    }
+    return *example != UINT32_MAX;
+}
+
 /* The first date that reads only one way decides. */
 static et_status find_order(const date_column *dates, int *day_first, et_error *err) {
     uint32_t doubtful = UINT32_MAX;
     *day_first = dates->rules.day_first;
     if (dates->rules.order_is_set || dates->rules.format) return ET_OK;
+    uint32_t example;
+    if (*day_first < 0 && year_may_lead(dates, &example))
+        return refuse_date(
+            dates, example,
+            "could have the year first or last; give a date feature preprocessing.datetime_format "
+            "'%y-%m-%d', or for the year last set preprocessing.reader.day_first",
+            err);
     for (uint32_t level = 0; level < dates->levels.count; level++) {
         const char *text = et_level_text(&dates->levels, level);
         if (et_is_digit(text[0]) && et_is_digit(text[1]) && et_is_digit(text[2]))
