@@ -33,6 +33,7 @@ target_link_libraries(et_data PUBLIC PkgConfig::UTF8PROC PkgConfig::ZLIB PkgConf
 etude_layer(graph base)
 etude_layer(backend graph ledger)
 target_link_libraries(et_backend PUBLIC oneDNN)
+include(cmake/kernels.cmake)
 etude_layer(model backend data)
 target_link_libraries(et_model PUBLIC PkgConfig::PCRE2)
 etude_layer(train model)

@@ -24,25 +24,33 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_compile_options(-march=x86-64 -mtune=generic)
 endif()
 
-# Sets `out` to the C files under `folder`. Those named *_avx2.c and *_avx512.c get their instruction set, and
-# are left out on other processors.
+set(ETUDE_OPTIONS_avx2 -mavx2 -mfma)
+set(ETUDE_OPTIONS_avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+if(NOT ETUDE_SANITIZE)
+  set(ETUDE_OPTIONS_hot -O3)
+endif()
+if(ETUDE_FUZZ)
+  set(ETUDE_OPTIONS_backend -fno-sanitize=all) # it parses nothing
+endif()
+
+# Sets `out` to the C files under `folder`, less the kernels. Those named *_avx2.c and *_avx512.c get their
+# instruction set, and are left out on other processors.
 function(etude_sources out folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${folder}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/kernels/")
   if(NOT ETUDE_X86_64)
     list(FILTER sources EXCLUDE REGEX "_avx(2|512)\\.c$")
   endif()
   foreach(source ${sources})
     set(options "")
-    if(source MATCHES "_avx2\\.c$")
-      set(options -mavx2 -mfma)
-    elseif(source MATCHES "_avx512\\.c$")
-      set(options -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+    if(source MATCHES "_(avx2|avx512)\\.c$")
+      set(options ${ETUDE_OPTIONS_${CMAKE_MATCH_1}})
     endif()
-    if(source MATCHES "^src/(backend/cpu|data)/" AND NOT ETUDE_SANITIZE)
-      list(APPEND options -O3)
+    if(source MATCHES "^src/(backend/cpu|data)/")
+      list(APPEND options ${ETUDE_OPTIONS_hot})
     endif()
-    if(source MATCHES "^src/backend/" AND ETUDE_FUZZ)
-      list(APPEND options -fno-sanitize=all) # it parses nothing
+    if(source MATCHES "^src/backend/")
+      list(APPEND options ${ETUDE_OPTIONS_backend})
     endif()
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${options}")
   endforeach()

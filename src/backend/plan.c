@@ -31,9 +31,12 @@ static et_status lower_nodes(et_plan *plan, et_error *err) {
 /* Scratch has a fixed place for each thread, so it stays in that thread's cache from step to step. */
 static et_status place_values(et_plan *plan, et_error *err) {
     et_graph *graph = plan->graph;
+    size_t count = (size_t)graph->value_count + (size_t)graph->node_count;
     et_block *blocks;
-    ET_NEW(&graph->pool, blocks, graph->value_count, err);
+    ET_NEW(&graph->pool, blocks, count, err);
+    et_block *workspaces = blocks + graph->value_count;
     for (int n = 0; n < graph->node_count; n++) {
+        workspaces[n] = (et_block){plan->steps[n].workspace_bytes, n, n, 0};
         for (int i = 0; i < operand_count(&graph->nodes[n]); i++) {
             et_value value = operand(&graph->nodes[n], i);
             const et_value_info *info = &graph->values[value];
@@ -45,7 +48,9 @@ static et_status place_values(et_plan *plan, et_error *err) {
         }
     }
     size_t packed, scratch = plan->scratch_stride * (size_t)plan->device->info.threads;
-    ET_TRY(et_pack_blocks(blocks, (size_t)graph->value_count, &packed, err));
+    ET_TRY(et_pack_blocks(blocks, count, &packed, err));
+    for (int n = 0; n < graph->node_count; n++)
+        plan->steps[n].workspace_offset = scratch + workspaces[n].offset;
     for (et_value value = 0; value < graph->value_count; value++)
         if (blocks[value].bytes) graph->values[value].place.offset = scratch + blocks[value].offset;
     plan->slot_bytes[ET_SLOT_ARENA] = scratch + packed;
@@ -70,6 +75,7 @@ static bool conflict(const et_graph *graph, const et_node *a, const et_node *b) 
 static void mark_waits(et_plan *plan) {
     for (int n = 0, last_wait = 0; n < plan->step_count; n++) {
         et_step *step = &plan->steps[n];
+        step->waits = n > 0 && (step->workspace_bytes || step[-1].workspace_bytes);
         for (int earlier = last_wait; earlier < n && !step->waits; earlier++)
             step->waits = conflict(plan->graph, plan->steps[earlier].node, step->node);
         if (step->waits) last_wait = n;
@@ -110,6 +116,8 @@ static void point_tensors(et_plan *plan) {
     for (int n = 0; n < plan->step_count; n++) {
         et_step *step = &plan->steps[n];
         int inputs = step->node->input_count;
+        if (step->workspace_bytes)
+            step->call.workspace = (float *)(plan->bound[ET_SLOT_ARENA] + step->workspace_offset);
         for (int i = 0; i < operand_count(step->node); i++) {
             const et_value_info *info = &plan->graph->values[operand(step->node, i)];
             et_tensor *tensor = i < inputs ? &step->call.in[i] : &step->call.out[i - inputs];

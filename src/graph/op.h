@@ -10,6 +10,7 @@ typedef struct {
     et_tensor *in;
     int input_count;
     et_tensor out[ET_MAX_OUTPUTS];
+    float *workspace; /* if the back end's kernel asked for one */
 } et_call;
 
 #define ET_INPUT(index) (1U << (index))

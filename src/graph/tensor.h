@@ -29,7 +29,7 @@ typedef struct {
 
 /* Most ops see a tensor as a matrix: the last dim is its width, and the others together its height. */
 static inline int64_t et_width(const et_shape *shape) {
-    return shape->rank ? shape->dims[shape->rank - 1] : 0;
+    return shape->dims[shape->rank - (shape->rank > 0)];
 }
 
 static inline int64_t et_height(const et_shape *shape) {

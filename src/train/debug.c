@@ -12,7 +12,7 @@ static void record(void *user, const et_health *health) {
     if (health->nans + health->infinities > 0 && !debugger->culprit.message[0])
         et_error_set(&debugger->culprit, "layer %s, op %s, made the first %s (%lld of %lld values)",
                      node->layer, node->op->name, health->infinities ? "infinity" : "NaN",
-                     (long long)(health->nans + health->infinities), (long long)et_elements(&health->shape));
+                     (long long)health->nans + health->infinities, (long long)et_elements(&health->shape));
     json_t *line = json_pack("{sI ss ss si sI so so so sI sI}", "step", (json_int_t)debugger->step, "layer",
                              node->layer, "op", node->op->name, "tensor", health->index, "values",
                              (json_int_t)et_elements(&health->shape), "min", et_json_number(health->lowest),

@@ -1,4 +1,4 @@
-/* One table of cases drives every test of single ops. A new op needs a row in it. */
+/* Tables of cases drive every test of single ops. A new op needs a row in one, which cases.c names. */
 #ifndef ET_TESTS_BACKEND_CASES_H
 #define ET_TESTS_BACKEND_CASES_H
 
@@ -25,10 +25,11 @@ typedef struct {
     et_shape shape; /* rank 0: absent */
     content content;
     int64_t number;
+    const void *given; /* if not NULL, the bytes of the whole tensor */
 } operand;
 
 enum {
-    MAX_INPUTS = 6
+    MAX_INPUTS = 10
 };
 
 typedef struct {
@@ -52,7 +53,29 @@ typedef struct {
     double tolerance;
 } op_cases;
 
-extern const op_cases case_table[]; /* ends with a NULL op */
+/* Tolerances. */
+#define EXACT 0
+#define PER_ELEMENT 4e-6
+#define LONG_SUM 1e-4
+
+#define F32(...) ET_SHAPE(ET_F32, __VA_ARGS__)
+#define IN(kind, ...) ((operand){.shape = F32(__VA_ARGS__), .content = (kind)})
+#define LIKE(kind, like) ((operand){.shape = (like), .content = (kind)})
+#define CASE(visitor, ...) (visitor)->visit(&(op_case){.op = (visitor)->op, __VA_ARGS__}, visitor)
+
+static inline operand only_if(bool present, operand in) {
+    const operand absent = {0};
+    return present ? in : absent;
+}
+
+static inline operand draw_for(et_dropout dropout) {
+    return only_if(dropout.rate > 0, LIKE(DRAW, ET_DRAW_SHAPE));
+}
+
+/* ETUDE_TEST_OP, a part of a name, narrows the tests to some ops. */
+bool is_wanted(const et_op *op);
+/* The rows of those ops, and then NULL. */
+const op_cases *cases_at(size_t index);
 
 /* Visits each of the row's cases, and returns the visitor's count. */
 int visit_cases(const op_cases *row, void (*visit)(const op_case *, case_visitor *), const void *user);

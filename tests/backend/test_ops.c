@@ -9,9 +9,7 @@ enum {
 };
 
 static bool is_product(const et_op *op) {
-    const et_kernel_entry *entry = et_kernels_portable;
-    while (entry->op && entry->op != op) entry++;
-    return entry->product != NULL;
+    return et_find_kernel(et_kernels_portable, op)->product != NULL;
 }
 
 static void check_own_kernels(const trial *t, const char *expected, double tolerance, const char *isa) {
@@ -55,7 +53,8 @@ static void compare_with_reference(const op_case *one, case_visitor *visitor) {
 
 static void compare_all(comparison which) {
     require_isa(which.isa);
-    for (const op_cases *row = case_table; row->op; row++)
+    const op_cases *row;
+    for (size_t i = 0; (row = cases_at(i)); i++)
         if (!which.bfloat16 || is_product(row->op))
             assert_true(visit_cases(row, compare_with_reference, &which) > 0);
 }
@@ -78,10 +77,13 @@ TEST(bfloat16_products_match_the_reference) {
 }
 
 TEST(every_kernel_has_cases) {
-    for (const et_kernel_entry *entry = et_kernels_portable; entry->op; entry++) {
-        const op_cases *row = case_table;
-        while (row->op && row->op != entry->op) row++;
-        if (!row->op) fail_now("%s has no row in the table of cases", entry->op->name);
+    for (const et_kernel_entry *const *table = et_kernels_portable; *table; table++) {
+        for (const et_kernel_entry *entry = *table; entry->op; entry++) {
+            size_t i = 0;
+            while (cases_at(i) && cases_at(i)->op != entry->op) i++;
+            if (!cases_at(i) && is_wanted(entry->op))
+                fail_now("%s has no row in a table of cases", entry->op->name);
+        }
     }
 }
 
@@ -161,7 +163,8 @@ static void compare_with_differences(const op_case *one, case_visitor *visitor) 
 }
 
 TEST(gradients_match_differences) {
-    for (const op_cases *row = case_table; row->op; row++)
+    const op_cases *row;
+    for (size_t i = 0; (row = cases_at(i)); i++)
         if (row->op->gradient || row->op == &et_op_loss)
             assert_true(visit_cases(row, compare_with_differences, NULL) > 0);
 }

@@ -58,7 +58,9 @@ static float element(const op_case *one, const operand *in, uint64_t key, uint64
 
 static void fill(const op_case *one, const operand *in, uint64_t key, void *data) {
     memset(data, 0, et_bytes(&in->shape));
-    if (in->content == DRAW) {
+    if (in->given) {
+        memcpy(data, in->given, et_bytes(&in->shape));
+    } else if (in->content == DRAW) {
         *(et_draw *)data = (et_draw){key, 5};
     } else if (in->content == UPDATE_STATE) {
         ((et_update_state *)data)->learning_rate = 0.125;

@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     const op_case *one;
     bool backward;
-    char name[200];
+    char name[400];
     /* The inputs, the outputs and, for a backward pass, the first output's gradient and then the inputs'. */
     placed tensors[MAX_TENSORS];
     size_t bytes;

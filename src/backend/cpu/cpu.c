@@ -44,15 +44,18 @@ static et_status lower_to_onednn(cpu_device *cpu, et_step *step, const et_kernel
 static et_status lower(et_device *device, et_step *step, et_error *err) {
     cpu_device *cpu = (cpu_device *)device;
     const et_op *op = step->node->op;
-    const et_kernel_entry *entry = cpu->isa.kernels;
-    while (entry->op && entry->op != op) entry++;
-    if (!entry->op)
+    const et_kernel_entry *entry = et_find_kernel(cpu->isa.kernels, op);
+    if (!entry)
         return et_fail(err, ET_FAILED, "%s: the CPU has no kernel for %s", step->node->layer, op->name);
     et_cost cost = et_call_cost(op, &step->call);
     step->threads = threads_for(cost, device->info.threads);
     if (entry->product && wants_onednn(cpu, &step->call, cost)) return lower_to_onednn(cpu, step, entry, err);
     step->kernel = entry->run;
     step->scratch_bytes = entry->scratch_floats ? entry->scratch_floats(&step->call) * sizeof(float) : 0;
+    if (entry->workspace_floats) {
+        step->workspace_bytes = ET_MAX(entry->workspace_floats(&step->call), 1) * sizeof(float);
+        if (step->threads > 1) step->threads = device->info.threads; /* a barrier is for the whole team */
+    }
     return ET_OK;
 }
 
@@ -75,7 +78,7 @@ static void run_kernels(void *user, et_worker worker) {
     for (const et_step *step = work->first; step < work->end; step++) {
         if (step->waits && step != work->first) et_team_wait(worker);
         if (worker.index == 0) note_phase(work->ledger, step);
-        et_worker part = {.index = worker.index, .count = ET_MIN(step->threads, worker.count)};
+        et_worker part = {worker.index, ET_MIN(step->threads, worker.count), worker.barrier};
         if (step->kernel && part.index < part.count) step->kernel(&step->call, part, (float *)scratch);
         if (worker.index == 0 && device->errand)
             device->errand(device->errand_user, (size_t)(step - work->plan->steps),

@@ -13,9 +13,22 @@ typedef struct {
     /* For matrix products, which oneDNN can compute in place of `run`: */
     et_product (*product)(const et_call *call);
     et_kernel *finish; /* what was fused into the product; may be NULL */
+
+    /* For a kernel that works in phases: memory that its workers share, as `call->workspace`. Only such a
+     * kernel may wait for its team (et_team_wait), and then every worker must. */
+    size_t (*workspace_floats)(const et_call *call);
 } et_kernel_entry;
 
-/* Work is split by output and never inside a sum, so results do not depend on the number of threads. */
-extern const et_kernel_entry et_kernels_portable[], et_kernels_avx2[], et_kernels_avx512[];
+/* Lists of tables, ended by NULL. Work is split by output, or a sum into parts that follow from the shapes,
+ * so results do not depend on the number of threads. */
+extern const et_kernel_entry *const et_kernels_portable[], *const et_kernels_avx2[],
+                                                               *const et_kernels_avx512[];
+
+static inline const et_kernel_entry *et_find_kernel(const et_kernel_entry *const *tables, const et_op *op) {
+    for (; *tables; tables++)
+        for (const et_kernel_entry *entry = *tables; entry->op; entry++)
+            if (entry->op == op) return entry;
+    return NULL;
+}
 
 #endif

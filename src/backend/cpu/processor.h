@@ -6,7 +6,7 @@
 
 typedef struct {
     const char *name;
-    const et_kernel_entry *kernels;
+    const et_kernel_entry *const *kernels;
     bool bfloat16;       /* native instructions, not oneDNN's slower emulation */
     double onednn_flops; /* float32 products of at least this cost go to oneDNN */
 } et_isa;

@@ -7,12 +7,24 @@
 
 #include <math.h>
 
+/* Each C file here is compiled once for each instruction set. What it exports is named ISA(name). */
+#if defined(ET_ISA_AVX512)
+#include "backend/cpu/kernels/isa_avx512.h"
+#elif defined(ET_ISA_AVX2)
+#include "backend/cpu/kernels/isa_avx2.h"
+#else
+#include "backend/cpu/kernels/isa_portable.h"
+#endif
+
 enum {
     LINE = 16
 }; /* floats in a cache line: threads share out work in whole lines */
 
 #define KERNEL(name)                                                                                         \
     static void name(const et_call *call, et_worker worker, float *scratch __attribute__((unused)))
+
+/* A file's table of kernels, which families.h names. */
+#define KERNELS(family) const et_kernel_entry ISA(et_##family##_kernels)[]
 
 /* Runs the statements for each vector from `begin` to `end`, with `i` its position and `lanes` its length.
  * They are compiled twice, so that the main loop sees a constant length and has no branches for the tail. */

@@ -1,8 +1,8 @@
 /* Vectors of LANES values, in the compilers' vector extension.
  *
- * An instruction set's file defines LANES, TILE_VECTORS and KERNEL_TABLE, includes this header, adds what
- * the extension cannot say (v_load_first, v_store_first, v_fma, v_sqrt, v_max, v_min, transpose_8x8), and
- * includes table.h. v_max and v_min give their second argument if either is a NaN. */
+ * An instruction set's header defines LANES, TILE_VECTORS and ISA, includes this one, and adds what the
+ * extension cannot say: v_load_first, v_store_first, v_fma, v_sqrt, v_max, v_min and transpose_8x8. v_max and
+ * v_min give their second argument if either is a NaN. */
 #ifndef ET_KERNELS_VECTOR_TYPES_H
 #define ET_KERNELS_VECTOR_TYPES_H
 

@@ -1,8 +1,9 @@
 /* The dense ops: each a product and what was fused into it. */
-#ifndef ET_KERNELS_DENSE_H
-#define ET_KERNELS_DENSE_H
-
 #include "backend/cpu/kernels/multiply.h"
+
+static matrices matrices_of(const et_call *call) {
+    return (matrices){call->in[0].data, call->in[1].data, call->out[0].data};
+}
 
 static void finish_product(const et_call *call, et_product p, epilogue after, et_worker worker) {
     for (int64_t member = 0; member < p.members; member++)
@@ -18,7 +19,7 @@ static epilogue dense_epilogue(const et_call *call) {
 }
 
 KERNEL(dense) {
-    multiply(call, et_dense_product(call), dense_epilogue(call), worker, scratch);
+    multiply(matrices_of(call), et_dense_product(call), dense_epilogue(call), worker, scratch);
 }
 
 KERNEL(dense_finish) {
@@ -35,7 +36,7 @@ static epilogue input_grad_epilogue(const et_call *call) {
 }
 
 KERNEL(input_grad) {
-    multiply(call, et_input_grad_product(call), input_grad_epilogue(call), worker, scratch);
+    multiply(matrices_of(call), et_input_grad_product(call), input_grad_epilogue(call), worker, scratch);
 }
 
 KERNEL(input_grad_finish) {
@@ -47,11 +48,17 @@ static size_t input_grad_scratch(const et_call *call) {
 }
 
 KERNEL(weight_grad) {
-    multiply(call, et_weight_grad_product(call), (epilogue){0}, worker, scratch);
+    multiply(matrices_of(call), et_weight_grad_product(call), (epilogue){0}, worker, scratch);
 }
 
 static size_t weight_grad_scratch(const et_call *call) {
     return multiply_scratch(et_weight_grad_product(call));
 }
 
-#endif
+KERNELS(dense) = {
+    {&et_op_dense, dense, dense_scratch, et_dense_product, .finish = dense_finish},
+    {&et_op_dense_input_grad, input_grad, input_grad_scratch, et_input_grad_product,
+     .finish = input_grad_finish},
+    {&et_op_dense_weight_grad, weight_grad, weight_grad_scratch, .product = et_weight_grad_product},
+    {.op = NULL},
+};

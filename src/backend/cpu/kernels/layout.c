@@ -1,7 +1,4 @@
 /* Adding, joining, cutting and converting. */
-#ifndef ET_KERNELS_LAYOUT_H
-#define ET_KERNELS_LAYOUT_H
-
 #include "backend/cpu/kernels/vector.h"
 
 KERNEL(add) {
@@ -76,4 +73,8 @@ KERNEL(narrow) {
     });
 }
 
-#endif
+KERNELS(layout) = {
+    {.op = &et_op_add, .run = add},       {.op = &et_op_sum_rows, .run = sum_rows},
+    {.op = &et_op_concat, .run = concat}, {.op = &et_op_slice, .run = slice},
+    {.op = &et_op_narrow, .run = narrow}, {.op = NULL},
+};

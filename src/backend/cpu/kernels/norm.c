@@ -1,7 +1,4 @@
 /* Batch normalisation, shared out by columns, and layer normalisation, by rows. */
-#ifndef ET_KERNELS_NORM_H
-#define ET_KERNELS_NORM_H
-
 #include "backend/cpu/kernels/vector.h"
 
 /* Normalises one vector of columns, and gives the inverse deviation. */
@@ -154,4 +151,11 @@ KERNEL(layer_norm_grad) {
     });
 }
 
-#endif
+KERNELS(norm) = {
+    {.op = &et_op_batch_norm, .run = batch_norm},
+    {.op = &et_op_batch_norm_frozen, .run = batch_norm_frozen},
+    {.op = &et_op_batch_norm_grad, .run = batch_norm_grad},
+    {.op = &et_op_layer_norm, .run = layer_norm},
+    {.op = &et_op_layer_norm_grad, .run = layer_norm_grad},
+    {.op = NULL},
+};

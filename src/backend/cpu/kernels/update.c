@@ -1,7 +1,4 @@
 /* Optimizers and what precedes them: each is one pass over all the weights of a model. */
-#ifndef ET_KERNELS_UPDATE_H
-#define ET_KERNELS_UPDATE_H
-
 #include "backend/cpu/kernels/vector.h"
 
 enum {
@@ -184,4 +181,14 @@ KERNEL(blend) {
     });
 }
 
-#endif
+KERNELS(update) = {
+    {.op = &et_op_sgd, .run = sgd},
+    {.op = &et_op_adam, .run = adam},
+    {.op = &et_op_rmsprop, .run = rmsprop},
+    {.op = &et_op_adagrad, .run = adagrad},
+    {.op = &et_op_penalise, .run = penalise},
+    {.op = &et_op_sum_squares, .run = sum_squares},
+    {.op = &et_op_clip, .run = clip},
+    {.op = &et_op_blend, .run = blend},
+    {.op = NULL},
+};

@@ -1,7 +1,4 @@
 /* Losses and predictions, shared out by rows. */
-#ifndef ET_KERNELS_OUTPUTS_H
-#define ET_KERNELS_OUTPUTS_H
-
 #include "backend/cpu/kernels/vector.h"
 
 /* Scratch for one row of scores, in whole vectors. */
@@ -136,4 +133,8 @@ KERNEL(predict) {
     }
 }
 
-#endif
+KERNELS(outputs) = {
+    {.op = &et_op_predict, .run = predict, .scratch_floats = scores_scratch},
+    {.op = &et_op_loss, .run = loss, .scratch_floats = scores_scratch},
+    {.op = NULL},
+};

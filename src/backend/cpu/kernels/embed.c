@@ -1,8 +1,5 @@
 /* Gathers over category columns and sets. Forward passes are shared out by rows, gradients by their tables.
  */
-#ifndef ET_KERNELS_EMBED_H
-#define ET_KERNELS_EMBED_H
-
 #include "backend/cpu/kernels/vector.h"
 
 KERNEL(one_hot) {
@@ -86,4 +83,11 @@ KERNEL(embed_sum_grad) {
     }
 }
 
-#endif
+KERNELS(embed) = {
+    {.op = &et_op_one_hot, .run = one_hot},
+    {.op = &et_op_embed, .run = embed},
+    {.op = &et_op_embed_grad, .run = embed_grad},
+    {.op = &et_op_embed_sum, .run = embed_sum},
+    {.op = &et_op_embed_sum_grad, .run = embed_sum_grad},
+    {.op = NULL},
+};

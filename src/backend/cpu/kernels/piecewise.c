@@ -1,8 +1,5 @@
 /* Piecewise-linear embeddings by running sums: a value costs two table rows, however many bins there are.
  * Both directions work on one column and one vector of the embedding at a time. */
-#ifndef ET_KERNELS_PIECEWISE_H
-#define ET_KERNELS_PIECEWISE_H
-
 #include "backend/cpu/kernels/vector.h"
 
 /* A vector for each bin edge, after one for missing values and before one that pads the last edge. */
@@ -90,4 +87,8 @@ KERNEL(piecewise_grad) {
     piecewise_columns(call, worker, scratch, true);
 }
 
-#endif
+KERNELS(piecewise) = {
+    {.op = &et_op_piecewise, .run = piecewise, .scratch_floats = piecewise_scratch},
+    {.op = &et_op_piecewise_grad, .run = piecewise_grad, .scratch_floats = piecewise_scratch},
+    {.op = NULL},
+};

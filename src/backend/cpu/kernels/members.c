@@ -1,7 +1,4 @@
 /* Each member's scaling of an ensemble's input. */
-#ifndef ET_KERNELS_MEMBERS_H
-#define ET_KERNELS_MEMBERS_H
-
 #include "backend/cpu/kernels/vector.h"
 
 KERNEL(member_scale) {
@@ -49,4 +46,8 @@ static size_t member_scale_grad_scratch(const et_call *call) {
     return (size_t)(et_height(&call->in[2].shape) * round_up(et_width(&call->in[2].shape), LANES));
 }
 
-#endif
+KERNELS(members) = {
+    {.op = &et_op_member_scale, .run = member_scale},
+    {.op = &et_op_member_scale_grad, .run = member_scale_grad, .scratch_floats = member_scale_grad_scratch},
+    {.op = NULL},
+};

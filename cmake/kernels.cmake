@@ -1,0 +1,20 @@
+# The CPU's kernels, compiled once for each instruction set.
+
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
+set(instruction_sets portable)
+if(ETUDE_X86_64)
+  list(APPEND instruction_sets avx2 avx512)
+endif()
+list(LENGTH instruction_sets count)
+
+foreach(isa ${instruction_sets})
+  string(TOUPPER ${isa} macro)
+  add_library(et_kernels_${isa} OBJECT ${kernel_sources})
+  target_link_libraries(et_kernels_${isa} PRIVATE et_base)
+  target_compile_definitions(et_kernels_${isa} PRIVATE ET_ISA_${macro})
+  target_compile_options(et_kernels_${isa} PRIVATE ${ETUDE_OPTIONS_${isa}} ${ETUDE_OPTIONS_hot} ${ETUDE_OPTIONS_backend})
+  if(count GREATER 1 AND NOT isa STREQUAL avx2)
+    set_target_properties(et_kernels_${isa} PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # clang-tidy reads each once
+  endif()
+  target_sources(et_backend PRIVATE $<TARGET_OBJECTS:et_kernels_${isa}>)
+endforeach()

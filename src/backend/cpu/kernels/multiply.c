@@ -1,0 +1,182 @@
+/* A block of b is packed to stay in the second-level cache, and a tile of a's rows stays in the first while
+ * it passes along that block. */
+#include "backend/cpu/kernels/multiply.h"
+
+#include "backend/cpu/kernels/skinny.h"
+#include "backend/cpu/kernels/tiles.h"
+
+enum {
+    SHALLOW = 64,          /* up to this depth, packing a transposed a costs more than it saves */
+    BLOCK_ROWS = 48,       /* of a transposed a, packed together to read whole cache lines */
+    NEAR_FLOATS = 1 << 16, /* operands up to this size stay in a core's own cache */
+    PACKED_A_FLOATS = BLOCK_ROWS * BLOCK_DEPTH + LINE
+};
+
+void finish_block(const epilogue *after, const et_product *p, float *c, int64_t member, et_range rows,
+                  et_range columns) {
+    const epilogue e = *after; /* a copy that stores to c cannot alias */
+    if (!e.bias && !e.relu && !e.mask.threshold && !e.gate) return;
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        int64_t start = member * p->c.member + row * p->c.row, bias_start = member * p->n;
+        FOR_VECTORS(j, lanes, columns.begin, columns.end, {
+            vf v = v_load(c + start + j, lanes);
+            if (e.bias) v += v_load(e.bias + bias_start + j, lanes);
+            if (e.relu) v = v_relu(v);
+            if (e.mask.threshold) v = v_drop(&e.mask, start + j, v);
+            if (e.gate) v = v_where(v_load(e.gate + start + j, lanes) > 0, v * e.gate_scale);
+            v_store(c + start + j, v, lanes);
+        });
+    }
+}
+
+/* A part of one member's result, and the range of k that is being added to it. */
+typedef struct {
+    int64_t member;
+    et_range rows, columns, depths;
+} block;
+
+INLINE int64_t length_of(et_range range) {
+    return range.end - range.begin;
+}
+
+INLINE const float *b_of(const matrices *of, const et_product *p, const block *part) {
+    return of->b + part->member * p->b.member + part->depths.begin * p->b.row +
+           part->columns.begin * p->b.column;
+}
+
+INLINE lookahead look_at_b(const matrices *of, const et_product *p, const block *next, int64_t tiles) {
+    int64_t depth = length_of(next->depths), width = length_of(next->columns);
+    return p->b.column == 1 ? look_at(b_of(of, p, next), p->b.row, depth, width, tiles)
+                            : look_at(b_of(of, p, next), p->b.column, width, depth, tiles);
+}
+
+/* `next` is the block after this one, or NULL. `far` operands are fetched ahead. */
+static void multiply_block(const matrices *of, const et_product *p, const block *part, const block *next,
+                           bool far, const epilogue *after, float *scratch) {
+    const float *a = of->a + part->member * p->a.member + part->depths.begin * p->a.column;
+    float *c = of->c, *packed_a = scratch, *packed_b = scratch + PACKED_A_FLOATS;
+    bool a_transposed = p->a.column != 1;
+    bool packs_a = a_transposed && (far || length_of(part->depths) > SHALLOW);
+    strip s = {.b = packed_b,
+               .a_row = p->a.row,
+               .a_column = packs_a ? TILE_ROWS : p->a.column,
+               .c_row = p->c.row,
+               .depth = length_of(part->depths),
+               .width = length_of(part->columns),
+               .accumulate = part->depths.begin > 0};
+    int64_t across = s.width / TILE_WIDTH + (s.width < TILE_WIDTH);
+    if (p->b.column == 1)
+        pack_b_rows(b_of(of, p, part), p->b.row, s.depth, s.width, packed_b);
+    else
+        pack_b_columns(b_of(of, p, part), p->b.column, s.depth, s.width, packed_b);
+    if (next && far) s.next_b = look_at_b(of, p, next, across * (length_of(part->rows) / TILE_ROWS + 1));
+
+    for (int64_t first = part->rows.begin; first < part->rows.end; first += BLOCK_ROWS) {
+        int64_t end = ET_MIN(first + BLOCK_ROWS, part->rows.end),
+                coming = ET_MIN(BLOCK_ROWS, part->rows.end - end);
+        if (packs_a) pack_a(a + first, p->a.column, s.depth, end - first, p->m - first, packed_a);
+        if (far && coming)
+            s.next_a = a_transposed
+                           ? look_at(a + end, p->a.column, s.depth, coming, across * (BLOCK_ROWS / TILE_ROWS))
+                           : look_at(a + end * p->a.row, p->a.row, coming, s.depth,
+                                     across * (BLOCK_ROWS / TILE_ROWS));
+        for (int64_t row = first; row < end; row += TILE_ROWS) {
+            et_range tile = {row, ET_MIN(row + TILE_ROWS, end)};
+            s.a = packs_a ? packed_a + (row - first) * s.depth : a + row * p->a.row;
+            s.c = c + part->member * p->c.member + row * p->c.row + part->columns.begin;
+            multiply_strip(&s, length_of(tile));
+            if (part->depths.end == p->k) finish_block(after, p, c, part->member, tile, part->columns);
+        }
+    }
+}
+
+/* Cuts the result into a grid with a cell for each worker, so that each reads as little as it can. */
+static block share_of_product(const et_product *p, et_worker worker) {
+    int best_across = 1;
+    int64_t best_cost = INT64_MAX;
+    for (int across = 1; across <= worker.count; across++) {
+        int down = worker.count / across;
+        int64_t rows = (p->m + down - 1) / down, columns = round_up((p->n + across - 1) / across, LINE);
+        int64_t cost = rows * columns + 8 * (rows + 2 * columns); /* packing b costs about twice reading a */
+        if (down * across == worker.count && cost < best_cost) {
+            best_cost = cost;
+            best_across = across;
+        }
+    }
+    et_worker down = {.index = worker.index / best_across, .count = worker.count / best_across};
+    et_worker across = {.index = worker.index % best_across, .count = best_across};
+    return (block){.rows = et_worker_share(down, p->m, 1), .columns = et_worker_share(across, p->n, LINE)};
+}
+
+static void multiply_skinny(const matrices *of, const et_product *p, const epilogue *after, et_worker worker,
+                            float *scratch) {
+    et_range rows = et_worker_share(worker, p->m, LINE);
+    for (int64_t member = 0; member < p->members; member++) {
+        const float *a = of->a + member * p->a.member;
+        const float *b = of->b + member * p->b.member;
+        float *c = of->c + member * p->c.member;
+        if (p->a.column == 1)
+            multiply_by_dots(p, a, b, c, rows, scratch);
+        else
+            multiply_by_sums(p, a, b, c, rows);
+        finish_block(after, p, of->c, member, rows, (et_range){0, p->n});
+    }
+}
+
+static void multiply_shallow(const matrices *of, const et_product *p, const epilogue *after, et_worker worker,
+                             float *scratch) {
+    const float *a = of->a, *b = of->b;
+    float *c = of->c;
+    for (int64_t member = 0; member < p->members; member++)
+        for (int64_t k = 0; k < p->k; k++)
+            for (int64_t j = 0; j < p->n; j++)
+                scratch[(member * p->k + k) * p->n + j] =
+                    b[member * p->b.member + k * p->b.row + j * p->b.column];
+    et_range rows = et_worker_share(worker, p->m, 1);
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        for (int64_t member = 0; member < p->members; member++) {
+            multiply_shallow_row(p, a + member * p->a.member + row * p->a.row, scratch + member * p->k * p->n,
+                                 c + member * p->c.member + row * p->c.row);
+            finish_block(after, p, c, member, (et_range){row, row + 1}, (et_range){0, p->n});
+        }
+    }
+}
+
+static void multiply_tiled(const matrices *of, const et_product *p, const epilogue *after, et_worker worker,
+                           float *scratch) {
+    block part = share_of_product(p, worker);
+    et_range columns = part.columns;
+    if (part.rows.begin == part.rows.end || columns.begin == columns.end) return;
+    int64_t width = even_block(columns.end - columns.begin, BLOCK_WIDTH, TILE_WIDTH);
+    int64_t depth = even_block(p->k, BLOCK_DEPTH, 8);
+    bool far = worker.count > 1 || p->k * p->n > NEAR_FLOATS;
+    block next = part;
+    next.columns.end = ET_MIN(columns.begin + width, columns.end);
+    next.depths = (et_range){0, ET_MIN(depth, p->k)};
+    while (next.member < p->members) {
+        part = next;
+        next.depths.begin = part.depths.end < p->k ? part.depths.end : 0;
+        if (next.depths.begin == 0)
+            next.columns.begin = part.columns.end < columns.end ? part.columns.end : columns.begin;
+        next.member += next.depths.begin == 0 && next.columns.begin == columns.begin;
+        next.depths.end = ET_MIN(next.depths.begin + depth, p->k);
+        next.columns.end = ET_MIN(next.columns.begin + width, columns.end);
+        multiply_block(of, p, &part, next.member < p->members ? &next : NULL, far, after, scratch);
+    }
+}
+
+void multiply(matrices data, et_product p, epilogue after, et_worker worker, float *scratch) {
+    if (p.n <= SKINNY_SIDE)
+        multiply_skinny(&data, &p, &after, worker, scratch);
+    else if (p.k <= SKINNY_SIDE)
+        multiply_shallow(&data, &p, &after, worker, scratch);
+    else
+        multiply_tiled(&data, &p, &after, worker, scratch);
+}
+
+size_t multiply_scratch(et_product p) {
+    if (p.n <= SKINNY_SIDE) return p.a.column == 1 ? (size_t)p.k : 0;
+    if (p.k <= SKINNY_SIDE) return (size_t)(p.members * p.k * p.n);
+    return (size_t)(PACKED_A_FLOATS +
+                    ET_MIN(p.k, BLOCK_DEPTH) * ET_MIN(round_up(p.n, TILE_WIDTH), BLOCK_WIDTH));
+}

@@ -1,0 +1,110 @@
+#include "backend/cpu/kernels/tiles.h"
+
+INLINE void fetch_ahead(lookahead *next) {
+    for (int64_t line = 0; line < next->lines_per_tile && next->rows_left > 0; line++) {
+        __builtin_prefetch(next->row + next->column, 0, 2);
+        next->column += LINE;
+        if (next->column < next->width) continue;
+        next->column = 0;
+        if (--next->rows_left > 0) next->row += next->stride;
+    }
+}
+
+INLINE void multiply_tile(const strip *s, int64_t column, const int rows, const int vectors,
+                          int64_t last_lanes) {
+    const float *a = s->a, *b = s->b + column * s->depth;
+    float *c = s->c + column;
+    const int64_t a_row = s->a_row, a_column = s->a_column, c_row = s->c_row;
+    vf sums[TILE_ROWS][TILE_VECTORS];
+#pragma GCC unroll 6
+    for (int64_t i = 0; i < rows; i++) {
+#pragma GCC unroll 4
+        for (int64_t v = 0; v < vectors; v++) {
+            float *at = c + i * c_row + v * LANES;
+            sums[i][v] = s->accumulate ? v_load(at, v == vectors - 1 ? last_lanes : LANES) : v_splat(0);
+        }
+        for (int64_t line = 0; line < TILE_WIDTH; line += LINE)
+            prefetch_for_writing(c + i * c_row + TILE_WIDTH + line);
+    }
+#pragma GCC unroll 4
+    for (int64_t k = s->depth; k > 0; k--, a += a_column, b += TILE_WIDTH) {
+        vf b_row[TILE_VECTORS];
+#pragma GCC unroll 4
+        for (int64_t v = 0; v < vectors; v++) b_row[v] = v_load(b + v * LANES, LANES);
+#pragma GCC unroll 6
+        for (int64_t i = 0; i < rows; i++) {
+            vf a_value = v_splat(a[i * a_row]);
+#pragma GCC unroll 4
+            for (int64_t v = 0; v < vectors; v++) sums[i][v] = v_fma(a_value, b_row[v], sums[i][v]);
+        }
+    }
+#pragma GCC unroll 6
+    for (int64_t i = 0; i < rows; i++) {
+#pragma GCC unroll 4
+        for (int64_t v = 0; v < vectors; v++)
+            v_store(c + i * c_row + v * LANES, sums[i][v], v == vectors - 1 ? last_lanes : LANES);
+    }
+}
+
+INLINE void multiply_rows(strip *s, const int rows) {
+    int64_t column = 0;
+    for (; column + TILE_WIDTH <= s->width; column += TILE_WIDTH) {
+        fetch_ahead(&s->next_a);
+        fetch_ahead(&s->next_b);
+        multiply_tile(s, column, rows, TILE_VECTORS, LANES);
+    }
+    int64_t left = s->width - column;
+#pragma GCC unroll 4
+    for (int vectors = 1; vectors <= TILE_VECTORS; vectors++) {
+        int64_t last_lanes = left - (int64_t)(vectors - 1) * LANES;
+        if (last_lanes > 0 && last_lanes <= LANES) multiply_tile(s, column, rows, vectors, last_lanes);
+    }
+}
+
+void multiply_strip(strip *s, int64_t rows) {
+    switch (rows) {
+    case 1: multiply_rows(s, 1); break;
+    case 2: multiply_rows(s, 2); break;
+    case 3: multiply_rows(s, 3); break;
+    case 4: multiply_rows(s, 4); break;
+    case 5: multiply_rows(s, 5); break;
+    default: multiply_rows(s, TILE_ROWS);
+    }
+}
+
+void pack_b_rows(const float *b, int64_t stride, int64_t depth, int64_t width, float *packed) {
+    for (int64_t first = 0; first < depth; first += 8) {
+        int64_t last = ET_MIN(first + 8, depth);
+        FOR_VECTORS(j, lanes, 0, width, {
+            float *to = packed_at(packed, depth, 0, j);
+            for (int64_t k = first; k < last; k++)
+                v_store(to + k * TILE_WIDTH, v_load(b + k * stride + j, lanes), LANES);
+        });
+    }
+}
+
+void pack_b_columns(const float *b, int64_t stride, int64_t depth, int64_t width, float *packed) {
+    for (int64_t j = 0; j < width; j += 8) {
+        int64_t k = 0, count = ET_MIN(8, width - j);
+        float *to = packed_at(packed, depth, 0, j);
+        for (; count == 8 && k + 8 <= depth; k += 8)
+            transpose_8x8(b + j * stride + k, stride, to + k * TILE_WIDTH, TILE_WIDTH);
+        for (; k < depth; k++)
+            for (int64_t i = 0; i < count; i++) to[k * TILE_WIDTH + i] = b[(j + i) * stride + k];
+    }
+    for (int64_t j = width; j % LANES; j++)
+        for (int64_t k = 0; k < depth; k++) *packed_at(packed, depth, k, j) = 0;
+}
+
+/* Copying eight floats is cheaper than copying six; the surplus is overwritten or unused. */
+void pack_a(const float *a, int64_t stride, int64_t depth, int64_t rows, int64_t readable, float *packed) {
+    for (int64_t k = 0; k < depth; k++) {
+        for (int64_t i = 0; i < rows; i += TILE_ROWS) {
+            float *to = packed + i * depth + k * TILE_ROWS;
+            if (i + 8 <= readable && k + 1 < depth)
+                memcpy(to, a + k * stride + i, 8 * sizeof(float));
+            else
+                copy_floats(to, a + k * stride + i, ET_MIN(TILE_ROWS, rows - i));
+        }
+    }
+}
