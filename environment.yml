@@ -10,6 +10,8 @@ dependencies:
   - pkg-config
   - onednn=3.*=omp_* # the OpenMP build, whose threads Etude shares
   - jansson
+  - libjpeg-turbo
+  - libpng
   - libutf8proc
   - pcre2
   - xxhash

@@ -1,6 +1,8 @@
 # The CPU's kernels, compiled once for each instruction set.
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
+etude_list_header(kernel_families.h ET_KERNEL_FAMILIES "^KERNELS\\(([a-z0-9_]+)\\)" ${kernel_sources})
+
 set(instruction_sets portable)
 if(ETUDE_X86_64)
   list(APPEND instruction_sets avx2 avx512)

@@ -15,6 +15,9 @@ function(etude_test_helpers layer)
   target_link_libraries(helpers_${layer} ${scope} et_${layer} PkgConfig::CMOCKA)
 endfunction()
 
+file(GLOB case_sources CONFIGURE_DEPENDS tests/backend/cases_*.c)
+etude_list_header(case_families.h CASE_FAMILIES "^const op_cases ([a-z0-9_]+)_cases" ${case_sources})
+
 enable_testing()
 file(GLOB tests CONFIGURE_DEPENDS tests/*/test_*.c)
 foreach(source ${tests})

@@ -49,6 +49,7 @@ struct et_device {
     void *report_user;
     void (*errand)(void *user, size_t step, size_t steps); /* may be NULL */
     void *errand_user;
+    bool plans_vary;    /* too often to generate code for each */
     bool opens_regions; /* a library that it calls starts parallel regions of its own */
 };
 

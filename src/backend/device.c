@@ -39,6 +39,11 @@ et_status et_device_hold(et_device *device, et_status (*body)(void *user, et_err
     return call.status;
 }
 
+void et_device_expect_new_plans(et_device *device, bool in_bfloat16) {
+    device->plans_vary = true;
+    device->opens_regions |= in_bfloat16;
+}
+
 const et_device_info *et_device_describe(const et_device *device) {
     return &device->info;
 }

@@ -41,6 +41,9 @@ et_status et_device_new_lane(et_device **out, const et_device *parent, et_error 
 et_status et_device_hold(et_device *device, et_status (*body)(void *user, et_error *err), void *user,
                          et_error *err);
 
+/* Says that plans of any size will be made while the device is held. Call it before the first. */
+void et_device_expect_new_plans(et_device *device, bool in_bfloat16);
+
 const et_device_info *et_device_describe(const et_device *device);
 size_t et_device_arena_bytes(const et_device *device);
 

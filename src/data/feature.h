@@ -3,10 +3,11 @@
 #define ET_DATA_FEATURE_H
 
 #include "config/config.h"
+#include "data/image_spec.h"
 #include "data/tokenizer.h"
 #include "data/views.h"
 
-#define ET_FEATURE_TYPES "number binary category vector date set bag timeseries"
+#define ET_FEATURE_TYPES "number binary category vector date set bag timeseries sequence text image"
 typedef enum {
     ET_NUMBER,
     ET_BINARY,
@@ -15,7 +16,10 @@ typedef enum {
     ET_DATE,
     ET_SET,
     ET_BAG,
-    ET_TIMESERIES
+    ET_TIMESERIES,
+    ET_SEQUENCE,
+    ET_TEXT,
+    ET_IMAGE
 } et_feature_type;
 
 /* The `preprocessing` section of each kind of feature. */
@@ -73,6 +77,12 @@ typedef struct {
     int bins;                  /* number inputs: 0 for none, otherwise at most as many as were asked for */
     int most_items;      /* set and bag inputs: the distinct tokens for which a row of a batch has room */
     et_gap_rule missing; /* ET_GAP_LEARN only if training rows had missing cells */
+
+    /* Sequences, texts and series, in steps: the bounds of any row's length, and the training rows' mean. */
+    int shortest, longest;
+    double mean_length;
+    int channels; /* values in each step of a series */
+    et_image_spec image;
 
     /* The rest matters only to the data layer. */
     int place;        /* of its column in the training file */

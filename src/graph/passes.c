@@ -72,6 +72,11 @@ void et_graph_fuse(et_graph *graph) {
     close_gaps(graph);
 }
 
+void et_graph_optimise(et_graph *graph) {
+    et_graph_prune(graph);
+    et_graph_fuse(graph);
+}
+
 /* Converting an operand costs a pass over it, which a skinny product does not earn back. */
 static bool worth_narrowing(et_graph *graph, const et_node *node) {
     const double least_flops_per_byte = 8;

@@ -15,6 +15,9 @@ void et_graph_prune(et_graph *graph);
 /* Lets each op absorb the only reader of its output. Expects a pruned graph. */
 void et_graph_fuse(et_graph *graph);
 
+/* The passes that every model's graph goes through, in order. */
+void et_graph_optimise(et_graph *graph);
+
 /* Mixed precision: rounds the operands of matrix products to bfloat16, each once. They are stored as
  * `stored`: ET_BF16, or ET_F32 to get the same rounding on a processor without the type. */
 void et_graph_narrow(et_graph *graph, et_dtype stored);

@@ -1,22 +1,37 @@
 #include "model/executor.h"
 
+#include "data/images.h"
 #include "graph/passes.h"
+
+#include <stdlib.h>
+
+static et_status expect_lengths(et_executor *executor, et_error *err) {
+    size_t packed = (size_t)executor->model->packed_count;
+    if (!packed) return ET_OK;
+    et_device_expect_new_plans(executor->device, executor->precision == ET_BFLOAT16);
+    ET_ALLOC(executor->capacities, calloc((ET_CACHED_PLANS + 1) * packed, sizeof *executor->capacities), err);
+    for (size_t i = 0; i < ET_CACHED_PLANS; i++)
+        executor->plans[i].size.capacities = executor->capacities + i * packed;
+    return ET_OK;
+}
 
 et_status et_executor_open(et_executor *executor, const et_model *model, et_device *device,
                            et_precision precision, et_error *err) {
     *executor = (et_executor){.model = model, .device = device, .precision = precision};
+    ET_TRY(expect_lengths(executor, err));
     return et_buffer_new(&executor->weights, device, model->weights.bytes, err);
 }
 
 et_status et_executor_open_lane(et_executor *lane, const et_executor *parent, et_error *err) {
     *lane = (et_executor){
         .model = parent->model, .precision = parent->precision, .weights = parent->weights, .is_lane = true};
-    return et_device_new_lane(&lane->device, parent->device, err);
+    ET_TRY(et_device_new_lane(&lane->device, parent->device, err));
+    return expect_lengths(lane, err);
 }
 
 void et_executor_close(et_executor *executor) {
     for (int i = 0; i < ET_CACHED_PLANS; i++) et_plan_free(executor->plans[i].plan);
-
+    free(executor->capacities);
     et_buffer_free(executor->batch);
     et_buffer_free(executor->predictions);
     if (executor->is_lane)
@@ -33,17 +48,16 @@ size_t et_executor_bytes(const et_executor *executor) {
 
 static et_status make_plan(et_executor *executor, et_cached_plan *entry, et_error *err) {
     const et_model *model = executor->model;
-    int64_t rows = (int64_t)entry->rows;
     et_graph *graph;
     et_plan *plan;
-    ET_TRY(et_model_graph(model, entry->mode, rows, &graph, &entry->layout, err));
-    if (entry->mode == ET_TRAINING_STEP && executor->precision != ET_FLOAT32)
+    ET_TRY(et_model_graph(model, entry->size, &graph, &entry->layout, err));
+    if (entry->size.mode == ET_TRAINING_STEP && executor->precision != ET_FLOAT32)
         et_graph_narrow(graph, executor->precision == ET_BFLOAT16 ? ET_BF16 : ET_F32);
     ET_TRY(et_plan_new(&plan, executor->device, graph, err));
     et_status status = et_buffer_reserve(&executor->batch, executor->device, entry->layout.bytes, err);
-    if (status == ET_OK && entry->mode == ET_PREDICTING)
+    if (status == ET_OK && entry->size.mode == ET_PREDICTING)
         status = et_buffer_reserve(&executor->predictions, executor->device,
-                                   et_predictions_offset(model, model->output_count, rows), err);
+                                   et_predictions_offset(model, model->output_count, entry->size.rows), err);
     if (status == ET_OK)
         entry->plan = plan;
     else
@@ -51,18 +65,39 @@ static et_status make_plan(et_executor *executor, et_cached_plan *entry, et_erro
     return status;
 }
 
-static et_status find_plan(et_executor *executor, et_mode mode, size_t rows, const et_cached_plan **out,
-                           et_error *err) {
+static et_plan_size size_for(const et_executor *executor, et_mode mode, const et_shard *shard) {
+    const et_model *model = executor->model;
+    et_plan_size size = {mode, (int64_t)shard->count, NULL};
+    if (model->packed_count) size.capacities = executor->capacities + ET_CACHED_PLANS * model->packed_count;
+    for (int i = 0; i < model->packed_count; i++) {
+        const et_feature *feature = model->packed[i];
+        bool unknown = feature->is_output && mode == ET_PREDICTING;
+        size.capacities[i] = unknown ? 0 : et_capacity_for(feature, shard->source, shard->rows, shard->count);
+    }
+    return size;
+}
+
+static bool same_size(const et_model *model, et_plan_size a, et_plan_size b) {
+    for (int i = 0; i < model->packed_count; i++)
+        if (a.capacities[i] != b.capacities[i]) return false;
+    return a.mode == b.mode && a.rows == b.rows;
+}
+
+static et_status find_plan(et_executor *executor, et_mode mode, const et_shard *shard,
+                           const et_cached_plan **out, et_error *err) {
+    const et_model *model = executor->model;
+    et_plan_size size = size_for(executor, mode, shard);
     et_cached_plan *chosen = executor->plans; /* the match, or else the entry unused for longest */
     bool found = false;
     for (et_cached_plan *entry = executor->plans; entry < executor->plans + ET_CACHED_PLANS && !found;
          entry++) {
-        found = entry->plan && entry->mode == mode && entry->rows == rows;
+        found = entry->plan && same_size(model, entry->size, size);
         if (found || entry->last_use < chosen->last_use) chosen = entry;
     }
     if (!found) {
         et_plan_free(chosen->plan);
-        *chosen = (et_cached_plan){.mode = mode, .rows = rows};
+        *chosen = (et_cached_plan){.size = {mode, size.rows, chosen->size.capacities}};
+        for (int i = 0; i < model->packed_count; i++) chosen->size.capacities[i] = size.capacities[i];
         ET_TRY(make_plan(executor, chosen, err));
     }
     chosen->last_use = ++executor->uses;
@@ -72,7 +107,8 @@ static et_status find_plan(et_executor *executor, et_mode mode, size_t rows, con
 
 et_status et_executor_prepare(et_executor *executor, et_mode mode, size_t rows, et_error *err) {
     const et_cached_plan *entry;
-    return find_plan(executor, mode, rows, &entry, err);
+    return executor->model->packed_count ? ET_OK
+                                         : find_plan(executor, mode, &(et_shard){.count = rows}, &entry, err);
 }
 
 typedef struct {
@@ -120,7 +156,7 @@ static et_status run(et_executor *executor, const et_cached_plan *entry, const e
 et_status et_executor_gradient(et_executor *executor, const et_shard *shard, et_buffer *results,
                                et_ledger *ledger, et_error *err) {
     const et_cached_plan *entry;
-    ET_TRY(find_plan(executor, ET_TRAINING_STEP, shard->count, &entry, err));
+    ET_TRY(find_plan(executor, ET_TRAINING_STEP, shard, &entry, err));
     return run(executor, entry, shard, results, ledger, err);
 }
 
@@ -128,8 +164,9 @@ et_status et_executor_predict(et_executor *executor, const et_source *source, co
                               size_t count, float *const *predictions, et_error *err) {
     const et_model *model = executor->model;
     const et_cached_plan *entry;
-    ET_TRY(find_plan(executor, ET_PREDICTING, count, &entry, err));
     et_shard shard = {.source = source, .rows = rows, .count = count};
+    ET_TRY(et_stage_images(source, &(et_staging){.rows = rows, .count = count}, err));
+    ET_TRY(find_plan(executor, ET_PREDICTING, &shard, &entry, err));
     ET_TRY(run(executor, entry, &shard, executor->predictions, NULL, err));
     for (int o = 0; o < model->output_count; o++)
         et_buffer_read(executor->predictions, et_predictions_offset(model, o, (int64_t)count), predictions[o],

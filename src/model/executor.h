@@ -1,8 +1,8 @@
-/* A model on a device: its weights' values, and a bounded cache of plans by mode and number of rows. */
+/* A model on a device: its weights' values, and a bounded cache of plans by mode and size. */
 #ifndef ET_MODEL_EXECUTOR_H
 #define ET_MODEL_EXECUTOR_H
 
-#include "model/model.h"
+#include "model/backward.h"
 
 /* The operands of training's matrix products. Weights, sums and predictions are always float32. */
 typedef enum {
@@ -12,14 +12,13 @@ typedef enum {
 } et_precision;
 
 enum {
-    ET_CACHED_PLANS = 12
+    ET_CACHED_PLANS = 32
 };
 
 typedef struct {
     et_plan *plan; /* NULL in a free entry */
     et_batch_layout layout;
-    et_mode mode;
-    size_t rows;
+    et_plan_size size;
     uint64_t last_use;
 } et_cached_plan;
 
@@ -29,6 +28,7 @@ typedef struct {
     et_precision precision;
     et_buffer *weights, *batch, *predictions;
     et_cached_plan plans[ET_CACHED_PLANS];
+    int64_t *capacities; /* those of each entry's size, and then of the size that is wanted now */
     uint64_t uses;
     bool is_lane; /* then it owns its device, and not its weights */
 } et_executor;
@@ -40,7 +40,8 @@ et_status et_executor_open(et_executor *executor, const et_model *model, et_devi
 et_status et_executor_open_lane(et_executor *lane, const et_executor *parent, et_error *err);
 void et_executor_close(et_executor *executor); /* accepts a zeroed executor, and one that failed to open */
 
-/* Makes a plan ahead of its first use, so that using it allocates nothing. */
+/* Makes a plan ahead of its first use, so that using it allocates nothing. Plans over sequences depend on the
+ * rows' lengths, so they are made as they are needed. */
 et_status et_executor_prepare(et_executor *executor, et_mode mode, size_t rows, et_error *err);
 /* The device memory that it holds now, arena included. */
 size_t et_executor_bytes(const et_executor *executor);

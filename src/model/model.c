@@ -2,6 +2,7 @@
 
 #include "graph/passes.h"
 #include "graph/planner.h"
+#include "model/backward.h"
 #include "model/combiners.h"
 #include "model/decoders.h"
 #include "model/encoders.h"
@@ -14,39 +15,29 @@ size_t et_predictions_offset(const et_model *model, int output, int64_t rows) {
     return offset;
 }
 
-static void add_backward_pass(et_builder *builder, const et_value *scores, const et_value *dscores) {
-    const et_model *model = builder->model;
-    et_graph *graph = builder->graph;
-    et_value *gradients = et_graph_alloc(graph, (size_t)graph->value_count, sizeof *gradients);
-    if (!gradients) return;
-    for (int o = 0; o < model->output_count; o++) gradients[scores[o]] = dscores[o];
-    et_graph_differentiate(graph, gradients);
-    for (int w = 0; w < builder->weight_count; w++) {
-        const et_weight *weight = &model->weights.items[w];
-        if (!weight->is_statistic && !weight->frozen)
-            et_graph_output(graph, gradients[builder->weights[w]],
-                            (et_place){ET_SLOT_RESULTS, weight->offset});
-    }
+static void add_loss(et_builder *builder, int o, et_value scores) {
+    et_value dscores, loss = et_build_loss(builder, &builder->model->outputs[o], scores, &dscores);
+    et_build_seed(builder, scores, dscores);
+    if (o == 0 && builder->penalty != ET_NO_VALUE)
+        loss = ET_APPLY(builder->graph, &et_op_add, NULL, loss, builder->penalty);
+    et_graph_output(builder->graph, loss, (et_place){ET_SLOT_RESULTS, et_loss_offset(builder->model, o)});
 }
 
 static void add_outputs(et_builder *builder, et_value hidden) {
     const et_model *model = builder->model;
-    et_value *scores = et_graph_alloc(builder->graph, 3 * (size_t)model->output_count, sizeof *scores);
-    if (!scores) return;
-    et_value *dscores = scores + model->output_count, *last_hidden = dscores + model->output_count;
+    et_value *last_hidden = et_graph_alloc(builder->graph, (size_t)model->output_count, sizeof *last_hidden);
+    if (!last_hidden) return;
     for (int turn = 0; turn < model->output_count; turn++) {
         int o = model->build_order[turn];
         const et_output *output = &model->outputs[o];
-        scores[o] = et_build_decoder(builder, output, hidden, last_hidden);
+        et_value scores = et_build_decoder(builder, output, hidden, last_hidden);
         if (builder->training)
-            et_graph_output(
-                builder->graph, et_build_loss(builder, output, scores[o], &dscores[o]),
-                (et_place){ET_SLOT_RESULTS, model->weights.changing_bytes + (size_t)o * sizeof(float)});
+            add_loss(builder, o, scores);
         else
-            et_graph_output(builder->graph, et_build_predictions(builder, output, scores[o]),
+            et_graph_output(builder->graph, et_build_predictions(builder, output, scores),
                             (et_place){ET_SLOT_RESULTS, et_predictions_offset(model, o, builder->rows)});
     }
-    if (builder->training) add_backward_pass(builder, scores, dscores);
+    if (builder->training) et_build_backward_pass(builder);
 }
 
 /* On failure there is no graph to free. */
@@ -58,18 +49,24 @@ static et_status build(et_builder *builder, et_error *err) {
         et_graph_input(graph, ET_DRAW_SHAPE, (et_place){ET_SLOT_BATCH, offsetof(et_batch_header, draw)});
     builder->share = et_graph_input(graph, ET_SHAPE(ET_F32, 1),
                                     (et_place){ET_SLOT_BATCH, offsetof(et_batch_header, share)});
-    add_outputs(builder, et_build_combiner(builder, et_build_inputs(builder)));
-    et_graph_prune(graph);
-    et_graph_fuse(graph);
+    const et_model *model = builder->model;
+    builder->encoded = et_graph_alloc(graph, (size_t)model->features->input_count, sizeof *builder->encoded);
+    if (!builder->declaring)
+        builder->weights = et_graph_alloc(graph, (size_t)model->weights.count, sizeof *builder->weights);
+    if (graph->status == ET_OK) add_outputs(builder, et_build_combiner(builder, et_build_inputs(builder)));
+    et_graph_optimise(graph);
     et_status status = et_graph_status(graph, err);
     if (status != ET_OK) et_graph_free(graph);
     return status;
 }
 
-et_status et_model_graph(const et_model *model, et_mode mode, int64_t rows, et_graph **graph,
-                         et_batch_layout *layout, et_error *err) {
-    et_builder builder = {
-        .model = model, .layout = layout, .rows = rows, .training = mode == ET_TRAINING_STEP};
+et_status et_model_graph(const et_model *model, et_plan_size size, et_graph **graph, et_batch_layout *layout,
+                         et_error *err) {
+    et_builder builder = {.model = model,
+                          .layout = layout,
+                          .rows = size.rows,
+                          .capacities = size.capacities,
+                          .training = size.mode == ET_TRAINING_STEP};
     ET_TRY(build(&builder, err));
     *graph = builder.graph;
     return ET_OK;
@@ -117,6 +114,7 @@ static et_status describe(et_model *model, const et_notices *notices, et_error *
                                   &features->outputs[o], &model->pool, err));
     ET_NEW(&model->pool, model->build_order, model->output_count, err);
     ET_TRY(et_order_outputs(model, model->build_order, err));
+    ET_NEW(&model->pool, model->packed, features->input_count + features->output_count, err);
     return declare_weights(model, notices, err);
 }
 

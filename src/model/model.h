@@ -25,6 +25,8 @@ typedef struct {
     int output_count;
     int *build_order; /* [output_count]: each output comes after those that it depends on */
     et_weights weights;
+    const et_feature **packed; /* the features whose lengths shape a plan */
+    int packed_count;
     double flops_per_row; /* of a forward pass */
 } et_model;
 
@@ -37,15 +39,18 @@ typedef enum {
     ET_TRAINING_STEP
 } et_mode;
 
-/* Builds the pruned and fused graph for `rows` rows. The layout's fields belong to the graph. */
-et_status et_model_graph(const et_model *model, et_mode mode, int64_t rows, et_graph **graph,
-                         et_batch_layout *layout, et_error *err);
+/* All that a plan depends on. */
+typedef struct {
+    et_mode mode;
+    int64_t rows;
+    int64_t *capacities; /* [packed_count] */
+} et_plan_size;
+
+/* Builds the optimised graph. The layout's fields belong to it. */
+et_status et_model_graph(const et_model *model, et_plan_size size, et_graph **graph, et_batch_layout *layout,
+                         et_error *err);
 
 /* Where an output's predictions start in the results. With `output_count`, the size of them all. */
 size_t et_predictions_offset(const et_model *model, int output, int64_t rows);
-
-static inline size_t et_gradient_bytes(const et_model *model) {
-    return model->weights.changing_bytes + (size_t)model->output_count * sizeof(float);
-}
 
 #endif

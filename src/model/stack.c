@@ -2,17 +2,6 @@
 
 #include <stdio.h>
 
-/* In the order of et_activation from ET_RELU on, and then two other names. */
-#define ACTIVATIONS                                                                                          \
-    "relu relu6 leakyRelu elu selu sigmoid logSigmoid tanh softplus gelu silu mish hardsigmoid hardswish "   \
-    "swish celu"
-#define NORMS "batch layer"
-enum {
-    NO_NORM = -1,
-    BATCH_NORM,
-    LAYER_NORM
-};
-
 static const et_schema norm_schema = {
     .name = "norm_params",
     .help = "Settings of a batch or layer norm.",
@@ -27,10 +16,10 @@ static const et_schema norm_schema = {
 /* clang-format off */
 #define LAYER_KEYS(prefix) \
     ET_WIDTH_KEY(prefix "output_size", 256, "The width of a layer."), \
-    {prefix "activation", ET_KEY_CHOICE, ET_KEY_NULLABLE, "relu", .choices = ACTIVATIONS, \
+    {prefix "activation", ET_KEY_CHOICE, ET_KEY_NULLABLE, "relu", .choices = ET_ACTIVATIONS, \
      .unsupported = "softmax prelu swiglu geglu reglu sparsemax entmax15", .help = "What follows a layer."}, \
     ET_DROPOUT_KEY(prefix "dropout", 0), \
-    {prefix "norm", ET_KEY_CHOICE, ET_KEY_NULLABLE, .choices = NORMS, .unsupported = "ghost", \
+    {prefix "norm", ET_KEY_CHOICE, ET_KEY_NULLABLE, .choices = ET_NORMS, .unsupported = "ghost", \
      .help = "Normalises before the activation. Batch statistics are per shard."}, \
     {prefix "norm_params", ET_KEY_SECTION, .schema = &norm_schema, .help = "Settings of the norm."}, \
     {prefix "use_bias", ET_KEY_BOOL, .fallback = "true", .help = "Whether a layer has a bias."}, \
@@ -87,53 +76,27 @@ static float norm_setting(layer_keys keys, const char *name) {
 }
 
 static et_activation activation_of(layer_keys keys) {
-    int kind = ET_RELU + choice(keys, "activation", ACTIVATIONS); /* null gives ET_IDENTITY */
-    return kind < ET_ACTIVATION_COUNT ? (et_activation)kind : kind == ET_ACTIVATION_COUNT ? ET_SILU : ET_ELU;
+    return et_activation_of(choice(keys, "activation", ET_ACTIVATIONS));
 }
 
-/* `members` is 0 for one matrix that all share. */
 static et_value linear(et_builder *builder, et_value x, layer_keys keys, int64_t members, int64_t width) {
-    int64_t inputs = et_build_width(builder, x);
-    et_weight weight = {"weight",
-                        members ? ET_SHAPE(ET_F32, members, inputs, width) : ET_SHAPE(ET_F32, inputs, width),
-                        (et_initializer)choice(keys, "weights_initializer", ET_INITIALIZERS),
-                        .fan_in = inputs, .fan_out = width};
-    et_weight bias = {"bias", members ? ET_SHAPE(ET_F32, members, width) : ET_SHAPE(ET_F32, width),
-                      (et_initializer)choice(keys, "bias_initializer", ET_INITIALIZERS), .fan_in = inputs,
-                      .fan_out = width};
-    et_value w = et_build_weight(builder, weight);
-    et_value b = json_is_true(setting(keys, "use_bias")) ? et_build_weight(builder, bias) : ET_NO_VALUE;
-    return ET_APPLY(builder->graph, &et_op_dense, NULL, x, w, b);
+    return et_build_linear(builder, x,
+                           (et_linear){width,
+                                       (et_initializer)choice(keys, "weights_initializer", ET_INITIALIZERS),
+                                       (et_initializer)choice(keys, "bias_initializer", ET_INITIALIZERS),
+                                       json_is_true(setting(keys, "use_bias")), members});
 }
 
 static et_value normalise(et_builder *builder, et_value x, layer_keys keys) {
-    int kind = choice(keys, "norm", NORMS);
-    if (kind == NO_NORM) return x;
-    et_graph *graph = builder->graph;
-    et_norm_attrs attrs = {norm_setting(keys, "eps")};
-    et_shape shape = ET_SHAPE(ET_F32, et_build_width(builder, x));
-    et_value scale = et_build_weight(builder, (et_weight){"norm.weight", shape, .initializer = ET_INIT_ONES});
-    et_value shift = et_build_weight(builder, (et_weight){"norm.bias", shape, .initializer = ET_INIT_ZEROS});
-    if (kind == LAYER_NORM) return ET_APPLY(graph, &et_op_layer_norm, &attrs, x, scale, shift);
-
-    float momentum = norm_setting(keys, "momentum");
-    et_value mean = et_build_weight(builder, (et_weight){"norm.running_mean", shape, ET_INIT_ZEROS,
-                                                         .is_statistic = true, .momentum = momentum});
-    et_value variance = et_build_weight(builder, (et_weight){"norm.running_var", shape, ET_INIT_ONES,
-                                                             .is_statistic = true, .momentum = momentum});
-    if (!builder->training)
-        return ET_APPLY(graph, &et_op_batch_norm_frozen, &attrs, x, scale, shift, mean, variance);
-    const et_node *node = ET_NODE(graph, &et_op_batch_norm, &attrs, x, scale, shift, builder->share);
-    bool informative = et_height(et_shape_of(graph, x)) > 1; /* one row has no variance */
-    et_build_statistic(builder, mean, informative ? node->outputs[2] : ET_NO_VALUE);
-    et_build_statistic(builder, variance, informative ? node->outputs[3] : ET_NO_VALUE);
-    return node->outputs[0];
+    return et_build_norm(builder, x,
+                         (et_norm){(et_norm_kind)choice(keys, "norm", ET_NORMS), norm_setting(keys, "eps"),
+                                   norm_setting(keys, "momentum")});
 }
 
 static void notice_unused_keys(const et_builder *builder, layer_keys keys, const char *count_key) {
     bool changed = json_integer_value(setting(keys, "output_size")) != 256 ||
                    activation_of(keys) != ET_RELU || json_number_value(setting(keys, "dropout")) > 0 ||
-                   choice(keys, "norm", NORMS) != NO_NORM || et_get_bool(keys.stack, "residual");
+                   choice(keys, "norm", ET_NORMS) != ET_NO_NORM || et_get_bool(keys.stack, "residual");
     if (changed)
         et_notice(builder->notices,
                   "%s has no dense layers, so its settings for them change nothing; set %s to add some",

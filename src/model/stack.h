@@ -2,7 +2,7 @@
 #ifndef ET_MODEL_STACK_H
 #define ET_MODEL_STACK_H
 
-#include "model/builder.h"
+#include "model/layers.h"
 
 enum {
     ET_MAX_LAYERS = 1000,

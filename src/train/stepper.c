@@ -141,8 +141,7 @@ static void weigh_outputs(et_stepper *stepper, const et_step_input *input) {
     const et_model *model = stepper->executor->model;
     for (int o = 0; o < model->output_count; o++) {
         const et_output *output = &model->outputs[o];
-        size_t targets =
-            et_gather_presence(input->source, output->feature, input->rows, input->count, NULL, 1);
+        size_t targets = et_count_targets(input->source, output->feature, input->rows, input->count);
         stepper->row_weights[o] = targets ? (float)(output->loss_weight / (double)targets) : 0;
     }
 }
@@ -233,7 +232,7 @@ et_status et_stepper_step(et_stepper *stepper, const et_step_input *input, et_le
                                       [SLOT_AVERAGE] = stepper->average};
     ET_TRY(et_plan_run(stepper->update, slots, NULL, err));
     et_buffer_read(stepper->optimizer, 0, &state, sizeof state);
-    et_buffer_read(stepper->sums[0], model->weights.changing_bytes, stepper->losses,
+    et_buffer_read(stepper->sums[0], et_loss_offset(model, 0), stepper->losses,
                    (size_t)model->output_count * sizeof(float));
     *outcome = (et_step_outcome){0};
     for (int o = 0; o < model->output_count; o++) outcome->loss += stepper->losses[o];

@@ -80,7 +80,8 @@ TEST(the_cpu_matches_the_reference) {
 
 static bool is_cached(const et_executor *executor, size_t rows) {
     for (const et_cached_plan *entry = executor->plans; entry < executor->plans + ET_CACHED_PLANS; entry++)
-        if (entry->plan && entry->mode == ET_PREDICTING && entry->rows == rows) return true;
+        if (entry->plan && entry->size.mode == ET_PREDICTING && entry->size.rows == (int64_t)rows)
+            return true;
     return false;
 }
 

@@ -1,18 +1,15 @@
 #include "cases.h"
 
-#include <stdlib.h>
+#include "case_families.h"
 
-/* clang-format off */
-#define FAMILIES(each) \
-    each(table)
-/* clang-format on */
+#include <stdlib.h>
 
 #define DECLARE(family) extern const op_cases family##_cases[];
 #define LIST(family) family##_cases,
-FAMILIES(DECLARE)
+CASE_FAMILIES(DECLARE)
 
 const op_cases *cases_at(size_t index) {
-    static const op_cases *const tables[] = {FAMILIES(LIST)};
+    static const op_cases *const tables[] = {CASE_FAMILIES(LIST)};
     for (size_t i = 0; i < ET_COUNT(tables); i++)
         for (const op_cases *row = tables[i]; row->op; row++)
             if (is_wanted(row->op) && index-- == 0) return row;

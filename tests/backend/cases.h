@@ -1,4 +1,4 @@
-/* Tables of cases drive every test of single ops. A new op needs a row in one, which cases.c names. */
+/* Tables of cases drive every test of single ops. A new op needs a row in the `NAME_cases` of a cases_*.c. */
 #ifndef ET_TESTS_BACKEND_CASES_H
 #define ET_TESTS_BACKEND_CASES_H
 

@@ -22,7 +22,7 @@ static int threads_for(et_cost cost, int available) {
 static bool wants_onednn(const cpu_device *cpu, const et_call *call, et_cost cost) {
     if (call->in[0].shape.dtype == ET_BF16) return true;
     if (cpu->products != ET_PRODUCTS_BY_COST) return cpu->products == ET_PRODUCTS_ONEDNN;
-    return cost.flops >= cpu->isa.onednn_flops;
+    return !cpu->device.plans_vary && cost.flops >= cpu->isa.onednn_flops;
 }
 
 static et_status lower_to_onednn(cpu_device *cpu, et_step *step, const et_kernel_entry *entry,

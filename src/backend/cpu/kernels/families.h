@@ -4,22 +4,12 @@
 
 #include "backend/cpu/kernels/vector.h"
 
-/* clang-format off */
-#define FAMILIES(each) \
-    each(activate) \
-    each(dense) \
-    each(embed) \
-    each(layout) \
-    each(members) \
-    each(norm) \
-    each(outputs) \
-    each(piecewise) \
-    each(update)
-/* clang-format on */
+/* The build defines ET_KERNEL_FAMILIES from the files that hold a table. */
+#include "kernel_families.h"
 
 #define DECLARE(family) extern KERNELS(family);
 #define LIST(family) ISA(et_##family##_kernels),
-FAMILIES(DECLARE)
-const et_kernel_entry *const ISA(et_kernels)[] = {FAMILIES(LIST) NULL};
+ET_KERNEL_FAMILIES(DECLARE)
+const et_kernel_entry *const ISA(et_kernels)[] = {ET_KERNEL_FAMILIES(LIST) NULL};
 
 #endif

@@ -23,7 +23,7 @@ enum {
 #define KERNEL(name)                                                                                         \
     static void name(const et_call *call, et_worker worker, float *scratch __attribute__((unused)))
 
-/* A file's table of kernels, which families.h names. */
+/* A file's table of kernels. The build finds it. */
 #define KERNELS(family) const et_kernel_entry ISA(et_##family##_kernels)[]
 
 /* Runs the statements for each vector from `begin` to `end`, with `i` its position and `lanes` its length.

@@ -1,0 +1,30 @@
+/* Gathers of the features whose rows differ in length. Like the source's own, they allocate nothing, cannot
+ * fail and may run on any number of threads. */
+#ifndef ET_DATA_SEQUENCE_H
+#define ET_DATA_SEQUENCE_H
+
+#include "data/source.h"
+
+/* The first ids of every vocabulary, as in Ludwig. */
+enum {
+    ET_END_TOKEN,
+    ET_START_TOKEN,
+    ET_PADDING_TOKEN,
+    ET_UNKNOWN_TOKEN,
+    ET_FIRST_TOKEN
+};
+
+static inline bool et_has_tokens(const et_feature *feature) {
+    return feature->type == ET_SEQUENCE || feature->type == ET_TEXT;
+}
+
+/* From the feature's `shortest` to its `longest`, also where the cell is missing. A row of tokens counts its
+ * start and its end, so it has at least two. */
+uint32_t et_sequence_length(const et_source *source, const et_feature *feature, uint32_t row);
+/* Tokens `first` to `first + count` of the row. */
+void et_sequence_tokens(const et_source *source, const et_feature *feature, uint32_t row, uint32_t first,
+                        uint32_t count, int32_t *out);
+/* A series' normalised steps: [length, channels]. */
+void et_sequence_steps(const et_source *source, const et_feature *feature, uint32_t row, float *out);
+
+#endif

@@ -1,0 +1,18 @@
+/* The backward pass, and where a shard's results lie. */
+#ifndef ET_MODEL_BACKWARD_H
+#define ET_MODEL_BACKWARD_H
+
+#include "model/builder.h"
+
+/* From the builder's seeds to the gradient of each trained weight. */
+void et_build_backward_pass(et_builder *builder);
+
+static inline size_t et_loss_offset(const et_model *model, int output) {
+    return model->weights.changing_bytes + (size_t)output * sizeof(float);
+}
+
+static inline size_t et_gradient_bytes(const et_model *model) {
+    return et_loss_offset(model, model->output_count);
+}
+
+#endif

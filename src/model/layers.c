@@ -1,0 +1,41 @@
+#include "model/layers.h"
+
+et_activation et_activation_of(int choice) {
+    int kind = ET_RELU + choice;
+    return kind < ET_ACTIVATION_COUNT ? (et_activation)kind : kind == ET_ACTIVATION_COUNT ? ET_SILU : ET_ELU;
+}
+
+et_value et_build_linear(et_builder *builder, et_value x, et_linear linear) {
+    int64_t inputs = et_build_width(builder, x), width = linear.width, members = linear.members;
+    et_weight weight = {"weight",
+                        members ? ET_SHAPE(ET_F32, members, inputs, width) : ET_SHAPE(ET_F32, inputs, width),
+                        linear.weights, .fan_in = inputs, .fan_out = width};
+    et_weight bias = {"bias", members ? ET_SHAPE(ET_F32, members, width) : ET_SHAPE(ET_F32, width),
+                      linear.bias, .fan_in = inputs, .fan_out = width};
+    et_value w = et_build_weight(builder, weight);
+    et_value b = linear.has_bias ? et_build_weight(builder, bias) : ET_NO_VALUE;
+    return ET_APPLY(builder->graph, &et_op_dense, NULL, x, w, b);
+}
+
+et_value et_build_norm(et_builder *builder, et_value x, et_norm norm) {
+    if (norm.kind == ET_NO_NORM) return x;
+    et_graph *graph = builder->graph;
+    et_norm_attrs attrs = {norm.epsilon};
+    et_shape shape = ET_SHAPE(ET_F32, et_build_width(builder, x));
+    et_value scale = et_build_weight(builder, (et_weight){"norm.weight", shape, .initializer = ET_INIT_ONES});
+    et_value shift = et_build_weight(builder, (et_weight){"norm.bias", shape, .initializer = ET_INIT_ZEROS});
+    if (norm.kind == ET_LAYER_NORM) return ET_APPLY(graph, &et_op_layer_norm, &attrs, x, scale, shift);
+
+    et_value mean = et_build_weight(builder, (et_weight){"norm.running_mean", shape, ET_INIT_ZEROS,
+                                                         .is_statistic = true, .momentum = norm.momentum});
+    et_value variance =
+        et_build_weight(builder, (et_weight){"norm.running_var", shape, ET_INIT_ONES, .is_statistic = true,
+                                             .momentum = norm.momentum});
+    if (!builder->training)
+        return ET_APPLY(graph, &et_op_batch_norm_frozen, &attrs, x, scale, shift, mean, variance);
+    const et_node *node = ET_NODE(graph, &et_op_batch_norm, &attrs, x, scale, shift, builder->share);
+    bool informative = et_height(et_shape_of(graph, x)) > 1; /* one row has no variance */
+    et_build_statistic(builder, mean, informative ? node->outputs[2] : ET_NO_VALUE);
+    et_build_statistic(builder, variance, informative ? node->outputs[3] : ET_NO_VALUE);
+    return node->outputs[0];
+}

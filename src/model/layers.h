@@ -1,0 +1,40 @@
+/* Single layers. Their weights belong to the builder's present layer. */
+#ifndef ET_MODEL_LAYERS_H
+#define ET_MODEL_LAYERS_H
+
+#include "model/builder.h"
+
+/* In the order of et_activation from ET_RELU on, and then two other names. */
+#define ET_ACTIVATIONS                                                                                       \
+    "relu relu6 leakyRelu elu selu sigmoid logSigmoid tanh softplus gelu silu mish hardsigmoid hardswish "   \
+    "swish celu"
+#define ET_NORMS "batch layer"
+typedef enum {
+    ET_NO_NORM = -1,
+    ET_BATCH_NORM,
+    ET_LAYER_NORM
+} et_norm_kind;
+
+/* From an index into ET_ACTIVATIONS, or -1 for none. */
+et_activation et_activation_of(int choice);
+
+typedef struct {
+    int64_t width;
+    et_initializer weights, bias;
+    bool has_bias;
+    int64_t members; /* 0: one matrix that all share */
+} et_linear;
+
+/* `weight` [inputs, width] and `bias`. */
+et_value et_build_linear(et_builder *builder, et_value x, et_linear linear);
+
+typedef struct {
+    et_norm_kind kind;
+    float epsilon, momentum;
+} et_norm;
+
+/* Over the last dim: `norm.weight`, `norm.bias`, and a batch norm's `norm.running_mean` and
+ * `norm.running_var`. */
+et_value et_build_norm(et_builder *builder, et_value x, et_norm norm);
+
+#endif
