@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("kills", "support")
+pytest.register_assert_rewrite("kills", "support", "twins")
 
 
 @pytest.fixture(autouse=True)
