@@ -174,6 +174,11 @@ et_status et_executor_predict(et_executor *executor, const et_source *source, co
     return ET_OK;
 }
 
+et_status et_executor_score(et_executor *executor, const et_source *source, const uint32_t *rows,
+                            size_t count, float *const *predictions, et_error *err) {
+    return et_executor_predict(executor, source, rows, count, predictions, err);
+}
+
 et_status et_predictions_new(float ***out, et_pool *pool, const et_model *model, size_t count,
                              et_error *err) {
     ET_NEW(pool, *out, model->output_count, err);

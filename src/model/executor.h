@@ -50,9 +50,13 @@ size_t et_executor_bytes(const et_executor *executor);
 et_status et_executor_gradient(et_executor *executor, const et_shard *shard, et_buffer *results,
                                et_ledger *ledger, et_error *err);
 
-/* Fills `predictions[o]`, [count][width], for each output. */
+/* Fills `predictions[o]`, [count][width], for each output. Text is generated, which is costly. */
 et_status et_executor_predict(et_executor *executor, const et_source *source, const uint32_t *rows,
                               size_t count, float *const *predictions, et_error *err);
+/* The same, except that text is scored against the source's targets instead. Each of the two leaves the
+ * other's part of an et_token_row alone. */
+et_status et_executor_score(et_executor *executor, const et_source *source, const uint32_t *rows,
+                            size_t count, float *const *predictions, et_error *err);
 /* Allocates such an array for up to `count` rows. */
 et_status et_predictions_new(float ***out, et_pool *pool, const et_model *model, size_t count, et_error *err);
 

@@ -11,7 +11,22 @@ typedef struct {
     et_loss_attrs loss;
     double loss_weight;
     const float *class_weights; /* [classes], or NULL */
-    int64_t width;              /* of a prediction: the probability of each class, or the values */
+    int64_t width; /* of a prediction: the probability of each class, the values, or an et_token_row */
 } et_output;
+
+/* One row of a sequence or text output's predictions. */
+typedef struct {
+    /* From et_executor_score, where each step reads the true tokens before it: */
+    float loss;           /* the cross-entropy without smoothing, summed over the targets */
+    float right, targets; /* counts of tokens, the end included; an unknown token is never right */
+    /* From et_executor_predict: */
+    float log_probability; /* of all of `ids` */
+    int32_t length;
+    int32_t ids[]; /* each at least ET_FIRST_TOKEN, so without the start and the end */
+} et_token_row;
+
+static inline et_token_row *et_token_row_at(const et_output *output, float *predictions, size_t row) {
+    return (et_token_row *)(predictions + row * (size_t)output->width);
+}
 
 #endif
