@@ -3,7 +3,16 @@
 #ifndef ET_DATA_IMAGES_H
 #define ET_DATA_IMAGES_H
 
+#include "data/binding.h"
 #include "data/source.h"
+
+/* A source's images and masks. */
+typedef struct et_images et_images;
+
+/* `bindings` are lent, and have their cells and stand-ins. `*out` is NULL if none is of an image. */
+et_status et_images_new(et_images **out, const et_binding *bindings, int count, et_error *err);
+void et_images_free(et_images *images); /* accepts NULL */
+et_images *et_source_images(const et_source *source);
 
 typedef struct {
     const uint32_t *rows;
@@ -27,5 +36,12 @@ void et_gather_mask(const et_source *source, const et_feature *feature, size_t f
                     int32_t *out);
 /* The pixels of all staged rows that have a class. */
 size_t et_count_mask_targets(const et_source *source, const et_feature *feature);
+
+/* The path, as its cell has it, of the image that the row's masks belong to; NULL if that is an array. */
+const char *et_image_path(const et_source *source, uint32_t row);
+/* Writes `classes`, [height, width], as a PNG file of that image's own size, in the training masks' numbers or
+ * colours. The row need not be staged. */
+et_status et_write_mask(const et_source *source, const et_feature *feature, uint32_t row,
+                        const int32_t *classes, const char *path, et_error *err);
 
 #endif
