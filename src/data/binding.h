@@ -2,7 +2,7 @@
 #ifndef ET_DATA_BINDING_H
 #define ET_DATA_BINDING_H
 
-#include "data/feature.h"
+#include "data/source.h"
 
 /* Series that each lie in one row. */
 typedef struct {
@@ -21,18 +21,22 @@ typedef struct {
     const uint32_t *stand_ins; /* the row to read instead; NULL if that is always the row itself */
 
     const double *numbers; /* numbers, and the column that windows slide over */
-    const uint32_t *codes; /* labels, sets and bags: the level */
-    const int32_t *ids;    /* [levels] */
+    const uint32_t *codes; /* labels, sets, bags, sequences and texts: the level */
+    et_levels levels;
+    const int32_t *ids; /* [levels] */
     et_records items;
     et_dates dates;
     const float *waves;
     et_series series;
     et_vectors vectors;
-    const float *fill, *center, *scale; /* [width] */
+    const float *fill, *center, *scale; /* [width]; a series' channels repeat over `period` values */
+    size_t period;
 
     const float *kept_values, *kept_positions; /* a column of the source's kept rows, or NULL */
     const int32_t *kept_ids;
 } et_binding;
+
+const et_binding *et_binding_of(const et_source *source, const et_feature *feature);
 
 static inline uint32_t et_stand_in(const et_binding *bound, uint32_t row) {
     return bound->stand_ins ? bound->stand_ins[row] : row;
@@ -59,8 +63,14 @@ void et_set_ids(const et_binding *bound, uint32_t row, int32_t *out);
 uint32_t et_set_unknown(const et_binding *bound, uint32_t row);
 
 et_status et_bind_series(et_binding *bound, et_shelf *shelf, const et_notices *notices, et_error *err);
+uint32_t et_series_length(const et_binding *bound, uint32_t row);
+/* [steps, channels], padded if the row has fewer. */
+void et_series_steps(const et_binding *bound, uint32_t row, size_t steps, float *out);
 void et_series_values(const et_binding *bound, uint32_t row, float *out);
 void et_series_targets(const et_binding *bound, uint32_t row, double *out);
+
+et_status et_bind_tokens(et_binding *bound, et_shelf *shelf, const et_notices *notices, et_error *err);
+const int32_t *et_row_tokens(const et_binding *bound, uint32_t row, size_t *length);
 
 et_status et_bind_vector(et_binding *bound, et_shelf *shelf, et_error *err);
 void et_vector_values(const et_binding *bound, const uint32_t *rows, size_t count, float *out, size_t stride);

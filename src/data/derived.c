@@ -13,7 +13,7 @@
  * synced before it gets its name, and then sealed: the nanoseconds of its modification time follow from the
  * key and its size. So only a file that was written to since needs reading in full. */
 enum {
-    VERSION = 1, /* part of every key: raise it when any derivation would write something else */
+    VERSION = 2, /* part of every key: raise it when any derivation would write something else */
     CHUNK = 1 << 20
 };
 

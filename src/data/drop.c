@@ -12,7 +12,7 @@ bool et_may_drop(const et_feature *feature, const et_cells *cells) {
 
 bool et_row_is_dropped(const et_feature *feature, const et_cells *cells, uint32_t row) {
     size_t first = row + looks_ahead(feature),
-           end = first + (looks_ahead(feature) ? (size_t)feature->width : 1);
+           end = first + (looks_ahead(feature) ? (size_t)feature->longest : 1);
     if (end > cells->table->rows) return true;
     for (int i = 0; feature->missing == ET_GAP_DROP && !cells->complete && i < cells->count; i++)
         for (size_t at = first; at < end; at++)

@@ -30,6 +30,8 @@ extern const et_schema et_vector_input_preprocessing, et_vector_output_preproces
 extern const et_schema et_date_input_preprocessing, et_bag_input_preprocessing;
 extern const et_schema et_set_input_preprocessing, et_set_output_preprocessing;
 extern const et_schema et_timeseries_input_preprocessing, et_timeseries_output_preprocessing;
+extern const et_schema et_sequence_input_preprocessing, et_sequence_output_preprocessing;
+extern const et_schema et_text_input_preprocessing, et_text_output_preprocessing;
 
 /* The parts of a date, in a row of each kind of gather. */
 enum {
@@ -68,10 +70,10 @@ typedef struct {
     const char *name, *column;
     et_feature_type type;
     bool is_output;
-    int width; /* floats in a row of values: a vector's or a series' length, a set target's classes */
+    int width; /* floats in a row of values: a vector's, a longest series', a set target's classes */
 
     /* Binary: 2, false then true. Category, set and bag: the ids, by falling frequency; an input's id 0 is
-     * "unknown". */
+     * "unknown". Sequence and text: see sequence.h. */
     int classes;
     const char *const *labels; /* [classes], in the data's own words */
     int bins;                  /* number inputs: 0 for none, otherwise at most as many as were asked for */
@@ -93,16 +95,18 @@ typedef struct {
     int fill_id;
     et_scaling scaling;
     const char *shape; /* of a vector from an array with several axes in a row, as "3 x 4"; else NULL */
-    et_reals fill, center, spread; /* a vector's are [width]; a series' fill is of any length */
+    et_reals fill, center, spread; /* [width], but a series has [channels], and any fill */
     et_reals knots, scores;        /* strictly increasing */
     et_reals edges;                /* [bins + 1], strictly increasing; a date's span of time */
     et_gap_rule outlier;
     double lowest, highest, outlier_fill; /* a number outside these bounds is an outlier */
     et_date_rules dates;
     et_tokenizer tokenizer;
-    const char *fill_text; /* sets and bags */
-    bool slides; /* the column is one series: an input is `width` values up to the row, a target those after
-                    it */
+    const char *fill_text; /* sets, bags, sequences and texts */
+    const char *spacing;   /* [classes] or NULL: see spacing.h */
+    /* The columns are one series: an input is `longest` steps up to the row, a target those after it. */
+    bool slides;
+    bool flattens; /* a series from a model that records no channels: each value of an array is a step */
     bool pads_left;
     double padding; /* normalised */
 } et_feature;

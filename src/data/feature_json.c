@@ -1,6 +1,9 @@
 /* Fitted features as JSON. A model's file may be damaged, so reading checks all that a gather relies on. */
 #include "data/date.h"
 #include "data/fit.h"
+#include "data/image_feature.h"
+#include "data/sequence.h"
+#include "data/spacing.h"
 
 #include <float.h>
 #include <math.h>
@@ -44,7 +47,7 @@ static bool has_labels(const et_feature *feature) {
     return feature->type == ET_BINARY || feature->type == ET_CATEGORY;
 }
 
-static bool has_tokens(const et_feature *feature) {
+static bool has_items(const et_feature *feature) {
     return feature->type == ET_SET || feature->type == ET_BAG;
 }
 
@@ -62,8 +65,13 @@ static bool put_tokens(json_t *out, const et_feature *feature) {
     return put(out, "labels", texts_to_json(feature->labels, feature->classes)) &&
            put(out, "tokenizer", word_to_json(ET_TOKENIZERS, feature->tokenizer)) &&
            put(out, "lowercase", json_boolean(feature->lowercase)) &&
-           put(out, "fill", json_string(feature->fill_text)) &&
-           put(out, "most_items", json_integer(feature->most_items));
+           put(out, "fill", json_string(feature->fill_text));
+}
+
+static bool put_lengths(json_t *out, const et_feature *feature) {
+    return put(out, "length", json_integer(feature->longest)) &&
+           put(out, "shortest", json_integer(feature->shortest)) &&
+           put(out, "mean_length", json_real(feature->mean_length));
 }
 
 static bool put_date(json_t *out, const et_feature *feature) {
@@ -75,7 +83,8 @@ static bool put_date(json_t *out, const et_feature *feature) {
 }
 
 static bool put_series(json_t *out, const et_feature *feature) {
-    return put(out, "length", json_integer(feature->width)) &&
+    return put_lengths(out, feature) &&
+           (feature->flattens || put(out, "channels", json_integer(feature->channels))) &&
            put(out, "slides", json_boolean(feature->slides)) &&
            put(out, "tokenizer", word_to_json(ET_TOKENIZERS, feature->tokenizer)) &&
            put(out, "pads_left", json_boolean(feature->pads_left)) &&
@@ -88,7 +97,12 @@ static bool put_feature(json_t *out, const et_feature *feature) {
         !put(out, "missing", word_to_json(ET_GAP_RULES, feature->missing)))
         return false;
     if (feature->group && !put(out, "group", group_to_json(feature))) return false;
-    if (has_tokens(feature)) return put_tokens(out, feature);
+    if (feature->type == ET_IMAGE) return et_image_to_json(out, feature);
+    if (has_items(feature))
+        return put_tokens(out, feature) && put(out, "most_items", json_integer(feature->most_items));
+    if (et_has_tokens(feature))
+        return put_tokens(out, feature) && put_lengths(out, feature) &&
+               (!feature->spacing || put(out, "spacing", json_string(feature->spacing)));
     if (has_labels(feature))
         return put(out, "labels", texts_to_json(feature->labels, feature->classes)) &&
                put(out, "fill_id", json_integer(feature->fill_id)) &&
@@ -256,7 +270,33 @@ static et_status read_tokens(et_feature *feature, const json_t *item, et_pool *p
     ET_TRY(read_texts(item, "labels", pool, &feature->labels, &feature->classes, err));
     ET_TRY(read_tokenizer(feature, item, err));
     ET_TRY(read_flag(item, "lowercase", &feature->lowercase, err));
-    ET_TRY(read_text(et_get(item, "fill"), "fill", pool, &feature->fill_text, err));
+    return read_text(et_get(item, "fill"), "fill", pool, &feature->fill_text, err);
+}
+
+/* A series of version 1 may have no more than its `length`. */
+static et_status read_lengths(et_feature *feature, const json_t *item, int least, et_error *err) {
+    ET_TRY(read_whole(et_get(item, "length"), "length", least, ET_LONGEST_SERIES, &feature->longest, err));
+    feature->mean_length = feature->shortest = feature->longest;
+    if (feature->flattens) return ET_OK;
+    ET_TRY(read_whole(et_get(item, "shortest"), "shortest", 1, feature->longest, &feature->shortest, err));
+    feature->mean_length = et_get_real(item, "mean_length");
+    return feature->mean_length >= 1 && feature->mean_length <= feature->longest ? ET_OK
+                                                                                 : refuse("mean_length", err);
+}
+
+static et_status read_vocabulary(et_feature *feature, const json_t *item, et_pool *pool, et_error *err) {
+    ET_TRY(read_tokens(feature, item, pool, err));
+    if (feature->classes < ET_FIRST_TOKEN + feature->is_output) return refuse("labels", err);
+    ET_TRY(read_lengths(feature, item, 3, err));
+    if (feature->shortest != 2) return refuse("shortest", err);
+    if (!et_get(item, "spacing")) return ET_OK;
+    ET_TRY(read_text(et_get(item, "spacing"), "spacing", pool, &feature->spacing, err));
+    return strspn(feature->spacing, ET_SPACING_MARKS) == (size_t)feature->classes ? ET_OK
+                                                                                  : refuse("spacing", err);
+}
+
+static et_status read_items(et_feature *feature, const json_t *item, et_pool *pool, et_error *err) {
+    ET_TRY(read_tokens(feature, item, pool, err));
     feature->has_unknown = !feature->is_output;
     feature->width = feature->is_output ? feature->classes : 1;
     return read_whole(et_get(item, "most_items"), "most_items", 1, feature->classes, &feature->most_items,
@@ -277,10 +317,15 @@ static et_status read_date(et_feature *feature, const json_t *item, et_pool *poo
 }
 
 static et_status read_series(et_feature *feature, const json_t *item, et_error *err) {
-    ET_TRY(read_whole(et_get(item, "length"), "length", 1, ET_LONGEST_SERIES, &feature->width, err));
+    feature->channels = feature->width;
+    feature->flattens = !et_get(item, "channels");
+    ET_TRY(read_lengths(feature, item, 1, err));
+    if ((int64_t)feature->longest * feature->channels > ET_MOST_SERIES_VALUES) return refuse("length", err);
+    feature->width = feature->longest * feature->channels;
     ET_TRY(read_flag(item, "slides", &feature->slides, err));
     ET_TRY(read_flag(item, "pads_left", &feature->pads_left, err));
-    if (feature->slides && feature->group) return refuse("group", err);
+    if (feature->slides && feature->channels != ET_MAX(feature->group_size, 1))
+        return refuse("channels", err);
     feature->padding = et_get_real(item, "padding");
     if (!json_is_number(et_get(item, "padding")) || fabs(feature->padding) > FLT_MAX)
         return refuse("padding", err);
@@ -308,6 +353,8 @@ static et_status read_values(et_feature *feature, const json_t *item, et_pool *p
     ET_TRY(read_reals(item, "fill", type == ET_NUMBER || type == ET_DATE ? 1 : -1, ANY, pool, &feature->fill,
                       err));
     if (type == ET_VECTOR) feature->width = feature->fill.count;
+    if (type == ET_TIMESERIES && et_get(item, "channels"))
+        ET_TRY(read_whole(et_get(item, "channels"), "channels", 1, ET_LONGEST_SERIES, &feature->width, err));
     if (!feature->width) return refuse("fill", err);
     if (et_get(item, "shape")) ET_TRY(read_text(et_get(item, "shape"), "shape", pool, &feature->shape, err));
     ET_TRY(read_reals(item, "center", feature->width, ANY, pool, &feature->center, err));
@@ -332,9 +379,10 @@ static et_status read_feature(et_feature *feature, const json_t *item, et_featur
     feature->lowest = -DBL_MAX;
     feature->highest = DBL_MAX;
     ET_TRY(read_columns(feature, item, features, err));
+    if (type == ET_IMAGE) return et_image_from_json(feature, item, pool, err);
     if (has_labels(feature)) return read_labels(feature, item, pool, err);
-    return has_tokens(feature) ? read_tokens(feature, item, pool, err)
-                               : read_values(feature, item, pool, err);
+    if (et_has_tokens(feature)) return read_vocabulary(feature, item, pool, err);
+    return has_items(feature) ? read_items(feature, item, pool, err) : read_values(feature, item, pool, err);
 }
 
 static et_status read_list(et_feature *out, const json_t *json, const char *key, et_features *features,

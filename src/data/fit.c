@@ -2,6 +2,7 @@
 #include "data/fit.h"
 
 #include "base/json.h"
+#include "data/image_feature.h"
 
 #include <float.h>
 #include <string.h>
@@ -36,9 +37,9 @@ et_status et_commonest_cell(const et_fitting *fitting, uint32_t *row, et_error *
 
 static et_status begin_group(const et_fitting *fitting, const json_t *item, et_error *err) {
     et_feature *feature = fitting->feature;
-    if (feature->type != ET_VECTOR && (feature->type != ET_TIMESERIES || feature->slides))
+    if (feature->type != ET_VECTOR && feature->type != ET_TIMESERIES)
         return et_config_fail(fitting->config, item, "type", err,
-                              "a group of columns must be a vector, or a timeseries without windows");
+                              "a group of columns must be a vector or a timeseries");
     if (et_get_choice(fitting->section, "missing_value_strategy", "fill_with_const drop_row") < 0)
         return et_config_fail(fitting->config, fitting->section, "missing_value_strategy", err,
                               "a group of columns takes fill_with_const or drop_row");
@@ -63,13 +64,14 @@ static et_status begin_feature(et_fitting *fitting, const json_t *item, et_pool 
     ET_ALLOC(feature->column, et_pool_printf(fitting->pool, "%s", fitting->column->name), err);
     feature->type = (et_feature_type)et_get_choice(item, "type", ET_FEATURE_TYPES);
     feature->slides = et_item_reach(item) > 0;
-    feature->width = ET_MAX(et_item_reach(item), 1);
+    feature->longest = et_item_reach(item);
+    feature->width = 1;
     feature->place = (int)(fitting->column - fitting->table->columns);
     feature->missing = read_rule(fitting->section, "missing_value_strategy");
     feature->outlier = read_rule(fitting->section, "outlier_strategy");
     feature->lowest = -DBL_MAX;
     feature->highest = DBL_MAX;
-    if (feature->slides && feature->is_output && (uint32_t)feature->width >= fitting->table->rows)
+    if (feature->slides && feature->is_output && (uint32_t)feature->longest >= fitting->table->rows)
         return et_config_fail(fitting->config, fitting->section, "horizon", err, "%s has only %u rows",
                               fitting->table->path, fitting->table->rows);
     return cells->is_group ? begin_group(fitting, item, err) : ET_OK;
@@ -100,7 +102,8 @@ static et_status keep_usable_rows(const et_features *features, const et_table *t
     return et_features_drop_rows(features, table, rows, "training", NULL, err);
 }
 
-static et_status fit_feature(const et_fitting *fitting, int most_bins, et_error *err) {
+static et_status fit_feature(const et_fitting *fitting, const et_features *features, int most_bins,
+                             et_error *err) {
     const et_feature *feature = fitting->feature;
     bool any_target = !feature->is_output;
     for (uint32_t i = 0; !any_target && i < fitting->rows.count; i++)
@@ -115,6 +118,9 @@ static et_status fit_feature(const et_fitting *fitting, int most_bins, et_error 
     case ET_VECTOR: return et_fit_vector(fitting, err);
     case ET_DATE: return et_fit_date(fitting, err);
     case ET_TIMESERIES: return et_fit_series(fitting, err);
+    case ET_SEQUENCE:
+    case ET_TEXT: return et_fit_tokens(fitting, err);
+    case ET_IMAGE: return et_fit_image(fitting, features, err);
     default: return et_fit_set(fitting, err);
     }
 }
@@ -140,6 +146,27 @@ static const json_t *item_of(const request *asked, size_t index) {
     return json_array_get(list, index < inputs ? index : index - inputs);
 }
 
+/* The input at the end of a chain of `tied` keys. Building the model refuses a chain that is broken. */
+static int leader_of(const request *asked, const et_features *features, int index) {
+    for (int hops = 0, at = index; hops < features->input_count; hops++) {
+        const char *name = et_get_text(item_of(asked, (size_t)at), "tied");
+        if (!name) return at;
+        for (at = 0; at < features->input_count && strcmp(features->inputs[at].name, name) != 0;) at++;
+        if (at == features->input_count || features->inputs[at].type != features->inputs[index].type) break;
+    }
+    return index;
+}
+
+static void link_tied(et_fitting *fittings, const request *asked, const et_features *features) {
+    for (int i = features->input_count; i-- > 0;) {
+        et_fitting *leader = &fittings[leader_of(asked, features, i)];
+        if (leader == &fittings[i]) continue;
+        fittings[i].is_tied = true;
+        fittings[i].next_tied = leader->next_tied;
+        leader->next_tied = &fittings[i];
+    }
+}
+
 static et_status fit_all(et_features *features, const request *asked, et_pool *work, et_shelf *scratch,
                          et_error *err) {
     int inputs = features->input_count, count = inputs + features->output_count;
@@ -159,9 +186,10 @@ static et_status fit_all(et_features *features, const request *asked, et_pool *w
         et_shelf_free(scratch);
     }
     ET_TRY(keep_usable_rows(features, asked->table, &rows, work, err));
+    for (int i = 0; i < count; i++) fittings[i].rows = rows;
+    link_tied(fittings, asked, features);
     for (int i = 0; i < count; i++) {
-        fittings[i].rows = rows;
-        ET_TRY(fit_feature(&fittings[i], asked->bins && i < inputs ? asked->bins[i] : 0, err));
+        ET_TRY(fit_feature(&fittings[i], features, asked->bins && i < inputs ? asked->bins[i] : 0, err));
         et_shelf_free(scratch);
     }
     return et_warn_of_leaks(fittings, inputs, features->output_count, err);
@@ -209,7 +237,7 @@ static et_status write_fit(const void *user, et_outlet *outlet, et_error *err) {
 }
 
 static uint64_t hash_request(const request *asked) {
-    static const char *const keys[] = {"name", "column", "type", "preprocessing"};
+    static const char *const keys[] = {"name", "column", "type", "preprocessing", "tied"};
     size_t inputs = count_of(asked, "input_features");
     uint64_t hash = et_hash(asked->rows.items, asked->rows.count * sizeof *asked->rows.items, inputs);
     if (asked->bins) hash = et_hash(asked->bins, inputs * sizeof *asked->bins, hash);

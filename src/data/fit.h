@@ -15,10 +15,11 @@
     }
 
 enum {
-    ET_LONGEST_SERIES = 1 << 22
+    ET_LONGEST_SERIES = 1 << 22, /* steps */
+    ET_MOST_SERIES_VALUES = 1 << 28
 };
 
-typedef struct {
+typedef struct et_fitting {
     et_feature *feature;
     const et_config *config;
     const json_t *section; /* the feature's `preprocessing` */
@@ -29,9 +30,13 @@ typedef struct {
     et_pool *pool;     /* the features' */
     et_shelf *scratch; /* emptied after each feature */
     const et_notices *notices;
+    /* Tied inputs share their labels. They form a list, which the one that they are tied to leads. */
+    const struct et_fitting *next_tied;
+    bool is_tied;
 } et_fitting;
 
-/* Each finds the feature's name, columns, type, role and rules for gaps set, and a sliding series' width. */
+/* Each finds the feature's name, columns, type, role and rules for gaps set, and a sliding series' `longest`.
+ */
 et_status et_fit_outlier_bounds(const et_fitting *fitting, et_error *err);
 et_status et_fit_number(const et_fitting *fitting, int most_bins, et_error *err);
 et_status et_fit_binary(const et_fitting *fitting, et_error *err);
@@ -40,6 +45,9 @@ et_status et_fit_vector(const et_fitting *fitting, et_error *err);
 et_status et_fit_date(const et_fitting *fitting, et_error *err);
 et_status et_fit_set(const et_fitting *fitting, et_error *err);
 et_status et_fit_series(const et_fitting *fitting, et_error *err);
+et_status et_fit_tokens(const et_fitting *fitting, et_error *err);
+/* The tokenizer, letter case and fill value of a set, bag, sequence or text. */
+et_status et_fit_token_rules(const et_fitting *fitting, et_error *err);
 
 /* `fittings` has the inputs and then the outputs. */
 et_status et_warn_of_leaks(const et_fitting *fittings, int inputs, int outputs, et_error *err);

@@ -1,15 +1,35 @@
 #include "data/sequence.h"
 
+#include "data/binding.h"
+
+#include <string.h>
+
 uint32_t et_sequence_length(const et_source *source, const et_feature *feature, uint32_t row) {
-    (void)source, (void)row;
-    return (uint32_t)feature->width;
+    const et_binding *bound = et_binding_of(source, feature);
+    if (!et_has_tokens(feature)) return et_series_length(bound, row);
+    size_t length;
+    et_row_tokens(bound, row, &length);
+    return (uint32_t)length;
 }
 
 void et_sequence_tokens(const et_source *source, const et_feature *feature, uint32_t row, uint32_t first,
                         uint32_t count, int32_t *out) {
-    et_gather_ids(source, feature, &row, count, out + first, 0);
+    size_t length;
+    const int32_t *ids = et_row_tokens(et_binding_of(source, feature), row, &length);
+    for (size_t i = 0; i < count; i++) out[i] = first + i < length ? ids[first + i] : ET_PADDING_TOKEN;
 }
 
 void et_sequence_steps(const et_source *source, const et_feature *feature, uint32_t row, float *out) {
-    et_gather_values(source, feature, &row, 1, out, 0);
+    const et_binding *bound = et_binding_of(source, feature);
+    et_series_steps(bound, row, et_series_length(bound, row), out);
+}
+
+const char *et_sequence_text(const et_source *source, const et_feature *feature, uint32_t row,
+                             bool *is_list) {
+    const et_binding *bound = et_binding_of(source, feature);
+    uint32_t level = bound->codes[et_stand_in(bound, row)];
+    const char *text =
+        bound->levels.missing[level] ? feature->fill_text : et_level_text(&bound->levels, level);
+    *is_list = bound->cells.columns[0]->flags & ET_COLUMN_LISTS && *text == '[';
+    return text;
 }

@@ -21,10 +21,12 @@ static inline bool et_has_tokens(const et_feature *feature) {
 /* From the feature's `shortest` to its `longest`, also where the cell is missing. A row of tokens counts its
  * start and its end, so it has at least two. */
 uint32_t et_sequence_length(const et_source *source, const et_feature *feature, uint32_t row);
-/* Tokens `first` to `first + count` of the row. */
+/* Tokens `first` to `first + count` of the row, with padding tokens past its end. */
 void et_sequence_tokens(const et_source *source, const et_feature *feature, uint32_t row, uint32_t first,
                         uint32_t count, int32_t *out);
 /* A series' normalised steps: [length, channels]. */
 void et_sequence_steps(const et_source *source, const et_feature *feature, uint32_t row, float *out);
+/* A row of tokens as it was written, or the fill value. See et_list_next for a list. */
+const char *et_sequence_text(const et_source *source, const et_feature *feature, uint32_t row, bool *is_list);
 
 #endif

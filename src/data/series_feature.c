@@ -6,6 +6,12 @@
 #include <math.h>
 #include <string.h>
 
+enum {
+    DEFAULT_LIMIT = 256,
+    MOST_MEASURED = 1 << 24, /* values: beyond these, a sample of the rows gives the means and deviations */
+    SHORTEST_PERIOD = 256
+};
+
 static const et_schema series_keys = {
     .keys =
         (const et_key[]){
@@ -13,14 +19,15 @@ static const et_schema series_keys = {
             {"fill_value", ET_KEY_TEXT, 0, "''",
              .help = "For `fill_with_const`: a series separated by spaces, or with windows one number. Empty "
                      "means padding."},
-            {"timeseries_length_limit", ET_KEY_INT, 0, "256", 1, ET_LONGEST_SERIES,
-             .help = "A longer series in a cell keeps its start."},
+            {"timeseries_length_limit", ET_KEY_INT, ET_KEY_AUTO, "auto", 1, ET_LONGEST_SERIES,
+             .help = "A longer series in a cell keeps its first steps. `auto` is 256, unless the training "
+                     "rows all have one length."},
             {"padding_value", ET_KEY_REAL, 0, "0.0", -1e38, 1e38,
              .help = "What the model sees where a series has no value."},
             {"padding", ET_KEY_CHOICE, 0, "right", .choices = "left right",
              .help = "The side on which a short series in a cell is padded."},
             {"normalization", ET_KEY_CHOICE, ET_KEY_NULLABLE, "zscore", .choices = "zscore",
-             .help = "One mean and deviation serve every step."},
+             .help = "Each channel has one mean and deviation for all steps."},
             {0},
         },
 };
@@ -30,8 +37,8 @@ const et_schema et_timeseries_input_preprocessing = {
     .help = "How a column becomes a time series input.",
     .keys = (const et_key[]){ET_STRATEGY_KEY("fill_with_const", "fill_with_const"),
                              {"window_size", ET_KEY_INT, 0, "0", 0, ET_LONGEST_SERIES,
-                              .help = "Above 0, the column is one series, and a row gets this many values, "
-                                      "ending with its own."},
+                              .help = "Above 0, the column is one series, or a group its channels, and a row "
+                                      "gets this many steps, ending with its own."},
                              {0}},
     .includes = ET_SCHEMAS(&series_keys),
     .ignored = "computed_fill_value",
@@ -104,6 +111,8 @@ static et_status view_series(et_series *out, et_shelf *shelf, const et_feature *
                              const et_cells *cells, et_error *err) {
     const et_column *column = cells->columns[0];
     *out = (et_series){0};
+    if (feature->slides && !cells->is_group)
+        return et_table_numbers(cells->table, column, &out->singles, err);
     if (cells->is_group || (et_holds_arrays(column) && !column->offsets))
         return et_view_vectors(&out->vectors, shelf, cells, 0, err);
     if (column->kind == ET_COLUMN_NUMBERS && !has_separators(column, feature->tokenizer)) {
@@ -124,7 +133,50 @@ static et_status view_series(et_series *out, et_shelf *shelf, const et_feature *
     return et_view_records(&out->records, shelf, cells->table, how, err);
 }
 
-/* One of the three arrays holds the values. */
+/* The values in each inner list of a cell like [[1, 2], [3, 4]], or 1 if it has none, or 0 if they differ. */
+static size_t channels_in(const char *text) {
+    size_t channels = 0;
+    for (const char *at = strchr(text + 1, '['); at; at = strchr(at, '[')) {
+        size_t count = 0;
+        for (at += strspn(at, "[, \t\r\n"); *at && *at != ']'; count++) {
+            at += strcspn(at, "[], \t\r\n");
+            at += strspn(at, "[, \t\r\n");
+        }
+        if (!count || (channels && count != channels)) return 0;
+        channels = count;
+    }
+    return ET_MAX(channels, 1);
+}
+
+/* Every step must have `*channels` values. If that is 0, the first decides it. */
+static et_status check_channels(const et_feature *feature, const et_cells *cells, size_t *channels,
+                                et_error *err) {
+    const et_column *column = cells->columns[0];
+    const et_levels *levels = &column->levels;
+    bool nests = !feature->slides && !cells->is_group && column->flags & ET_COLUMN_LISTS;
+    for (uint32_t level = 0; nests && level < levels->count; level++) {
+        const char *text = et_level_text(levels, level);
+        if (levels->missing[level] || !text[strspn(text, "[] ")]) continue;
+        size_t own = channels_in(text);
+        if (!own || (*channels && own != *channels))
+            return et_cell_fail(cells->table, column, et_first_row_of(levels, level), err,
+                                "the steps of a series need one number of channels, and '%.60s' has %s", text,
+                                own ? "another than the training rows' first" : "several");
+        *channels = own;
+    }
+    size_t found = feature->slides                    ? (size_t)cells->count
+                   : nests                            ? ET_MAX(*channels, 1)
+                   : !cells->is_group && column->rank ? column->width / column->shape[0]
+                                                      : 1;
+    if (*channels && found != *channels && (cells->is_group || column->kind != ET_COLUMN_NUMBERS))
+        return et_fail(err, ET_INVALID,
+                       "%s: a step of '%s' has %zu channels, but the model was trained on %zu",
+                       cells->table->path, feature->name, found, *channels);
+    *channels = found;
+    return ET_OK;
+}
+
+/* One of the three arrays holds the values, step by step. */
 typedef struct {
     size_t length;
     const float *floats;
@@ -132,9 +184,9 @@ typedef struct {
     const uint8_t *bytes;
 } run;
 
-static double step_of(run values, size_t step) {
-    if (values.floats) return values.floats[step];
-    return values.doubles ? values.doubles[step] : values.bytes ? values.bytes[step] : NAN;
+static double value_of(run values, size_t at) {
+    if (values.floats) return values.floats[at];
+    return values.doubles ? values.doubles[at] : values.bytes ? values.bytes[at] : NAN;
 }
 
 /* Of a cell that is not missing. */
@@ -165,6 +217,9 @@ static et_status fit_fill(const et_fitting *fitting, const et_series *series, et
         uint32_t row;
         ET_TRY(et_commonest_cell(fitting, &row, err));
         values = row == ET_NO_ROW ? (run){0} : cell_at(series, row);
+    } else if (values.length > 1 && !feature->slides && values.length % (size_t)feature->channels) {
+        return et_config_fail(fitting->config, fitting->section, "fill_value", err,
+                              "expected whole steps of %d numbers", feature->channels);
     } else if ((*text && !values.length) || (feature->slides && values.length > 1)) {
         return et_config_fail(fitting->config, fitting->section, "fill_value", err, "expected %s",
                               feature->slides ? "one number" : "numbers separated by spaces");
@@ -176,8 +231,67 @@ static et_status fit_fill(const et_fitting *fitting, const et_series *series, et
     }
     double *fill;
     ET_NEW(fitting->pool, fill, values.length, err);
-    for (size_t step = 0; step < values.length; step++) fill[step] = step_of(values, step);
+    for (size_t at = 0; at < values.length; at++) fill[at] = value_of(values, at);
     feature->fill = (et_reals){fill, (int)values.length};
+    return ET_OK;
+}
+
+static bool has_series(const et_fitting *fitting, uint32_t row) {
+    return fitting->cells->is_group || !et_cell_is_missing(fitting->column, row);
+}
+
+static void fit_lengths(const et_fitting *fitting, const et_series *series) {
+    et_feature *feature = fitting->feature;
+    const uint32_t *rows = fitting->rows.items;
+    size_t channels = (size_t)feature->channels, shortest = SIZE_MAX, longest = 1, count = 0;
+    for (uint32_t i = 0; i < fitting->rows.count; i++) {
+        if (!has_series(fitting, rows[i])) continue;
+        size_t steps = cell_at(series, rows[i]).length / channels;
+        shortest = ET_MIN(shortest, steps);
+        longest = ET_MAX(longest, steps);
+    }
+    size_t limit = et_is_chosen(fitting->section, "timeseries_length_limit")
+                       ? (size_t)et_get_int(fitting->section, "timeseries_length_limit")
+                   : shortest == longest ? ET_LONGEST_SERIES
+                                         : DEFAULT_LIMIT;
+    longest = ET_MIN(longest, limit);
+    double total = 0;
+    for (uint32_t i = 0; i < fitting->rows.count; i++) {
+        if (!has_series(fitting, rows[i])) continue;
+        total += (double)ET_MIN(cell_at(series, rows[i]).length / channels, longest);
+        count++;
+    }
+    feature->longest = (int)longest;
+    feature->shortest = shortest >= longest || feature->is_output ? (int)longest : 1;
+    feature->mean_length = fmax(count ? total / (double)count : 0, feature->shortest);
+}
+
+static et_status fit_scaling(const et_fitting *fitting, const et_series *series, et_error *err) {
+    et_feature *feature = fitting->feature;
+    size_t channels = (size_t)feature->channels, rows = fitting->rows.count;
+    double *center, *spread, row_values = (feature->slides ? 1 : feature->mean_length) * (double)channels;
+    et_moments *moments;
+    ET_NEW(fitting->pool, center, channels, err);
+    ET_NEW(fitting->pool, spread, channels, err);
+    ET_NEW(&fitting->scratch->pool, moments, channels, err);
+    size_t size = et_is_chosen(fitting->section, "normalization")
+                      ? ET_MIN(rows, (size_t)(MOST_MEASURED / row_values) + 1)
+                      : 0;
+    for (size_t i = 0; i < size; i++) {
+        uint32_t row = fitting->rows.items[et_sampled_place(i, size, rows)];
+        run values = has_series(fitting, row) ? cell_at(series, row) : (run){0};
+        size_t count = ET_MIN(values.length, (size_t)feature->width);
+        for (size_t channel = 0; channel < channels; channel++)
+            for (size_t at = channel; at < count; at += channels)
+                if (!isnan(value_of(values, at))) et_moments_add(&moments[channel], value_of(values, at), 1);
+    }
+    for (size_t channel = 0; channel < channels; channel++) {
+        double deviation = et_moments_deviation(&moments[channel]);
+        center[channel] = et_moments_mean(&moments[channel]);
+        spread[channel] = deviation > 1e-30 ? deviation : 1;
+    }
+    feature->center = (et_reals){center, feature->channels};
+    feature->spread = (et_reals){spread, feature->channels};
     return ET_OK;
 }
 
@@ -187,51 +301,53 @@ et_status et_fit_series(const et_fitting *fitting, et_error *err) {
     feature->tokenizer = (et_tokenizer)et_get_choice(section, "tokenizer", ET_TOKENIZERS);
     feature->padding = et_get_real(section, "padding_value");
     feature->pads_left = feature->slides ? !feature->is_output : et_text_is(section, "padding", "left");
-    et_series series = {0};
-    if (feature->slides)
-        ET_TRY(et_table_numbers(fitting->table, fitting->column, &series.singles, err));
-    else
-        ET_TRY(view_series(&series, fitting->scratch, feature, fitting->cells, err));
+    et_series series;
+    size_t channels = 0;
+    ET_TRY(view_series(&series, fitting->scratch, feature, fitting->cells, err));
     if (series.singles && !feature->slides)
         return et_config_fail(fitting->config, section, NULL, err,
                               "column '%s' has one number in each row; set %s to take windows over it",
                               fitting->column->name, feature->is_output ? "horizon" : "window_size");
-    size_t limit = (size_t)et_get_int(section, "timeseries_length_limit"), longest = 1;
-    et_moments moments = {0};
-    for (const uint32_t *row = fitting->rows.items; row < fitting->rows.items + fitting->rows.count; row++) {
-        if (!fitting->cells->is_group && et_cell_is_missing(fitting->column, *row)) continue;
-        run values = cell_at(&series, *row);
-        longest = ET_MAX(longest, values.length);
-        for (size_t step = 0; step < ET_MIN(values.length, limit); step++)
-            if (!isnan(step_of(values, step))) et_moments_add(&moments, step_of(values, step), 1);
-    }
-    if (!feature->slides) feature->width = (int)ET_MIN(longest, limit);
-    bool scales = et_is_chosen(section, "normalization");
-    double center = scales ? et_moments_mean(&moments) : 0,
-           spread = scales ? et_moments_deviation(&moments) : 1;
-    ET_TRY(et_keep_reals(&feature->center, &center, 1, fitting->pool, err));
-    ET_TRY(et_keep_reals(&feature->spread, &(double){spread > 1e-30 ? spread : 1}, 1, fitting->pool, err));
+    ET_TRY(check_channels(feature, fitting->cells, &channels, err));
+    feature->channels = (int)channels;
+    feature->mean_length = feature->shortest = feature->longest;
+    if (!feature->slides) fit_lengths(fitting, &series);
+    if (channels > ET_LONGEST_SERIES || (size_t)feature->longest * channels > ET_MOST_SERIES_VALUES)
+        return et_config_fail(fitting->config, section, NULL, err,
+                              "%d steps of %zu channels are too many for a row", feature->longest, channels);
+    feature->width = feature->longest * feature->channels;
+    ET_TRY(fit_scaling(fitting, &series, err));
     return fit_fill(fitting, &series, err);
 }
 
 /* ---- Binding ---- */
 
-et_status et_bind_series(et_binding *bound, et_shelf *shelf, const et_notices *notices, et_error *err) {
+/* The channels' means and scales are repeated, so that a row is normalised by whole vectors. */
+static et_status bind_scaling(et_binding *bound, et_shelf *shelf, et_error *err) {
+    const et_feature *feature = bound->feature;
+    size_t channels = (size_t)feature->channels, steps = SHORTEST_PERIOD / channels / 16 * 16 + 16;
+    float *center, *scale;
+    bound->period = ET_MIN(steps, (size_t)feature->longest) * channels;
+    ET_NEW(&shelf->pool, center, bound->period, err);
+    ET_NEW(&shelf->pool, scale, bound->period, err);
+    for (size_t i = 0; i < bound->period; i++) {
+        center[i] = (float)feature->center.items[i % channels];
+        scale[i] = (float)(1 / feature->spread.items[i % channels]);
+    }
+    bound->center = center;
+    bound->scale = scale;
+    return ET_OK;
+}
+
+static et_status check_lengths(const et_binding *bound, const et_notices *notices, et_error *err) {
     const et_feature *feature = bound->feature;
     const et_table *table = bound->cells.table;
-    const et_column *column = bound->cells.columns[0];
-    if (feature->slides && !feature->is_output && table->rows < (uint32_t)feature->width)
-        et_notice(notices,
-                  "warning: %s has %u rows, and '%s' looks back over %d; put the earlier rows above them",
-                  table->path, table->rows, feature->name, feature->width);
-    if (feature->slides) return et_table_numbers(table, column, &bound->numbers, err);
-    ET_TRY(view_series(&bound->series, shelf, feature, &bound->cells, err));
     size_t longest = 0, width = (size_t)feature->width;
     for (uint32_t row = 0; row < table->rows; row++) {
         if (et_bound_is_missing(bound, row)) continue;
         size_t length = cell_at(&bound->series, row).length;
         if (feature->is_output && length < width)
-            return et_cell_fail(table, column, row, err,
+            return et_cell_fail(table, bound->cells.columns[0], row, err,
                                 "this target has %zu values and the model predicts %zu; give them all one "
                                 "length, or lower the feature's preprocessing.timeseries_length_limit",
                                 length, width);
@@ -246,46 +362,93 @@ et_status et_bind_series(et_binding *bound, et_shelf *shelf, const et_notices *n
     return ET_OK;
 }
 
-/* At most `width` values. A window's may be NaN, and so may a group's. */
+et_status et_bind_series(et_binding *bound, et_shelf *shelf, const et_notices *notices, et_error *err) {
+    const et_feature *feature = bound->feature;
+    const et_table *table = bound->cells.table;
+    size_t channels = (size_t)feature->channels;
+    if (feature->slides && !feature->is_output && table->rows < (uint32_t)feature->longest)
+        et_notice(notices,
+                  "warning: %s has %u rows, and '%s' looks back over %d; put the earlier rows above them",
+                  table->path, table->rows, feature->name, feature->longest);
+    ET_TRY(view_series(&bound->series, shelf, feature, &bound->cells, err));
+    if (!feature->flattens) ET_TRY(check_channels(feature, &bound->cells, &channels, err));
+    if (feature->slides)
+        bound->numbers = bound->series.singles; /* which a neighbour's value may then replace */
+    else
+        ET_TRY(check_lengths(bound, notices, err));
+    return bind_scaling(bound, shelf, err);
+}
+
+/* Whole steps, at most `longest`. A window's values may be NaN, and so may a group's. */
 static run run_at(const et_binding *bound, uint32_t row) {
     const et_feature *feature = bound->feature;
-    size_t width = (size_t)feature->width, next = (size_t)row + 1;
-    if (feature->slides && feature->is_output)
-        return (run){ET_MIN(width, bound->cells.table->rows - next), .doubles = bound->numbers + next};
-    if (feature->slides)
-        return (run){ET_MIN(width, next), .doubles = bound->numbers + next - ET_MIN(width, next)};
+    size_t longest = (size_t)feature->longest, channels = (size_t)feature->channels, next = (size_t)row + 1;
+    if (feature->slides) {
+        size_t steps = ET_MIN(longest, feature->is_output ? bound->cells.table->rows - next : next);
+        size_t first = feature->is_output ? next : next - steps;
+        return bound->numbers
+                   ? (run){steps, .doubles = bound->numbers + first}
+                   : (run){steps * channels, .floats = bound->series.vectors.floats + first * channels};
+    }
     row = et_stand_in(bound, row);
     run values = et_bound_is_missing(bound, row)
                      ? (run){(size_t)feature->fill.count, .doubles = feature->fill.items}
                      : cell_at(&bound->series, row);
-    values.length = ET_MIN(values.length, width);
+    values.length = ET_MIN(values.length / channels, longest) * channels;
     return values;
 }
 
-/* What a missing step becomes, normalised. */
-static double gap_of(const et_feature *feature) {
+uint32_t et_series_length(const et_binding *bound, uint32_t row) {
+    const et_feature *feature = bound->feature;
+    return (uint32_t)ET_MAX(run_at(bound, row).length / (size_t)feature->channels, (size_t)feature->shortest);
+}
+
+/* What a missing value becomes, normalised. */
+static double gap_of(const et_feature *feature, size_t channel) {
     return feature->fill.count == 1
-               ? (feature->fill.items[0] - feature->center.items[0]) / feature->spread.items[0]
+               ? (feature->fill.items[0] - feature->center.items[channel]) / feature->spread.items[channel]
                : feature->padding;
 }
 
-void et_series_values(const et_binding *bound, uint32_t row, float *out) {
+static void normalise_doubles(const et_feature *feature, run values, float *out) {
+    size_t channels = (size_t)feature->channels;
+    for (size_t channel = 0; channel < channels; channel++) {
+        double center = feature->center.items[channel], scale = 1 / feature->spread.items[channel];
+#pragma omp simd
+        for (size_t i = channel; i < values.length; i += channels)
+            out[i] = (float)((values.doubles[i] - center) * scale);
+    }
+}
+
+static void normalise(const et_binding *bound, run values, float *out) {
+    const float *center = bound->center, *scale = bound->scale;
+    for (size_t at = 0; at < values.length; at += bound->period) {
+        size_t count = ET_MIN(bound->period, values.length - at);
+        size_t floats = values.floats ? count : 0, bytes = values.bytes ? count : 0;
+#pragma omp simd
+        for (size_t i = 0; i < floats; i++) out[at + i] = (values.floats[at + i] - center[i]) * scale[i];
+#pragma omp simd
+        for (size_t i = 0; i < bytes; i++) out[at + i] = ((float)values.bytes[at + i] - center[i]) * scale[i];
+    }
+}
+
+void et_series_steps(const et_binding *bound, uint32_t row, size_t steps, float *out) {
     const et_feature *feature = bound->feature;
     run values = run_at(bound, row);
-    size_t spare = (size_t)feature->width - values.length;
-    float *padding = feature->pads_left ? out : out + values.length, gap = (float)gap_of(feature);
-    double center = feature->center.items[0], scale = 1 / feature->spread.items[0];
+    size_t channels = (size_t)feature->channels, spare = steps * channels - values.length;
+    float *padding = feature->pads_left ? out : out + values.length;
     for (size_t i = 0; i < spare; i++) padding[i] = (float)feature->padding;
     out += feature->pads_left ? spare : 0;
-    size_t doubles = values.doubles ? values.length : 0, floats = values.floats ? values.length : 0;
-#pragma omp simd
-    for (size_t i = 0; i < doubles; i++) out[i] = (float)((values.doubles[i] - center) * scale);
-#pragma omp simd
-    for (size_t i = 0; i < floats; i++) out[i] = (float)((values.floats[i] - center) * scale);
-    for (size_t i = doubles + floats; i < values.length; i++)
-        out[i] = (float)((step_of(values, i) - center) * scale);
+    if (values.doubles)
+        normalise_doubles(feature, values, out);
+    else
+        normalise(bound, values, out);
     for (size_t i = 0; !bound->cells.complete && i < values.length; i++)
-        out[i] = isnan(out[i]) ? gap : out[i];
+        if (isnan(out[i])) out[i] = (float)gap_of(feature, i % channels);
+}
+
+void et_series_values(const et_binding *bound, uint32_t row, float *out) {
+    et_series_steps(bound, row, (size_t)bound->feature->longest, out);
 }
 
 void et_series_targets(const et_binding *bound, uint32_t row, double *out) {
@@ -294,9 +457,10 @@ void et_series_targets(const et_binding *bound, uint32_t row, double *out) {
     size_t first = feature->pads_left ? (size_t)feature->width - values.length : 0;
     for (size_t i = 0; i < (size_t)feature->width; i++) {
         bool padded = i < first || i - first >= values.length;
-        out[i] = padded ? NAN : step_of(values, i - first);
-        if (isnan(out[i]))
-            out[i] = (padded ? feature->padding : gap_of(feature)) * feature->spread.items[0] +
-                     feature->center.items[0];
+        out[i] = padded ? NAN : value_of(values, i - first);
+        if (!isnan(out[i])) continue;
+        size_t channel = i % (size_t)feature->channels;
+        out[i] = (padded ? feature->padding : gap_of(feature, channel)) * feature->spread.items[channel] +
+                 feature->center.items[channel];
     }
 }

@@ -1,6 +1,6 @@
 /* Set and bag features: their vocabulary, and the tokens of each row. */
 #include "data/binding.h"
-#include "data/dictionary.h"
+#include "data/census.h"
 #include "data/fit.h"
 #include "data/labels.h"
 
@@ -54,80 +54,48 @@ static bool start_cell(et_tokens *tokens, const et_feature *feature, const et_co
 
 /* ---- Fitting ---- */
 
-typedef struct {
-    const char *text;
-    uint32_t rows;        /* that hold it */
-    uint32_t level_after; /* the last level that held it, plus one */
-} word;
-
-typedef struct {
-    et_tokens tokens;
-    et_dictionary texts;
-    word *words;
-    uint32_t fullest;
-} census;
-
-static et_status count_cell(census *self, uint32_t level, uint32_t rows, et_pool *pool, et_error *err) {
+/* Counts the rows that hold each token. */
+static et_status count_cell(et_census *census, et_tokens *tokens, uint32_t rows, uint32_t *fullest,
+                            et_error *err) {
     uint32_t distinct = 0;
-    while (et_tokens_next(&self->tokens)) {
-        uint32_t known = self->texts.count;
-        int32_t id =
-            et_dictionary_add(&self->texts, (et_span){self->tokens.token.data, self->tokens.token.length});
-        if (id < 0) return et_fail_memory(err);
-        if ((uint32_t)id == known) {
-            ET_ALLOC(self->words, et_pool_grow(pool, self->words, known, sizeof(word)), err);
-            self->words[id] = (word){0};
-        }
-        if (self->words[id].level_after == level + 1) continue;
-        self->words[id].level_after = level + 1;
-        self->words[id].rows += rows;
+    for (census->cell++; et_tokens_next(tokens);) {
+        et_word *word = et_census_meet(census, (et_span){tokens->token.data, tokens->token.length});
+        if (!word) return et_fail_memory(err);
+        if (word->repeats) continue;
+        word->count += rows;
         distinct++;
     }
-    self->fullest = ET_MAX(self->fullest, distinct);
-    return self->tokens.token.failed ? et_fail_memory(err) : ET_OK;
+    *fullest = ET_MAX(*fullest, distinct);
+    return tokens->token.failed ? et_fail_memory(err) : ET_OK;
 }
 
-static int by_frequency(const void *left, const void *right) {
-    const word *a = left, *b = right;
-    return a->rows != b->rows ? (a->rows > b->rows ? -1 : 1) : strcmp(a->text, b->text);
-}
-
-static et_status fit_vocabulary(const et_fitting *fitting, census *self, et_error *err) {
+static et_status fit_vocabulary(const et_fitting *fitting, et_census *census, et_tokens *tokens,
+                                et_error *err) {
     et_feature *feature = fitting->feature;
-    et_pool *scratch = &fitting->scratch->pool;
     et_levels levels;
-    uint32_t *rows;
+    uint32_t *rows, fullest = 0;
     ET_TRY(et_view_levels(&levels, fitting->scratch, fitting->table, fitting->column, err));
-    ET_NEW(scratch, rows, levels.count, err);
+    ET_NEW(&fitting->scratch->pool, rows, levels.count, err);
     for (uint32_t i = 0; i < fitting->rows.count; i++) rows[levels.codes[fitting->rows.items[i]]]++;
     for (uint32_t level = 0; level < levels.count; level++) {
         if (!rows[level] || (levels.missing[level] && feature->missing != ET_GAP_FILL)) continue;
-        start_cell(&self->tokens, feature, fitting->column, &levels, level);
-        ET_TRY(count_cell(self, level, rows[level], scratch, err));
+        start_cell(tokens, feature, fitting->column, &levels, level);
+        ET_TRY(count_cell(census, tokens, rows[level], &fullest, err));
     }
-    uint32_t count = self->words ? self->texts.count : 0;
-    if (!count && feature->is_output)
+    if (!census->texts.count && feature->is_output)
         return et_fail(err, ET_INVALID, "%s: the target '%s' is an empty set in every training row",
                        fitting->table->path, feature->column);
-    for (uint32_t id = 0; id < count; id++) self->words[id].text = et_dictionary_text(&self->texts, id).text;
-    if (count) qsort(self->words, count, sizeof *self->words, by_frequency);
-    uint32_t most = (uint32_t)ET_MIN(et_get_int(fitting->section, "most_common"), INT32_MAX);
-    count = ET_MIN(count, most);
     const char **labels;
-    ET_NEW(fitting->pool, labels, count + 1, err);
-    feature->labels = labels;
     feature->has_unknown = !feature->is_output;
-    feature->classes = (int)count + feature->has_unknown;
-    labels[0] = ET_UNKNOWN_LABEL;
-    for (uint32_t i = 0; i < count; i++)
-        ET_ALLOC(labels[i + feature->has_unknown], et_pool_printf(fitting->pool, "%s", self->words[i].text),
-                 err);
-    feature->most_items = (int)ET_MIN((uint32_t)feature->classes, ET_MAX(2 * self->fullest, FEWEST_ITEMS));
+    ET_TRY(et_census_rank(census, feature->has_unknown, et_get_int(fitting->section, "most_common"), 1,
+                          feature, &labels, fitting->pool, err));
+    if (feature->has_unknown) labels[0] = ET_UNKNOWN_LABEL;
+    feature->most_items = (int)ET_MIN((uint32_t)feature->classes, ET_MAX(2 * fullest, FEWEST_ITEMS));
     feature->width = feature->is_output ? feature->classes : 1;
     return ET_OK;
 }
 
-et_status et_fit_set(const et_fitting *fitting, et_error *err) {
+et_status et_fit_token_rules(const et_fitting *fitting, et_error *err) {
     et_feature *feature = fitting->feature;
     const char *fill = et_get_text(fitting->section, "fill_value");
     et_cell_buffer buffer;
@@ -139,10 +107,16 @@ et_status et_fit_set(const et_fitting *fitting, et_error *err) {
     ET_ALLOC(feature->fill_text, et_pool_printf(fitting->pool, "%s", fill), err);
     feature->lowercase = et_get_bool(fitting->section, "lowercase");
     feature->tokenizer = (et_tokenizer)et_get_choice(fitting->section, "tokenizer", ET_TOKENIZERS);
-    census self = {.tokens = {.tokenizer = feature->tokenizer, .lowercase = feature->lowercase}};
-    et_status status = fit_vocabulary(fitting, &self, err);
-    et_dictionary_free(&self.texts);
-    et_text_free(&self.tokens.token);
+    return ET_OK;
+}
+
+et_status et_fit_set(const et_fitting *fitting, et_error *err) {
+    ET_TRY(et_fit_token_rules(fitting, err));
+    et_tokens tokens = {.tokenizer = fitting->feature->tokenizer, .lowercase = fitting->feature->lowercase};
+    et_census census = {0};
+    et_status status = fit_vocabulary(fitting, &census, &tokens, err);
+    et_census_free(&census);
+    et_text_free(&tokens.token);
     return status;
 }
 

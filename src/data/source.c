@@ -2,6 +2,7 @@
 
 #include "data/binding.h"
 #include "data/fit.h"
+#include "data/images.h"
 #include "data/labels.h"
 #include "data/transform.h"
 
@@ -32,6 +33,7 @@ struct et_source {
     size_t kept_stride; /* in 32-bit words */
     row_array *arrays;  /* those that are worth prefetching */
     size_t array_count;
+    et_images *images; /* NULL without any */
     et_shelf shelf;
 };
 
@@ -78,6 +80,9 @@ static et_status bind_by_type(et_binding *bound, et_shelf *shelf, const et_notic
     case ET_VECTOR: return et_bind_vector(bound, shelf, err);
     case ET_DATE: return et_bind_date(bound, shelf, err);
     case ET_TIMESERIES: return et_bind_series(bound, shelf, notices, err);
+    case ET_SEQUENCE:
+    case ET_TEXT: return et_bind_tokens(bound, shelf, notices, err);
+    case ET_IMAGE: return ET_OK; /* all together, afterwards */
     default: return et_bind_set(bound, shelf, notices, err);
     }
 }
@@ -123,7 +128,7 @@ static et_status keep_if_small(et_source *source, et_error *err) {
 
 /* What a gather reads first of the table itself. */
 static row_array array_of(const et_binding *bound) {
-    et_vectors vectors = bound->vectors;
+    et_vectors vectors = bound->series.vectors.width ? bound->series.vectors : bound->vectors;
     if (bound->kept_values || bound->kept_ids) return (row_array){0};
     if (vectors.bytes) return (row_array){(const char *)vectors.bytes, vectors.width};
     if (vectors.floats) return (row_array){(const char *)vectors.floats, vectors.width * sizeof(float)};
@@ -150,7 +155,7 @@ static et_status bind_features(et_source *source, const et_notices *notices, et_
         row_array array = array_of(&source->bindings[i]);
         if (array.start) source->arrays[source->array_count++] = array;
     }
-    return ET_OK;
+    return et_images_new(&source->images, source->bindings, source->count, err);
 }
 
 et_status et_source_new(et_source **out, const et_features *features, const et_table *table,
@@ -171,7 +176,13 @@ et_status et_source_new(et_source **out, const et_features *features, const et_t
 }
 
 void et_source_free(et_source *source) {
-    if (source) et_shelf_free(&source->shelf);
+    if (!source) return;
+    et_images_free(source->images);
+    et_shelf_free(&source->shelf);
+}
+
+et_images *et_source_images(const et_source *source) {
+    return source->images;
 }
 
 uint32_t et_source_block_rows(const et_source *source) {
@@ -195,7 +206,7 @@ void et_source_prefetch(const et_source *source, const uint32_t *rows, size_t co
     }
 }
 
-static const et_binding *binding_of(const et_source *source, const et_feature *feature) {
+const et_binding *et_binding_of(const et_source *source, const et_feature *feature) {
     return &source->bindings[feature - source->features->inputs];
 }
 
@@ -223,7 +234,7 @@ void et_gather_values(const et_source *source, const et_feature *feature, const 
                                                [ET_DATE] = et_date_values,
                                                [ET_SET] = et_set_values,
                                                [ET_TIMESERIES] = et_series_values};
-    const et_binding *bound = binding_of(source, feature);
+    const et_binding *bound = et_binding_of(source, feature);
     if (bound->kept_values) {
         gather_kept(source, bound->kept_values, rows, count, out, stride);
     } else if (bound->kept_ids) {
@@ -247,7 +258,7 @@ void et_gather_values(const et_source *source, const et_feature *feature, const 
 
 void et_gather_ids(const et_source *source, const et_feature *feature, const uint32_t *rows, size_t count,
                    int32_t *out, size_t stride) {
-    const et_binding *bound = binding_of(source, feature);
+    const et_binding *bound = et_binding_of(source, feature);
     if (bound->kept_ids)
         gather_kept(source, bound->kept_ids, rows, count, out, stride);
     else if (has_labels(feature))
@@ -260,7 +271,7 @@ void et_gather_ids(const et_source *source, const et_feature *feature, const uin
 
 void et_gather_positions(const et_source *source, const et_feature *feature, const uint32_t *rows,
                          size_t count, float *out, size_t stride) {
-    const et_binding *bound = binding_of(source, feature);
+    const et_binding *bound = et_binding_of(source, feature);
     if (bound->kept_positions)
         gather_kept(source, bound->kept_positions, rows, count, out, stride);
     else if (feature->type == ET_DATE)
@@ -279,7 +290,7 @@ static bool is_rejected(const et_source *source, uint32_t row) {
 
 size_t et_gather_presence(const et_source *source, const et_feature *feature, const uint32_t *rows,
                           size_t count, float *out, size_t stride) {
-    const et_binding *bound = binding_of(source, feature);
+    const et_binding *bound = et_binding_of(source, feature);
     if (!bound->drops && !source->inputs_drop) {
         for (size_t i = 0; out && i < count; i++) out[i * stride] = 1;
         return count;
@@ -295,7 +306,7 @@ size_t et_gather_presence(const et_source *source, const et_feature *feature, co
 
 void et_gather_targets(const et_source *source, const et_feature *feature, const uint32_t *rows, size_t count,
                        double *out, size_t stride) {
-    const et_binding *bound = binding_of(source, feature);
+    const et_binding *bound = et_binding_of(source, feature);
     for (size_t i = 0; i < count; i++, out += stride) {
         if (lacks_target(bound, rows[i]))
             memset(out, 0, (size_t)feature->width * sizeof *out);
@@ -310,5 +321,6 @@ void et_gather_targets(const et_source *source, const et_feature *feature, const
 
 void et_gather_unknown(const et_source *source, const et_feature *feature, const uint32_t *rows, size_t count,
                        int32_t *out) {
-    for (size_t i = 0; i < count; i++) out[i] = (int32_t)et_set_unknown(binding_of(source, feature), rows[i]);
+    for (size_t i = 0; i < count; i++)
+        out[i] = (int32_t)et_set_unknown(et_binding_of(source, feature), rows[i]);
 }

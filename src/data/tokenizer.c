@@ -11,16 +11,24 @@ typedef enum {
 
 /* Gives the length of the character at `text` too. */
 static character_class classify(const char *text, size_t *length) {
+    *length = 1;
+    if (*text == ' ') return SPACE;
+    if (et_is_letter(*text) || et_is_digit(*text)) return WORD;
     utf8proc_int32_t code;
     utf8proc_ssize_t size = utf8proc_iterate((const utf8proc_uint8_t *)text, -1, &code);
-    *length = size > 0 ? (size_t)size : 1;
     if (size <= 0) return SYMBOL;
+    *length = (size_t)size;
     utf8proc_category_t category = utf8proc_category(code);
     if ((code >= '\t' && code <= '\r') ||
         (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP))
         return SPACE;
     return code == '_' || (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NO) ? WORD
                                                                                                  : SYMBOL;
+}
+
+bool et_is_word(const char *token) {
+    size_t length;
+    return classify(token, &length) == WORD;
 }
 
 static et_span stripped(et_span span) {
@@ -64,10 +72,12 @@ static et_span take(const char **at, et_tokenizer tokenizer) {
 
 bool et_tokens_next(et_tokens *tokens) {
     et_text *token = &tokens->token;
+    tokens->follows_space = false;
     for (token->length = 0; !token->length && !token->failed;) {
         if (tokens->is_list ? !et_list_next(&tokens->at, token) : !*tokens->at) return false;
         if (tokens->is_list) continue;
         et_span span = take(&tokens->at, tokens->tokenizer);
+        tokens->follows_space |= !span.length;
         et_text_append(token, span.text, span.length);
     }
     if (tokens->lowercase && !token->failed) et_lower_case(token->data);

@@ -15,10 +15,11 @@ typedef enum {
     ET_WHOLE_STRIPPED
 } et_tokenizer;
 
+#define ET_OTHER_TOKENIZERS "sentencepiece clip gpt2bpe bert hf_tokenizer ngram"
 #define ET_TOKENIZER_KEY(names)                                                                              \
     {                                                                                                        \
         "tokenizer", ET_KEY_CHOICE, 0, "space",                                                              \
-            .choices = (names), .unsupported = "sentencepiece clip gpt2bpe bert hf_tokenizer ngram",         \
+            .choices = (names), .unsupported = ET_OTHER_TOKENIZERS,                                          \
             .help = "How a cell is cut up. In a column of lists such as `[a, b]`, the items are the tokens." \
     }
 
@@ -29,6 +30,7 @@ typedef struct {
     et_text token; /* the latest, never empty; check `failed` */
     const char *at;
     bool is_list;
+    bool follows_space; /* under ET_BY_WORD: a space came before the latest */
 } et_tokens;
 
 static inline void et_tokens_start(et_tokens *tokens, const char *text, bool is_list) {
@@ -38,5 +40,7 @@ static inline void et_tokens_start(et_tokens *tokens, const char *text, bool is_
 
 /* False when there is no more. */
 bool et_tokens_next(et_tokens *tokens);
+/* Whether a token of ET_BY_WORD is a run of letters and digits, and not a symbol. */
+bool et_is_word(const char *token);
 
 #endif

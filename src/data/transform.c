@@ -88,7 +88,7 @@ void et_number_positions(const et_feature *feature, const double *numbers, const
 
 void et_feature_restore(const et_feature *feature, const float *values, double *out) {
     for (int i = 0; i < feature->width; i++) {
-        int own = feature->center.count > 1 ? i : 0;
+        int own = i % feature->center.count;
         out[i] = values[i] * feature->spread.items[own] + feature->center.items[own];
     }
     if (feature->scaling == ET_SCALING_LOG1P) out[0] = expm1(out[0]);

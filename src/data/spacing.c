@@ -1,0 +1,36 @@
+#include "data/spacing.h"
+
+#include "data/sequence.h"
+
+#include <string.h>
+
+char et_spacing_mark(const et_spacing_votes *votes) {
+    int bits = 0;
+    for (int turn = 0; turn < 2; turn++)
+        for (int side = 0; side < 2; side++) {
+            int64_t lead = votes->lead[turn][side] ? votes->lead[turn][side] : votes->lead[0][side];
+            bits |= (lead > 0) << (2 * turn + side);
+        }
+    return ET_SPACING_MARKS[bits];
+}
+
+static bool touches(const et_feature *feature, const int32_t *ids, size_t place, et_side side) {
+    if (!feature->spacing || feature->spacing[ids[place]] == '0') return false;
+    int bits = (int)(strchr(ET_SPACING_MARKS, feature->spacing[ids[place]]) - ET_SPACING_MARKS), turn = 0;
+    for (size_t i = 0; i < place; i++) turn ^= ids[i] == ids[place];
+    return bits >> (2 * turn + (int)side) & 1;
+}
+
+void et_detokenize(const et_feature *feature, const int32_t *ids, size_t count, et_text *out) {
+    const char *separator = feature->tokenizer == ET_BY_CHARACTER    ? ""
+                            : feature->tokenizer == ET_BY_COMMA      ? ","
+                            : feature->tokenizer == ET_BY_UNDERSCORE ? "_"
+                                                                     : " ";
+    out->length = 0;
+    et_text_puts(out, "");
+    for (size_t i = 0; i < count && ids[i] != ET_END_TOKEN; i++) {
+        if (i && !touches(feature, ids, i - 1, ET_AFTER) && !touches(feature, ids, i, ET_BEFORE))
+            et_text_puts(out, separator);
+        et_text_puts(out, feature->labels[ids[i]]);
+    }
+}
