@@ -1,4 +1,5 @@
-/* The backward pass, and where a shard's results lie. */
+/* The backward pass, and where a shard's results lie: gradients and statistics, laid out like the weights,
+ * then the marks of row-sparse gradients, then the losses. */
 #ifndef ET_MODEL_BACKWARD_H
 #define ET_MODEL_BACKWARD_H
 
@@ -8,7 +9,7 @@
 void et_build_backward_pass(et_builder *builder);
 
 static inline size_t et_loss_offset(const et_model *model, int output) {
-    return model->weights.changing_bytes + (size_t)output * sizeof(float);
+    return model->weights.changing_bytes + model->weights.mark_bytes + (size_t)output * sizeof(float);
 }
 
 static inline size_t et_gradient_bytes(const et_model *model) {

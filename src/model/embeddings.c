@@ -27,6 +27,28 @@ static et_value build_table(et_builder *builder, const json_t *section, const ch
     return et_build_weight(builder, table);
 }
 
+/* Tells the model which rows of a weight the ids stand for. */
+static void declare_tables(et_builder *builder, et_value weight, et_columns tables) {
+    et_model *model = builder->declaring;
+    et_graph *graph = builder->graph;
+    if (!model || graph->status != ET_OK) return;
+    int64_t *dims = et_pool_alloc(&model->pool, 2 * (size_t)tables.count, sizeof *dims);
+    if (!dims) {
+        graph->status = et_fail_memory(&graph->error);
+        return;
+    }
+    memcpy(dims, tables.sizes, (size_t)tables.count * sizeof *dims);
+    memcpy(dims + tables.count, tables.widths, (size_t)tables.count * sizeof *dims);
+    for (int w = 0; w < model->weights.count; w++)
+        if (builder->weights[w] == weight)
+            model->weights.items[w].tables = (et_columns){tables.count, dims, dims + tables.count};
+}
+
+static void declare_table(et_builder *builder, et_value weight) {
+    const int64_t *dims = et_shape_of(builder->graph, weight)->dims;
+    declare_tables(builder, weight, (et_columns){1, &dims[0], &dims[1]});
+}
+
 et_value et_build_token_table(et_builder *builder, const json_t *section, int64_t tokens) {
     int64_t width = ET_MIN(et_get_int(section, "embedding_size"), tokens);
     bool has_own = et_is_chosen(section, "embedding_initializer");
@@ -37,6 +59,7 @@ et_value et_build_token_table(et_builder *builder, const json_t *section, int64_
 
 et_value et_build_token_embedding(et_builder *builder, et_value ids, const et_packing *packing,
                                   et_value table, float scale) {
+    declare_table(builder, table);
     et_token_attrs attrs = {et_height(et_shape_of(builder->graph, table)), scale};
     return ET_APPLY(builder->graph, &et_op_embed_tokens, &attrs, ids, table,
                     packing ? packing->offsets : ET_NO_VALUE);
@@ -55,6 +78,7 @@ et_value et_build_column_embedding(et_builder *builder, const json_t *section, e
     et_value table =
         build_table(builder, section, "embedding_initializer",
                     (et_weight){.shape = ET_SHAPE(ET_F32, total), .fan_in = size, .fan_out = size});
+    declare_tables(builder, table, columns);
     return ET_APPLY(builder->graph, &et_op_embed, &columns, ids, table);
 }
 
@@ -63,5 +87,6 @@ et_value et_build_item_embedding(et_builder *builder, const json_t *section, et_
     et_value table =
         build_table(builder, section, "embedding_initializer",
                     (et_weight){.shape = ET_SHAPE(ET_F32, tokens, width), .fan_in = width, .fan_out = width});
+    declare_table(builder, table);
     return ET_APPLY(builder->graph, &et_op_embed_sum, NULL, items, table);
 }

@@ -1,6 +1,7 @@
 #include "model/weights.h"
 
 #include "base/random.h"
+#include "graph/ops/sparse.h"
 #include "graph/planner.h"
 #include "model/safetensors.h"
 
@@ -27,6 +28,22 @@ void et_weights_lay_out(et_weights *weights) {
     weights->trained_bytes = place_all(weights, TRAINED);
     weights->changing_bytes = place_all(weights, STATISTIC);
     place_all(weights, FROZEN);
+}
+
+size_t et_mark_bytes(int64_t rows) {
+    et_shape marks = et_marks_shape(rows);
+    return et_align(et_bytes(&marks));
+}
+
+void et_weights_make_sparse(et_weights *weights, int64_t least_values) {
+    weights->mark_bytes = 0;
+    for (et_weight *weight = weights->items; weight < weights->items + weights->count; weight++) {
+        int64_t count = weight->tables.count;
+        bool sparse = count && !weight->frozen && et_elements(&weight->shape) / count >= least_values;
+        weight->marks = sparse ? weights->changing_bytes + weights->mark_bytes : 0;
+        for (int64_t c = 0; sparse && c < count; c++)
+            weights->mark_bytes += et_mark_bytes(weight->tables.sizes[c]);
+    }
 }
 
 typedef struct {

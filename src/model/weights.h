@@ -3,6 +3,7 @@
 #define ET_MODEL_WEIGHTS_H
 
 #include "backend/device.h"
+#include "graph/ops.h"
 
 #define ET_INITIALIZERS                                                                                      \
     "zeros ones uniform normal xavier_uniform xavier_normal kaiming_uniform kaiming_normal fan_in_uniform"
@@ -28,7 +29,9 @@ typedef struct {
     bool is_statistic;
     float momentum;
     bool frozen;
-    size_t offset; /* in bytes */
+    et_columns tables; /* the matrices that it consists of, if ids look up their rows */
+    size_t offset;     /* in bytes */
+    size_t marks;      /* where their marks start in a shard's results; 0 if its gradient is dense */
 } et_weight;
 
 /* The trained tensors come first in the buffer, then the statistics, then the frozen tensors. */
@@ -37,6 +40,7 @@ typedef struct {
     int count;
     int64_t parameters;
     size_t trained_bytes, changing_bytes, bytes; /* where each of the three parts ends */
+    size_t mark_bytes;
 } et_weights;
 
 /* Sets the offsets and the totals, once every item is there. */
@@ -45,6 +49,11 @@ void et_weights_lay_out(et_weights *weights);
 /* Freezes the trained tensors whose names contain a match of the regular expression, and lays them out anew.
  * Do it before any graph is built. Refuses a pattern that matches none of them, or all. */
 et_status et_weights_freeze(et_weights *weights, const char *pattern, et_error *err);
+
+/* Gives row-sparse gradients (graph/ops/sparse.h) to the trained tensors whose tables have at least this many
+ * values, on average. Do it after freezing, and before any graph is built. */
+void et_weights_make_sparse(et_weights *weights, int64_t least_values);
+size_t et_mark_bytes(int64_t rows);
 
 /* A tensor's first values depend on the seed and its name alone. */
 void et_weights_initialise(const et_weights *weights, uint64_t seed, et_buffer *buffer);

@@ -1,9 +1,18 @@
 #include "train/optimizer.h"
 
+#include "graph/ops/sparse.h"
 #include "graph/planner.h"
+#include "model/stretches.h"
 
 #define WEIGHT_DECAY_KEY(text)                                                                               \
     { "weight_decay", ET_KEY_REAL, .fallback = "0", .max = 1e30, .help = (text) }
+#define BETAS_KEY                                                                                            \
+    {                                                                                                        \
+        "betas", ET_KEY_REAL, ET_KEY_LIST | ET_KEY_BELOW_MAX, "[0.9, 0.999]",                                \
+            .max = 1, .help = "The decay of the gradient's mean, and of its square."                         \
+    }
+#define EPSILON_KEY                                                                                          \
+    { "eps", ET_KEY_REAL, .fallback = "1e-8", .min = 1e-30, .max = 1e30, .help = "Added to the denominator." }
 #define PULL "Adds this much of each weight to its gradient."
 
 /* An update's op with its attrs, and how many moments it keeps for each weight. */
@@ -16,6 +25,7 @@ typedef struct {
         et_rmsprop_attrs rmsprop;
         et_adagrad_attrs adagrad;
     } attrs;
+    const et_op *table_op; /* if tables follow another rule */
 } update_rule;
 
 static const et_schema sgd_schema = {
@@ -33,16 +43,14 @@ static const et_schema sgd_schema = {
 static update_rule sgd_rule(const json_t *section) {
     et_sgd_attrs sgd = {et_get_real(section, "weight_decay"), et_get_real(section, "momentum"),
                         et_get_real(section, "dampening"), et_get_bool(section, "nesterov")};
-    return (update_rule){&et_op_sgd, sgd.momentum > 0, {.sgd = sgd}};
+    return (update_rule){&et_op_sgd, sgd.momentum > 0, .attrs.sgd = sgd};
 }
 
 static const et_schema adam_schema = {
     .name = "adam",
     .help = "Adam.",
-    .keys = (const et_key[]){{"betas", ET_KEY_REAL, ET_KEY_LIST | ET_KEY_BELOW_MAX, "[0.9, 0.999]", .max = 1,
-                              .help = "The decay of the gradient's mean, and of its square."},
-                             {"eps", ET_KEY_REAL, .fallback = "1e-8", .min = 1e-30, .max = 1e30,
-                              .help = "Added to the denominator."},
+    .keys = (const et_key[]){BETAS_KEY,
+                             EPSILON_KEY,
                              {"amsgrad", ET_KEY_BOOL, .fallback = "false",
                               .help = "Divides by the largest square so far."},
                              WEIGHT_DECAY_KEY(PULL),
@@ -56,12 +64,24 @@ static const et_schema adamw_schema = {
     .includes = ET_SCHEMAS(&adam_schema),
 };
 
+static const et_schema sparse_adam_schema = {
+    .name = "sparse_adam",
+    .help = "Lazy Adam: in a table of embeddings, only the rows that a batch looks up change, by the rule of "
+            "SparseAdam. Other weights follow Adam.",
+    .keys = (const et_key[]){BETAS_KEY, EPSILON_KEY, {0}},
+};
+
+static bool is_lazy(const json_t *section) {
+    return et_text_is(section, "type", sparse_adam_schema.name);
+}
+
 static update_rule adam_rule(const json_t *section) {
     const json_t *betas = et_get(section, "betas");
     et_adam_attrs adam = {et_get_real(section, "weight_decay"), json_number_value(json_array_get(betas, 0)),
                           json_number_value(json_array_get(betas, 1)), et_get_real(section, "eps"),
                           et_text_is(section, "type", adamw_schema.name)};
-    return (update_rule){&et_op_adam, 2 + et_get_bool(section, "amsgrad"), {.adam = adam}};
+    return (update_rule){&et_op_adam, 2 + et_get_bool(section, "amsgrad"), .attrs.adam = adam,
+                         .table_op = is_lazy(section) ? &et_op_sparse_adam : NULL};
 }
 
 static const et_schema rmsprop_schema = {
@@ -71,8 +91,7 @@ static const et_schema rmsprop_schema = {
                               .help = "The decay of the gradient's square."},
                              {"momentum", ET_KEY_REAL, ET_KEY_BELOW_MAX, "0", .max = 1,
                               .help = "The share of the velocity that each step keeps."},
-                             {"eps", ET_KEY_REAL, .fallback = "1e-8", .min = 1e-30, .max = 1e30,
-                              .help = "Added to the denominator."},
+                             EPSILON_KEY,
                              {"centered", ET_KEY_BOOL, .fallback = "false",
                               .help = "Divides by the gradient's deviation, not its root mean square."},
                              WEIGHT_DECAY_KEY(PULL),
@@ -83,7 +102,7 @@ static update_rule rmsprop_rule(const json_t *section) {
     et_rmsprop_attrs rms = {et_get_real(section, "weight_decay"), et_get_real(section, "alpha"),
                             et_get_real(section, "eps"), et_get_real(section, "momentum"),
                             et_get_bool(section, "centered")};
-    return (update_rule){&et_op_rmsprop, 1 + rms.centered + (rms.momentum > 0), {.rmsprop = rms}};
+    return (update_rule){&et_op_rmsprop, 1 + rms.centered + (rms.momentum > 0), .attrs.rmsprop = rms};
 }
 
 static const et_schema adagrad_schema = {
@@ -103,7 +122,7 @@ static update_rule adagrad_rule(const json_t *section) {
     et_adagrad_attrs adagrad = {et_get_real(section, "weight_decay"), et_get_real(section, "lr_decay"),
                                 et_get_real(section, "initial_accumulator_value"),
                                 et_get_real(section, "eps")};
-    return (update_rule){&et_op_adagrad, 1, {.adagrad = adagrad}};
+    return (update_rule){&et_op_adagrad, 1, .attrs.adagrad = adagrad};
 }
 
 static const struct {
@@ -111,13 +130,14 @@ static const struct {
     update_rule (*rule)(const json_t *section);
 } optimizers[] = {
     {&adam_schema, adam_rule},       {&adamw_schema, adam_rule},      {&sgd_schema, sgd_rule},
-    {&rmsprop_schema, rmsprop_rule}, {&adagrad_schema, adagrad_rule},
+    {&rmsprop_schema, rmsprop_rule}, {&adagrad_schema, adagrad_rule}, {&sparse_adam_schema, adam_rule},
 };
 
 const et_schema et_optimizer_schema = {
     .name = "optimizer",
     .help = "The update rules are PyTorch's.",
-    .variants = ET_SCHEMAS(&adam_schema, &adamw_schema, &sgd_schema, &rmsprop_schema, &adagrad_schema),
+    .variants = ET_SCHEMAS(&adam_schema, &adamw_schema, &sparse_adam_schema, &sgd_schema, &rmsprop_schema,
+                           &adagrad_schema),
     .default_variant = "adam",
     .unsupported_variants = "adadelta adamax nadam radam lbfgs adafactor schedule_free_adamw "
                             "muon soap lamb lars lion ftrl",
@@ -144,6 +164,12 @@ et_status et_optimizer_check(const et_config *config, const json_t *section, et_
     return ET_OK;
 }
 
+/* A small table is cleared faster than it is given ops of its own. */
+void et_optimizer_choose_tables(const json_t *section, et_weights *weights) {
+    const int64_t large_table = 1 << 15; /* values */
+    et_weights_make_sparse(weights, is_lazy(section) ? 0 : large_table);
+}
+
 static size_t moment_offset(const et_weights *weights, int moment) {
     return et_align(sizeof(et_update_state)) + (size_t)moment * weights->trained_bytes;
 }
@@ -152,18 +178,25 @@ size_t et_optimizer_bytes(const json_t *section, const et_weights *weights) {
     return moment_offset(weights, rule_of(section).moments);
 }
 
+static void add_update(et_graph *graph, const update_rule *rule, const et_weights *weights,
+                       const et_stretch *stretch) {
+    et_value inputs[ET_UPDATE_MARKS + 1] = {ET_NO_VALUE};
+    inputs[ET_UPDATE_GRADIENT] = et_stretch_values(graph, stretch, (et_place){ET_SLOT_RESULTS, 0});
+    inputs[ET_UPDATE_STATE] = et_graph_input(graph, ET_UPDATE_STATE_SHAPE, (et_place){ET_SLOT_OPTIMIZER, 0});
+    inputs[ET_UPDATE_WEIGHTS] = et_stretch_values(graph, stretch, (et_place){ET_SLOT_WEIGHTS, 0});
+    for (int m = 0; m < rule->moments; m++)
+        inputs[ET_UPDATE_MOMENTS + m] =
+            et_stretch_values(graph, stretch, (et_place){ET_SLOT_OPTIMIZER, moment_offset(weights, m)});
+    inputs[ET_UPDATE_MARKS] = et_stretch_marks(graph, stretch, ET_SLOT_RESULTS);
+    const et_op *op = stretch->owner && rule->table_op ? rule->table_op : rule->op;
+    et_graph_add(graph, op, &rule->attrs, inputs, ET_COUNT(inputs));
+}
+
 void et_optimizer_build(et_graph *graph, const json_t *section, const et_weights *weights) {
     update_rule rule = rule_of(section);
-    et_shape all = ET_SHAPE(ET_F32, (int64_t)(weights->trained_bytes / sizeof(float)));
-    et_value inputs[ET_UPDATE_MOMENTS + ET_MAX_MOMENTS];
-    inputs[ET_UPDATE_GRADIENT] = et_graph_input(graph, all, (et_place){ET_SLOT_RESULTS, 0});
-    inputs[ET_UPDATE_STATE] = et_graph_input(graph, ET_UPDATE_STATE_SHAPE, (et_place){ET_SLOT_OPTIMIZER, 0});
-    inputs[ET_UPDATE_WEIGHTS] = et_graph_input(graph, all, (et_place){ET_SLOT_WEIGHTS, 0});
-    for (int m = 0; m < rule.moments; m++)
-        inputs[ET_UPDATE_MOMENTS + m] =
-            et_graph_input(graph, all, (et_place){ET_SLOT_OPTIMIZER, moment_offset(weights, m)});
     graph->layer = "optimizer";
-    et_graph_add(graph, rule.op, &rule.attrs, inputs, ET_UPDATE_MOMENTS + rule.moments);
+    for (et_stretch stretch = {0}; et_next_stretch(weights, weights->trained_bytes, &stretch);)
+        add_update(graph, &rule, weights, &stretch);
 
     for (const et_weight *weight = weights->items; weight < weights->items + weights->count; weight++) {
         if (!weight->is_statistic) continue;

@@ -1,5 +1,7 @@
 #include "train/restraint.h"
 
+#include "model/stretches.h"
+
 #include <math.h>
 
 #define LIMIT_FLAGS (ET_KEY_NULLABLE | ET_KEY_ABOVE_MIN)
@@ -41,21 +43,45 @@ static et_penalty_attrs penalty_of(const json_t *trainer) {
                               et_text_is(trainer, "regularization_type", "l1") ? 0 : lambda};
 }
 
-void et_restraint_build(et_graph *graph, const json_t *trainer, const et_weights *weights) {
-    et_shape all = ET_SHAPE(ET_F32, (int64_t)(weights->trained_bytes / sizeof(float)));
-    et_value gradient = et_graph_input(graph, all, (et_place){ET_SLOT_RESULTS, 0});
-    graph->layer = "optimizer";
+static et_value gradient_of(et_graph *graph, const et_stretch *stretch) {
+    return et_stretch_values(graph, stretch, (et_place){ET_SLOT_RESULTS, 0});
+}
 
+static et_value marks_of(et_graph *graph, const et_stretch *stretch) {
+    return et_stretch_marks(graph, stretch, ET_SLOT_RESULTS);
+}
+
+static void add_penalty(et_graph *graph, et_penalty_attrs penalty, const et_weights *weights) {
+    for (et_stretch stretch = {0}; et_next_stretch(weights, weights->trained_bytes, &stretch);)
+        ET_NODE(graph, &et_op_penalise, &penalty,
+                et_stretch_values(graph, &stretch, (et_place){ET_SLOT_WEIGHTS, 0}),
+                gradient_of(graph, &stretch), marks_of(graph, &stretch));
+}
+
+static et_value sum_of_squares(et_graph *graph, const et_weights *weights) {
+    et_value sum = ET_NO_VALUE;
+    for (et_stretch stretch = {0}; et_next_stretch(weights, weights->trained_bytes, &stretch);) {
+        et_value squares = ET_APPLY(graph, &et_op_sum_squares, NULL, gradient_of(graph, &stretch),
+                                    marks_of(graph, &stretch));
+        sum = sum == ET_NO_VALUE ? squares : ET_APPLY(graph, &et_op_add, NULL, sum, squares);
+    }
+    return sum;
+}
+
+static void add_clipping(et_graph *graph, et_clip_attrs limits, const et_weights *weights) {
+    et_value squares = isfinite(limits.norm) ? sum_of_squares(graph, weights) : ET_NO_VALUE;
+    for (et_stretch stretch = {0}; et_next_stretch(weights, weights->trained_bytes, &stretch);)
+        ET_NODE(graph, &et_op_clip, &limits, gradient_of(graph, &stretch), squares,
+                marks_of(graph, &stretch));
+}
+
+void et_restraint_build(et_graph *graph, const json_t *trainer, const et_weights *weights) {
+    graph->layer = "optimizer";
     et_penalty_attrs penalty = penalty_of(trainer);
-    if (penalty.l1 > 0 || penalty.l2 > 0)
-        ET_NODE(graph, &et_op_penalise, &penalty, et_graph_input(graph, all, (et_place){ET_SLOT_WEIGHTS, 0}),
-                gradient);
+    if (penalty.l1 > 0 || penalty.l2 > 0) add_penalty(graph, penalty, weights);
 
     const json_t *clipping = et_get(trainer, "gradient_clipping");
     et_clip_attrs limits = {fminf(limit(clipping, "clipglobalnorm"), limit(clipping, "clipnorm")),
                             limit(clipping, "clipvalue")};
-    et_value squares =
-        isfinite(limits.norm) ? ET_APPLY(graph, &et_op_sum_squares, NULL, gradient) : ET_NO_VALUE;
-    if (isfinite(limits.norm) || isfinite(limits.value))
-        ET_NODE(graph, &et_op_clip, &limits, gradient, squares);
+    if (isfinite(limits.norm) || isfinite(limits.value)) add_clipping(graph, limits, weights);
 }

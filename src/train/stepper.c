@@ -1,6 +1,8 @@
 #include "train/stepper.h"
 
 #include "base/team.h"
+#include "graph/ops/sparse.h"
+#include "model/stretches.h"
 #include "train/optimizer.h"
 #include "train/restraint.h"
 
@@ -12,14 +14,28 @@ enum {
     SLOT_AVERAGE = ET_SLOT_OPTIMIZER + 1
 };
 
+static void add_merging(et_graph *graph, const et_stretch *stretch) {
+    et_value addend = et_stretch_values(graph, stretch, (et_place){SLOT_ADDEND, 0});
+    et_value sum = et_stretch_values(graph, stretch, (et_place){SLOT_SUM, 0});
+    if (stretch->owner)
+        ET_NODE(graph, &et_op_add_marked, NULL, addend, et_stretch_marks(graph, stretch, SLOT_ADDEND), sum,
+                et_stretch_marks(graph, stretch, SLOT_SUM));
+    else
+        ET_NODE(graph, &et_op_blend, (&(et_blend_attrs){1, 1}), addend, sum);
+}
+
 static et_status plan_merge(et_stepper *stepper, et_error *err) {
+    const et_model *model = stepper->executor->model;
+    const et_weights *weights = &model->weights;
     et_graph *graph;
     ET_TRY(et_graph_new(&graph, err));
-    et_shape all = ET_SHAPE(ET_F32, (int64_t)(et_gradient_bytes(stepper->executor->model) / sizeof(float)));
-    et_value addend = et_graph_input(graph, all, (et_place){SLOT_ADDEND, 0});
-    et_value sum = et_graph_input(graph, all, (et_place){SLOT_SUM, 0});
     graph->layer = "shards";
-    ET_NODE(graph, &et_op_blend, (&(et_blend_attrs){1, 1}), addend, sum);
+    /* Unless marks lie before them, the losses are the end of the last stretch. */
+    size_t end = weights->mark_bytes ? weights->changing_bytes : et_gradient_bytes(model);
+    for (et_stretch stretch = {0}; et_next_stretch(weights, end, &stretch);) add_merging(graph, &stretch);
+    if (weights->mark_bytes)
+        add_merging(graph,
+                    &(et_stretch){et_loss_offset(model, 0), .shape = ET_SHAPE(ET_F32, model->output_count)});
     return et_plan_new(&stepper->merge, stepper->executor->device, graph, err);
 }
 
@@ -32,7 +48,6 @@ static et_status allocate_average(et_stepper *stepper, et_error *err) {
 }
 
 static void add_averaging(const et_stepper *stepper, et_graph *graph) {
-
     et_shape all =
         ET_SHAPE(ET_F32, (int64_t)(stepper->executor->model->weights.changing_bytes / sizeof(float)));
     et_value weights = et_graph_input(graph, all, (et_place){ET_SLOT_WEIGHTS, 0});
