@@ -1,0 +1,43 @@
+/* The parts of a transformer, over `builder->steps`, or without those over one step of each row. A sublayer's
+ * weights are LAYER.in, LAYER.out and LAYER.norm, where LAYER is the builder's present layer. */
+#ifndef ET_MODEL_TRANSFORMER_LAYERS_H
+#define ET_MODEL_TRANSFORMER_LAYERS_H
+
+#include "graph/ops/attention.h"
+#include "model/layers.h"
+
+typedef struct {
+    int64_t heads, inner_width;
+    et_activation activation; /* of the feed-forward sublayer */
+    double dropout;           /* of each sublayer's result */
+    double inner_dropout;     /* of the attention's weights and the feed-forward activations */
+    bool norm_first;          /* before each sublayer; otherwise after its residual sum */
+} et_transformer;
+
+/* A sublayer's start: the norm if it comes first, and a linear map to `width`. */
+et_value et_build_sublayer_in(et_builder *builder, et_value x, const et_transformer *t, int64_t width);
+/* Its end: a linear map of `y`, dropout, the sum with the sublayer's input `x`, and the norm if it comes
+ * last. */
+et_value et_build_sublayer_out(et_builder *builder, et_value x, et_value y, const et_transformer *t);
+
+/* Whole sublayers. LAYER.in gives the queries, keys and values side by side. */
+et_value et_build_self_attention(et_builder *builder, et_value x, const et_transformer *t, bool causal);
+et_value et_build_feed_forward(et_builder *builder, et_value x, const et_transformer *t);
+/* `memory` comes from et_build_memory, which a decoder that generates runs once. LAYER.in gives the queries.
+ */
+et_value et_build_cross_attention(et_builder *builder, et_value x, et_sequence memory,
+                                  const et_transformer *t);
+/* LAYER.memory: keys and values [steps, 2 * width] from an encoder's states. */
+et_value et_build_memory(et_builder *builder, et_value states, int64_t width);
+
+/* LAYER.norm, which a stack whose norms come first needs at its end. Otherwise nothing. */
+et_value et_build_closing_norm(et_builder *builder, et_value x, const et_transformer *t);
+
+/* An encoder's blocks, LAYER.blocks.N.attention and LAYER.blocks.N.feed_forward, and the closing norm. */
+et_value et_build_transformer_blocks(et_builder *builder, et_value x, const et_transformer *t, int64_t count);
+
+/* Adds a code for each of `places` places: the weight `positions` if they are learnt, or else fixed waves.
+ * `first` is none, or for one step of each row, that step's place as an int32 [rows]. */
+et_value et_build_positions(et_builder *builder, et_value x, int64_t places, bool learnt, et_value first);
+
+#endif
