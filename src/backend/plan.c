@@ -28,12 +28,41 @@ static et_status lower_nodes(et_plan *plan, et_error *err) {
     return ET_OK;
 }
 
+/* Whether output 0 of node `n` can lie where one of its inputs does. `homes` gives each value's block. */
+static bool can_share(const et_graph *graph, int n, int input, const et_block *blocks,
+                      const et_value *homes) {
+    const et_node *node = &graph->nodes[n];
+    et_value home = homes[node->inputs[input]];
+    if (!blocks[home].bytes || blocks[home].bytes != blocks[node->outputs[0]].bytes) return false;
+    if (node->op->is_view) return input == 0;
+    for (int i = 0; i < node->input_count; i++)
+        if (i != input && homes[node->inputs[i]] == home) return false;
+    return input < 32 && (node->op->overwrites & ET_INPUT(input)) && blocks[home].last == n;
+}
+
+/* Merges the blocks of views, and of results that are computed in place, into those of their inputs. */
+static void share_blocks(const et_graph *graph, et_block *blocks, et_value *homes) {
+    for (et_value value = 0; value < graph->value_count; value++) homes[value] = value;
+    for (int n = 0; n < graph->node_count; n++) {
+        const et_node *node = &graph->nodes[n];
+        et_value result = node->outputs[0];
+        for (int i = 0; i < node->input_count && blocks[result].bytes; i++) {
+            if (!can_share(graph, n, i, blocks, homes)) continue;
+            homes[result] = homes[node->inputs[i]];
+            blocks[homes[result]].last = ET_MAX(blocks[homes[result]].last, blocks[result].last);
+            blocks[result].bytes = 0;
+        }
+    }
+}
+
 /* Scratch has a fixed place for each thread, so it stays in that thread's cache from step to step. */
 static et_status place_values(et_plan *plan, et_error *err) {
     et_graph *graph = plan->graph;
     size_t count = (size_t)graph->value_count + (size_t)graph->node_count;
     et_block *blocks;
+    et_value *homes;
     ET_NEW(&graph->pool, blocks, count, err);
+    ET_NEW(&graph->pool, homes, graph->value_count, err);
     et_block *workspaces = blocks + graph->value_count;
     for (int n = 0; n < graph->node_count; n++) {
         workspaces[n] = (et_block){plan->steps[n].workspace_bytes, n, n, 0};
@@ -47,12 +76,14 @@ static et_status place_values(et_plan *plan, et_error *err) {
                 blocks[value] = (et_block){bytes, blocks[value].bytes ? blocks[value].first : n, n, 0};
         }
     }
+    share_blocks(graph, blocks, homes);
     size_t packed, scratch = plan->scratch_stride * (size_t)plan->device->info.threads;
     ET_TRY(et_pack_blocks(blocks, count, &packed, err));
     for (int n = 0; n < graph->node_count; n++)
         plan->steps[n].workspace_offset = scratch + workspaces[n].offset;
     for (et_value value = 0; value < graph->value_count; value++)
-        if (blocks[value].bytes) graph->values[value].place.offset = scratch + blocks[value].offset;
+        if (blocks[homes[value]].bytes)
+            graph->values[value].place.offset = scratch + blocks[homes[value]].offset;
     plan->slot_bytes[ET_SLOT_ARENA] = scratch + packed;
     return ET_OK;
 }

@@ -21,6 +21,9 @@ struct et_op {
     int input_count;  /* optional ones included; 0 for any number */
     unsigned updates; /* ET_INPUT bits: persistent state that it changes in place */
     unsigned narrows; /* ET_INPUT bits: operands that mixed precision passes as bfloat16 */
+    /* ET_INPUT bits: inputs whose memory output 0 may take, if nothing reads them afterwards. */
+    unsigned overwrites;
+    bool is_view; /* output 0 has the bytes of input 0, so the two may share memory for good */
 
     /* Sets the shapes in `call->out`. False if the inputs do not fit together. */
     bool (*shape)(et_call *call);
@@ -32,6 +35,9 @@ struct et_op {
     void (*gradient)(et_graph *graph, const et_node *node, et_value dy, et_value *dx);
     /* Takes over the work of `next`, the only reader of its output, if it can. May be NULL. */
     bool (*absorb)(et_node *node, const et_node *next);
+    /* Turns a copy of a node into a cheap one that gives output 0 again, bit for bit, if it can. May be NULL.
+     */
+    bool (*replay)(et_node *copy);
 };
 
 /* Fills `call` with the node's attrs and shapes. The inputs are allocated from `pool`. */

@@ -72,9 +72,67 @@ void et_graph_fuse(et_graph *graph) {
     close_gaps(graph);
 }
 
+/* For passes that insert nodes: empties the graph, and gives the old nodes. They stay valid, since the pool
+ * frees nothing before the graph ends. */
+static const et_node *take_nodes(et_graph *graph, int *count) {
+    *count = graph->node_count;
+    graph->node_count = 0;
+    return graph->nodes;
+}
+
+static void put_back(et_graph *graph, const et_node *node) {
+    et_graph_add(graph, node->op, node->attrs, node->inputs, node->input_count);
+    if (graph->status == ET_OK) graph->nodes[graph->node_count - 1] = *node; /* keeps its outputs */
+}
+
+typedef struct {
+    const et_node *producer; /* of a value that is worth computing again, until that has been tried */
+    et_value again;
+} replayed;
+
+/* What the backward pass reads in place of `value`. */
+static et_value recall(et_graph *graph, replayed *values, et_value value) {
+    const et_node *producer = values[value].producer;
+    if (!producer) return values[value].again == ET_NO_VALUE ? value : values[value].again;
+    values[value].producer = NULL;
+    et_node copy = *producer;
+    copy.inputs = et_graph_alloc(graph, (size_t)copy.input_count, sizeof *copy.inputs);
+    if (!copy.inputs) return value;
+    memcpy(copy.inputs, producer->inputs, (size_t)copy.input_count * sizeof *copy.inputs);
+    if (!producer->op->replay(&copy)) return value;
+    for (int i = 0; i < copy.op->input_count; i++) copy.inputs[i] = recall(graph, values, copy.inputs[i]);
+    graph->layer = copy.layer;
+    values[value].again =
+        et_graph_add(graph, copy.op, copy.attrs, copy.inputs, copy.op->input_count)->outputs[0];
+    return values[value].again;
+}
+
+static bool worth_replaying(const et_graph *graph, const et_node *node, size_t least_bytes) {
+    return node->op->replay && !node->backward && in_arena(graph, node->outputs[0]) &&
+           et_bytes(et_shape_of(graph, node->outputs[0])) >= least_bytes;
+}
+
+void et_graph_recompute(et_graph *graph, size_t least_bytes) {
+    int first = 0, count;
+    while (first < graph->node_count && !worth_replaying(graph, &graph->nodes[first], least_bytes)) first++;
+    if (first == graph->node_count) return;
+    replayed *values = et_graph_alloc(graph, (size_t)graph->value_count, sizeof *values);
+    if (!values) return;
+    const et_node *old = take_nodes(graph, &count);
+    for (const et_node *node = old; node < old + count && graph->status == ET_OK; node++) {
+        graph->backward = node->backward;
+        for (int i = 0; node->backward && i < node->input_count; i++)
+            node->inputs[i] = recall(graph, values, node->inputs[i]);
+        put_back(graph, node);
+        if (worth_replaying(graph, node, least_bytes)) values[node->outputs[0]].producer = node;
+    }
+}
+
 void et_graph_optimise(et_graph *graph) {
+    const size_t worth_freeing = 4 << 20; /* bytes */
     et_graph_prune(graph);
     et_graph_fuse(graph);
+    et_graph_recompute(graph, worth_freeing);
 }
 
 /* Converting an operand costs a pass over it, which a skinny product does not earn back. */
@@ -91,9 +149,8 @@ static bool worth_narrowing(et_graph *graph, const et_node *node) {
 void et_graph_narrow(et_graph *graph, et_dtype stored) {
     et_value *narrowed = et_graph_alloc(graph, (size_t)graph->value_count, sizeof *narrowed);
     if (!narrowed) return;
-    const et_node *old = graph->nodes; /* stays valid: the pool frees nothing before the graph ends */
-    int old_count = graph->node_count;
-    graph->node_count = 0;
+    int old_count;
+    const et_node *old = take_nodes(graph, &old_count);
     for (int n = 0; n < old_count && graph->status == ET_OK; n++) {
         et_node node = old[n];
         graph->layer = node.layer;
@@ -105,7 +162,6 @@ void et_graph_narrow(et_graph *graph, et_dtype stored) {
             if (narrowed[wide] == ET_NO_VALUE) narrowed[wide] = ET_APPLY(graph, &et_op_narrow, &stored, wide);
             node.inputs[i] = narrowed[wide];
         }
-        et_graph_add(graph, node.op, node.attrs, node.inputs, node.input_count);
-        if (graph->status == ET_OK) graph->nodes[graph->node_count - 1] = node; /* keeps its outputs */
+        put_back(graph, &node);
     }
 }

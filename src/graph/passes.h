@@ -15,6 +15,10 @@ void et_graph_prune(et_graph *graph);
 /* Lets each op absorb the only reader of its output. Expects a pruned graph. */
 void et_graph_fuse(et_graph *graph);
 
+/* Has the backward pass compute large, cheap values again (see `replay`), so that they are not kept for it.
+ */
+void et_graph_recompute(et_graph *graph, size_t least_bytes);
+
 /* The passes that every model's graph goes through, in order. */
 void et_graph_optimise(et_graph *graph);
 

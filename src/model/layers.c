@@ -17,10 +17,11 @@ et_value et_build_linear(et_builder *builder, et_value x, et_linear linear) {
     return ET_APPLY(builder->graph, &et_op_dense, NULL, x, w, b);
 }
 
-et_value et_build_norm(et_builder *builder, et_value x, et_norm norm) {
+/* Only a batch norm takes a ReLU or a residual. */
+static et_value normalise(et_builder *builder, et_value x, et_norm norm, bool relu, et_value residual) {
     if (norm.kind == ET_NO_NORM) return x;
     et_graph *graph = builder->graph;
-    et_norm_attrs attrs = {norm.epsilon};
+    et_norm_attrs attrs = {norm.epsilon, relu};
     et_shape shape = ET_SHAPE(ET_F32, et_build_width(builder, x));
     et_value scale = et_build_weight(builder, (et_weight){"norm.weight", shape, .initializer = ET_INIT_ONES});
     et_value shift = et_build_weight(builder, (et_weight){"norm.bias", shape, .initializer = ET_INIT_ZEROS});
@@ -32,10 +33,27 @@ et_value et_build_norm(et_builder *builder, et_value x, et_norm norm) {
         et_build_weight(builder, (et_weight){"norm.running_var", shape, ET_INIT_ONES, .is_statistic = true,
                                              .momentum = norm.momentum});
     if (!builder->training)
-        return ET_APPLY(graph, &et_op_batch_norm_frozen, &attrs, x, scale, shift, mean, variance);
-    const et_node *node = ET_NODE(graph, &et_op_batch_norm, &attrs, x, scale, shift, builder->share);
+        return ET_APPLY(graph, &et_op_batch_norm_frozen, &attrs, x, scale, shift, mean, variance, residual);
+    et_value offsets = builder->steps ? builder->steps->offsets : ET_NO_VALUE;
+    const et_node *node =
+        ET_NODE(graph, &et_op_batch_norm, &attrs, x, scale, shift, builder->share, offsets, residual);
     bool informative = et_height(et_shape_of(graph, x)) > 1; /* one row has no variance */
     et_build_statistic(builder, mean, informative ? node->outputs[2] : ET_NO_VALUE);
     et_build_statistic(builder, variance, informative ? node->outputs[3] : ET_NO_VALUE);
     return node->outputs[0];
+}
+
+et_value et_build_norm(et_builder *builder, et_value x, et_norm norm) {
+    return normalise(builder, x, norm, false, ET_NO_VALUE);
+}
+
+et_value et_build_normed_activation(et_builder *builder, et_value x, et_norm norm, et_activation kind,
+                                    double dropout) {
+    bool fuses = norm.kind == ET_BATCH_NORM && kind == ET_RELU;
+    x = normalise(builder, x, norm, fuses, ET_NO_VALUE);
+    return et_build_activation(builder, x, fuses ? ET_IDENTITY : kind, dropout);
+}
+
+et_value et_build_normed_residual(et_builder *builder, et_value x, et_norm norm, et_value residual) {
+    return normalise(builder, x, norm, true, residual);
 }

@@ -36,5 +36,10 @@ typedef struct {
 /* Over the last dim: `norm.weight`, `norm.bias`, and a batch norm's `norm.running_mean` and
  * `norm.running_var`. */
 et_value et_build_norm(et_builder *builder, et_value x, et_norm norm);
+/* The norm, then the activation and dropout. A batch norm and a ReLU are one op. */
+et_value et_build_normed_activation(et_builder *builder, et_value x, et_norm norm, et_activation kind,
+                                    double dropout);
+/* ReLU(norm(x) + residual), for a batch norm. */
+et_value et_build_normed_residual(et_builder *builder, et_value x, et_norm norm, et_value residual);
 
 #endif

@@ -87,10 +87,9 @@ static et_value linear(et_builder *builder, et_value x, layer_keys keys, int64_t
                                        json_is_true(setting(keys, "use_bias")), members});
 }
 
-static et_value normalise(et_builder *builder, et_value x, layer_keys keys) {
-    return et_build_norm(builder, x,
-                         (et_norm){(et_norm_kind)choice(keys, "norm", ET_NORMS), norm_setting(keys, "eps"),
-                                   norm_setting(keys, "momentum")});
+static et_norm norm_of(layer_keys keys) {
+    return (et_norm){(et_norm_kind)choice(keys, "norm", ET_NORMS), norm_setting(keys, "eps"),
+                     norm_setting(keys, "momentum")};
 }
 
 static void notice_unused_keys(const et_builder *builder, layer_keys keys, const char *count_key) {
@@ -113,8 +112,9 @@ et_value et_build_stack(et_builder *builder, et_value x, const json_t *section, 
         layer_keys keys = {json_array_get(listed, i), section, prefix};
         int64_t width = json_integer_value(setting(keys, "output_size"));
         et_build_layer(builder, "%s.fc.%zu", owner, i);
-        et_value y = normalise(builder, linear(builder, x, keys, 0, width), keys);
-        y = et_build_activation(builder, y, activation_of(keys), json_number_value(setting(keys, "dropout")));
+        et_value y =
+            et_build_normed_activation(builder, linear(builder, x, keys, 0, width), norm_of(keys),
+                                       activation_of(keys), json_number_value(setting(keys, "dropout")));
         bool residual = et_get_bool(section, "residual") && et_build_width(builder, x) == width;
         x = residual ? ET_APPLY(builder->graph, &et_op_add, NULL, y, x) : y;
     }

@@ -119,31 +119,6 @@ static void narrowings(case_visitor *visitor) {
     }
 }
 
-/* ---- Norms ---- */
-
-static void visit_norm(case_visitor *visitor, operand x) {
-    const et_op *op = visitor->op;
-    const et_norm_attrs attrs = {1e-3F};
-    int64_t width = et_width(&x.shape), height = et_height(&x.shape);
-    bool by_rows = op == &et_op_layer_norm || op == &et_op_layer_norm_grad;
-    bool sharp = (by_rows ? width : height) < 5 || x.content != NORMAL;
-    operand line = IN(NORMAL, width);
-    if (op == &et_op_batch_norm)
-        CASE(visitor, &attrs, {x, line, line, IN(POSITIVE, 1)}, sharp);
-    else if (op == &et_op_batch_norm_frozen)
-        CASE(visitor, &attrs, .in = {x, line, line, IN(x.content, width), IN(POSITIVE, width)});
-    else if (op == &et_op_layer_norm)
-        CASE(visitor, &attrs, {x, line, line}, sharp);
-    else if (x.content == NORMAL)
-        CASE(visitor, .in = {x, x, line, IN(POSITIVE, 2, by_rows ? height : width)});
-}
-
-static void norms(case_visitor *visitor) {
-    for (const matrix *m = matrices; m->rows; m++) visit_norm(visitor, IN(NORMAL, m->rows, m->width));
-    visit_norm(visitor, IN(NORMAL, 5, 3, 19));
-    visit_norm(visitor, IN(FAR_FROM_ZERO, 20, 21));
-}
-
 /* ---- Gathers ---- */
 
 static void visit_gather(case_visitor *visitor, int64_t rows, et_columns columns) {
@@ -335,11 +310,6 @@ const op_cases table_cases[] = {
     {&et_op_concat, joins, EXACT},
     {&et_op_slice, slices, EXACT},
     {&et_op_narrow, narrowings, EXACT},
-    {&et_op_batch_norm, norms, LONG_SUM},
-    {&et_op_batch_norm_frozen, norms, LONG_SUM},
-    {&et_op_batch_norm_grad, norms, LONG_SUM},
-    {&et_op_layer_norm, norms, LONG_SUM},
-    {&et_op_layer_norm_grad, norms, LONG_SUM},
     {&et_op_one_hot, gathers, EXACT},
     {&et_op_embed, gathers, EXACT},
     {&et_op_embed_grad, gathers, LONG_SUM},

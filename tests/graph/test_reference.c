@@ -6,7 +6,7 @@
 #define F32(...) ET_SHAPE(ET_F32, __VA_ARGS__)
 #define RUN(op, attrs, ...) run(op, attrs, (et_tensor[8]){__VA_ARGS__})
 
-static const et_norm_attrs norm_attrs = {1e-3F};
+static const et_norm_attrs norm_attrs = {.epsilon = 1e-3F};
 static const float huber_delta = 0.75F;
 
 static json_t *values;

@@ -1,5 +1,6 @@
 /* Batch and layer normalisation. They differ in the lines that they normalise: columns, or rows. */
 #include "graph/ops.h"
+#include "graph/packed.h"
 
 #include <math.h>
 
@@ -8,8 +9,9 @@ typedef struct {
     int64_t count, length, line_step, item_step, width;
 } lines;
 
-static lines columns_of(const et_shape *x) {
-    return (lines){et_width(x), et_height(x), 1, et_width(x), et_width(x)};
+static lines columns_of(const et_shape *x, const et_tensor *offsets) {
+    return (lines){et_width(x), offsets->data ? et_packed_steps(offsets) : et_height(x), 1, et_width(x),
+                   et_width(x)};
 }
 
 static lines rows_of(const et_shape *x) {
@@ -31,40 +33,62 @@ static moments moments_of(const float *x, lines layout, int64_t line) {
     return result;
 }
 
-static void normalise(const et_call *call, lines layout, int64_t line, moments statistics) {
+/* What a line is centred on, and then multiplied by. */
+typedef struct {
+    double mean, inverse;
+} standard;
+
+static standard standard_of(const et_call *call, moments statistics) {
     const et_norm_attrs *attrs = call->attrs;
-    const float *x = call->in[0].data, *scale = call->in[1].data, *shift = call->in[2].data;
-    float *y = call->out[0].data, *saved = call->out[1].data;
-    double inverse = 1 / sqrt(statistics.variance + attrs->epsilon);
-    for (int64_t i = 0; i < layout.length; i++) {
-        int64_t at = line * layout.line_step + i * layout.item_step, column = at % layout.width;
-        y[at] = (float)((x[at] - statistics.mean) * inverse * scale[column] + shift[column]);
-    }
-    if (!saved) return;
-    saved[line] = (float)statistics.mean;
-    saved[layout.count + line] = (float)inverse;
+    return (standard){statistics.mean, 1 / sqrt(statistics.variance + attrs->epsilon)};
 }
 
-static void normalise_backward(const et_call *call, lines layout) {
+static standard saved_standard(const float *saved, lines layout, int64_t line) {
+    return (standard){saved[line], saved[layout.count + line]};
+}
+
+/* Gives it as it was rounded. */
+static standard save(const et_call *call, lines layout, int64_t line, standard by) {
+    float *saved = call->out[1].data;
+    saved[line] = (float)by.mean;
+    saved[layout.count + line] = (float)by.inverse;
+    return saved_standard(saved, layout, line);
+}
+
+static void normalise(const et_call *call, lines layout, int64_t line, standard by, const float *residual) {
+    const et_norm_attrs *attrs = call->attrs;
+    const float *x = call->in[0].data, *scale = call->in[1].data, *shift = call->in[2].data;
+    float *y = call->out[0].data;
+    for (int64_t i = 0; i < layout.length; i++) {
+        int64_t at = line * layout.line_step + i * layout.item_step, column = at % layout.width;
+        double value = (x[at] - by.mean) * by.inverse * scale[column] + shift[column];
+        if (residual) value += residual[at];
+        y[at] = attrs->relu && value < 0 ? 0 : (float)value;
+    }
+}
+
+/* With a `shift`, the gradient passes only where the norm's result was positive. */
+static void normalise_backward(const et_call *call, lines layout, const float *shift) {
     const float *dy = call->in[0].data, *x = call->in[1].data, *scale = call->in[2].data;
-    const float *mean = call->in[3].data, *inverse = mean + layout.count;
     float *dx = call->out[0].data, *dscale = call->out[1].data, *dshift = call->out[2].data;
     for (int64_t column = 0; column < layout.width; column++) dscale[column] = dshift[column] = 0;
     for (int64_t line = 0; line < layout.count; line++) {
+        standard by = saved_standard(call->in[3].data, layout, line);
         double total = 0, along = 0; /* the gradient's sum, and its product with the normalised line */
         for (int64_t i = 0; i < layout.length; i++) {
             int64_t at = line * layout.line_step + i * layout.item_step, column = at % layout.width;
-            double unit = ((double)x[at] - mean[line]) * inverse[line];
-            total += (double)dy[at] * scale[column];
-            along += (double)dy[at] * scale[column] * unit;
-            dscale[column] += (float)(dy[at] * unit);
-            dshift[column] += dy[at];
+            double unit = (x[at] - by.mean) * by.inverse;
+            dx[at] = shift && unit * scale[column] + shift[column] <= 0 ? 0 : dy[at];
+            total += (double)dx[at] * scale[column];
+            along += (double)dx[at] * scale[column] * unit;
+            dscale[column] += (float)(dx[at] * unit);
+            dshift[column] += dx[at];
         }
         for (int64_t i = 0; i < layout.length; i++) {
             int64_t at = line * layout.line_step + i * layout.item_step, column = at % layout.width;
-            double unit = ((double)x[at] - mean[line]) * inverse[line];
-            dx[at] = (float)(inverse[line] * ((double)dy[at] * scale[column] -
-                                              (total + unit * along) / (double)layout.length));
+            double unit = (x[at] - by.mean) * by.inverse;
+            dx[at] = (float)(by.inverse * ((double)dx[at] * scale[column] -
+                                           (total + unit * along) / (double)layout.length));
         }
     }
 }
@@ -75,70 +99,151 @@ static bool norm_shape(et_call *call) {
     return et_elements(&call->in[1].shape) == width && et_elements(&call->in[2].shape) == width;
 }
 
+static bool norm_grad_shape(et_call *call) {
+    call->out[0].shape = call->in[1].shape;
+    call->out[1].shape = call->out[2].shape = call->in[2].shape;
+    return et_same_dims(&call->in[0].shape, &call->in[1].shape);
+}
+
 static double norm_flops(const et_call *call) {
     return 8 * (double)et_elements(&call->in[0].shape);
 }
 
-static void norm_gradient(et_graph *graph, const et_node *node, et_value dy, et_value *dx) {
-    const et_op *op = node->op == &et_op_batch_norm ? &et_op_batch_norm_grad : &et_op_layer_norm_grad;
-    const et_node *grad = ET_NODE(graph, op, NULL, dy, node->inputs[0], node->inputs[1], node->outputs[1]);
-    memcpy(dx, grad->outputs, 3 * sizeof *dx);
+/* ---- Batch norm ---- */
+
+enum {
+    OFFSETS = 4,
+    RESIDUAL
+};
+
+static bool residual_norm_shape(et_call *call) {
+    const et_shape *residual = &call->in[RESIDUAL].shape;
+    return norm_shape(call) && call->in[3].shape.rank &&
+           (!residual->rank || et_same_dims(residual, &call->in[0].shape));
 }
 
 static bool batch_norm_shape(et_call *call) {
     int64_t width = et_width(&call->in[0].shape);
     call->out[1].shape = ET_SHAPE(ET_F32, 2, width);
     call->out[2].shape = call->out[3].shape = ET_SHAPE(ET_F32, width);
-    return norm_shape(call) && call->in[3].shape.rank;
+    return residual_norm_shape(call);
+}
+
+static void clear_spare_steps(const et_call *call) {
+    if (call->in[OFFSETS].data) et_clear_spare_steps(&call->out[0], &call->in[OFFSETS]);
 }
 
 static void batch_norm_reference(const et_call *call) {
-    lines layout = columns_of(&call->in[0].shape);
+    lines layout = columns_of(&call->in[0].shape, &call->in[OFFSETS]);
     double share = *(const float *)call->in[3].data;
     double unbias = (double)layout.length / (double)ET_MAX(layout.length - 1, 1);
     for (int64_t line = 0; line < layout.count; line++) {
         moments statistics = moments_of(call->in[0].data, layout, line);
-        normalise(call, layout, line, statistics);
+        standard by = save(call, layout, line, standard_of(call, statistics));
+        normalise(call, layout, line, by, call->in[RESIDUAL].data);
         ((float *)call->out[2].data)[line] = (float)(share * statistics.mean);
         ((float *)call->out[3].data)[line] = (float)(share * statistics.variance * unbias);
     }
+    clear_spare_steps(call);
+}
+
+/* Without a residual, x tells where the ReLU was open, so the result need not be kept. */
+static void batch_norm_gradient(et_graph *graph, const et_node *node, et_value dy, et_value *dx) {
+    const et_value *in = node->inputs;
+    bool relu = ((const et_norm_attrs *)node->attrs)->relu, adds = in[RESIDUAL] != ET_NO_VALUE;
+    if (relu && adds)
+        dy = ET_APPLY(graph, &et_op_activate_grad, &(et_activate_attrs){.kind = ET_RELU}, dy,
+                      node->outputs[0]);
+    const et_node *grad = ET_NODE(graph, &et_op_batch_norm_grad, NULL, dy, in[0], in[1], node->outputs[1],
+                                  in[OFFSETS], relu && !adds ? in[2] : ET_NO_VALUE);
+    memcpy(dx, grad->outputs, 3 * sizeof *dx);
+    dx[RESIDUAL] = dy;
+}
+
+static bool batch_norm_replay(et_node *copy) {
+    copy->op = &et_op_batch_norm_replay;
+    copy->inputs[3] = copy->outputs[1];
+    return copy->inputs[RESIDUAL] == ET_NO_VALUE;
 }
 
 const et_op et_op_batch_norm = {
     .name = "batch_norm",
     .attrs_size = sizeof(et_norm_attrs),
-    .input_count = 4,
+    .input_count = 6,
     .shape = batch_norm_shape,
     .flops = norm_flops,
     .reference = batch_norm_reference,
-    .gradient = norm_gradient,
+    .gradient = batch_norm_gradient,
+    .replay = batch_norm_replay,
+};
+
+static void batch_norm_replay_reference(const et_call *call) {
+    lines layout = columns_of(&call->in[0].shape, &call->in[OFFSETS]);
+    for (int64_t line = 0; line < layout.count; line++)
+        normalise(call, layout, line, saved_standard(call->in[3].data, layout, line), NULL);
+    clear_spare_steps(call);
+}
+
+const et_op et_op_batch_norm_replay = {
+    .name = "batch_norm_replay",
+    .attrs_size = sizeof(et_norm_attrs),
+    .input_count = 5,
+    .shape = norm_shape,
+    .flops = norm_flops,
+    .reference = batch_norm_replay_reference,
 };
 
 static void batch_norm_frozen_reference(const et_call *call) {
-    lines layout = columns_of(&call->in[0].shape);
+    lines layout = columns_of(&call->in[0].shape, &(et_tensor){0});
     const float *mean = call->in[3].data, *variance = call->in[4].data;
     for (int64_t line = 0; line < layout.count; line++)
-        normalise(call, layout, line, (moments){mean[line], variance[line]});
+        normalise(call, layout, line, standard_of(call, (moments){mean[line], variance[line]}),
+                  call->in[RESIDUAL].data);
 }
 
 const et_op et_op_batch_norm_frozen = {
     .name = "batch_norm_frozen",
     .attrs_size = sizeof(et_norm_attrs),
-    .input_count = 5,
-    .shape = norm_shape,
+    .input_count = 6,
+    .overwrites = ET_INPUT(0),
+    .shape = residual_norm_shape,
     .flops = norm_flops,
     .reference = batch_norm_frozen_reference,
 };
 
+static void batch_norm_grad_reference(const et_call *call) {
+    normalise_backward(call, columns_of(&call->in[0].shape, &call->in[OFFSETS]), call->in[5].data);
+    clear_spare_steps(call);
+}
+
+const et_op et_op_batch_norm_grad = {
+    .name = "batch_norm_grad",
+    .input_count = 6,
+    .overwrites = ET_INPUT(0),
+    .shape = norm_grad_shape,
+    .flops = norm_flops,
+    .reference = batch_norm_grad_reference,
+};
+
+/* ---- Layer norm ---- */
+
 static bool layer_norm_shape(et_call *call) {
     call->out[1].shape = ET_SHAPE(ET_F32, 2, et_height(&call->in[0].shape));
-    return norm_shape(call);
+    return norm_shape(call) && !((const et_norm_attrs *)call->attrs)->relu;
 }
 
 static void layer_norm_reference(const et_call *call) {
     lines layout = rows_of(&call->in[0].shape);
-    for (int64_t line = 0; line < layout.count; line++)
-        normalise(call, layout, line, moments_of(call->in[0].data, layout, line));
+    for (int64_t line = 0; line < layout.count; line++) {
+        standard by = standard_of(call, moments_of(call->in[0].data, layout, line));
+        normalise(call, layout, line, save(call, layout, line, by), NULL);
+    }
+}
+
+static void layer_norm_gradient(et_graph *graph, const et_node *node, et_value dy, et_value *dx) {
+    const et_node *grad =
+        ET_NODE(graph, &et_op_layer_norm_grad, NULL, dy, node->inputs[0], node->inputs[1], node->outputs[1]);
+    memcpy(dx, grad->outputs, 3 * sizeof *dx);
 }
 
 const et_op et_op_layer_norm = {
@@ -148,34 +253,17 @@ const et_op et_op_layer_norm = {
     .shape = layer_norm_shape,
     .flops = norm_flops,
     .reference = layer_norm_reference,
-    .gradient = norm_gradient,
-};
-
-static bool norm_grad_shape(et_call *call) {
-    call->out[0].shape = call->in[1].shape;
-    call->out[1].shape = call->out[2].shape = call->in[2].shape;
-    return et_same_dims(&call->in[0].shape, &call->in[1].shape);
-}
-
-static void batch_norm_grad_reference(const et_call *call) {
-    normalise_backward(call, columns_of(&call->in[0].shape));
-}
-
-const et_op et_op_batch_norm_grad = {
-    .name = "batch_norm_grad",
-    .input_count = 4,
-    .shape = norm_grad_shape,
-    .flops = norm_flops,
-    .reference = batch_norm_grad_reference,
+    .gradient = layer_norm_gradient,
 };
 
 static void layer_norm_grad_reference(const et_call *call) {
-    normalise_backward(call, rows_of(&call->in[0].shape));
+    normalise_backward(call, rows_of(&call->in[0].shape), NULL);
 }
 
 const et_op et_op_layer_norm_grad = {
     .name = "layer_norm_grad",
     .input_count = 4,
+    .overwrites = ET_INPUT(0),
     .shape = norm_grad_shape,
     .flops = norm_flops,
     .reference = layer_norm_grad_reference,
