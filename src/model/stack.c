@@ -2,7 +2,11 @@
 
 #include <stdio.h>
 
-static const et_schema norm_schema = {
+enum {
+    KEY_BYTES = 64
+};
+
+const et_schema et_norm_params_schema = {
     .name = "norm_params",
     .help = "Settings of a batch or layer norm.",
     .keys = (const et_key[]){{"eps", ET_KEY_REAL, ET_KEY_ABOVE_MIN, "1e-5", .max = 1,
@@ -21,7 +25,7 @@ static const et_schema norm_schema = {
     ET_DROPOUT_KEY(prefix "dropout", 0), \
     {prefix "norm", ET_KEY_CHOICE, ET_KEY_NULLABLE, .choices = ET_NORMS, .unsupported = "ghost", \
      .help = "Normalises before the activation. Batch statistics are per shard."}, \
-    {prefix "norm_params", ET_KEY_SECTION, .schema = &norm_schema, .help = "Settings of the norm."}, \
+    {prefix "norm_params", ET_KEY_SECTION, .schema = &et_norm_params_schema, .help = "Settings of the norm."}, \
     {prefix "use_bias", ET_KEY_BOOL, .fallback = "true", .help = "Whether a layer has a bias."}, \
     ET_INITIALIZER_KEY(prefix "weights_initializer", xavier_uniform, \
                        "The first values of a layer's weights."), \
@@ -46,56 +50,52 @@ const et_schema et_stack_schema = {.name = "dense stack",
 const et_schema et_prefixed_stack_schema = {.name = "decoder stack",
                                             .keys = (const et_key[]){LAYERS_KEY, LAYER_KEYS("fc_"), {0}}};
 
-/* A layer's keys: its own entry in `fc_layers`, over the stack's. */
-typedef struct {
-    const json_t *own, *stack;
-    const char *prefix;
-} layer_keys;
-
-static const json_t *stack_setting(layer_keys keys, const char *name) {
-    char key[64];
-    snprintf(key, sizeof key, "%s%s", keys.prefix, name);
-    return et_get(keys.stack, key);
+/* The map that holds a setting, and in `key` its name there. */
+static const json_t *locate(et_layer_keys keys, const char *name, char key[static KEY_BYTES]) {
+    snprintf(key, KEY_BYTES, "%s%s", keys.prefix, name);
+    if (!et_get(keys.own, name) && et_get(keys.stack, key)) return keys.stack;
+    snprintf(key, KEY_BYTES, "%s", name);
+    return et_get(keys.own, name) ? keys.own : keys.stack;
 }
 
-static const json_t *setting(layer_keys keys, const char *name) {
-    const json_t *own = et_get(keys.own, name);
-    return own ? own : stack_setting(keys, name);
+const json_t *et_layer_setting(et_layer_keys keys, const char *name) {
+    char key[KEY_BYTES];
+    return et_get(locate(keys, name, key), key);
 }
 
-static int choice(layer_keys keys, const char *name, const char *choices) {
-    char key[64];
-    snprintf(key, sizeof key, "%s%s", keys.prefix, name);
-    return et_get(keys.own, name) ? et_get_choice(keys.own, name, choices)
-                                  : et_get_choice(keys.stack, key, choices);
+int et_layer_choice(et_layer_keys keys, const char *name, const char *choices) {
+    char key[KEY_BYTES];
+    return et_get_choice(locate(keys, name, key), key, choices);
 }
 
-static float norm_setting(layer_keys keys, const char *name) {
+static float norm_setting(et_layer_keys keys, const char *name) {
     const json_t *own = et_get(et_get(keys.own, "norm_params"), name);
-    return (float)json_number_value(own ? own : et_get(stack_setting(keys, "norm_params"), name));
+    keys.own = NULL;
+    return (float)json_number_value(own ? own : et_get(et_layer_setting(keys, "norm_params"), name));
 }
 
-static et_activation activation_of(layer_keys keys) {
-    return et_activation_of(choice(keys, "activation", ET_ACTIVATIONS));
+static et_activation activation_of(et_layer_keys keys) {
+    return et_activation_of(et_layer_choice(keys, "activation", ET_ACTIVATIONS));
 }
 
-static et_value linear(et_builder *builder, et_value x, layer_keys keys, int64_t members, int64_t width) {
-    return et_build_linear(builder, x,
-                           (et_linear){width,
-                                       (et_initializer)choice(keys, "weights_initializer", ET_INITIALIZERS),
-                                       (et_initializer)choice(keys, "bias_initializer", ET_INITIALIZERS),
-                                       json_is_true(setting(keys, "use_bias")), members});
+static et_value linear(et_builder *builder, et_value x, et_layer_keys keys, int64_t members, int64_t width) {
+    return et_build_linear(
+        builder, x,
+        (et_linear){width, (et_initializer)et_layer_choice(keys, "weights_initializer", ET_INITIALIZERS),
+                    (et_initializer)et_layer_choice(keys, "bias_initializer", ET_INITIALIZERS),
+                    json_is_true(et_layer_setting(keys, "use_bias")), members});
 }
 
-static et_norm norm_of(layer_keys keys) {
-    return (et_norm){(et_norm_kind)choice(keys, "norm", ET_NORMS), norm_setting(keys, "eps"),
+et_norm et_layer_norm(et_layer_keys keys) {
+    return (et_norm){(et_norm_kind)et_layer_choice(keys, "norm", ET_NORMS), norm_setting(keys, "eps"),
                      norm_setting(keys, "momentum")};
 }
 
-static void notice_unused_keys(const et_builder *builder, layer_keys keys, const char *count_key) {
-    bool changed = json_integer_value(setting(keys, "output_size")) != 256 ||
-                   activation_of(keys) != ET_RELU || json_number_value(setting(keys, "dropout")) > 0 ||
-                   choice(keys, "norm", ET_NORMS) != ET_NO_NORM || et_get_bool(keys.stack, "residual");
+static void notice_unused_keys(const et_builder *builder, et_layer_keys keys, const char *count_key) {
+    bool changed =
+        json_integer_value(et_layer_setting(keys, "output_size")) != 256 || activation_of(keys) != ET_RELU ||
+        json_number_value(et_layer_setting(keys, "dropout")) > 0 ||
+        et_layer_choice(keys, "norm", ET_NORMS) != ET_NO_NORM || et_get_bool(keys.stack, "residual");
     if (changed)
         et_notice(builder->notices,
                   "%s has no dense layers, so its settings for them change nothing; set %s to add some",
@@ -107,14 +107,14 @@ et_value et_build_stack(et_builder *builder, et_value x, const json_t *section, 
     const char *owner = builder->graph->layer;
     const json_t *listed = et_get(section, "fc_layers");
     size_t count = json_is_array(listed) ? json_array_size(listed) : (size_t)et_get_int(section, count_key);
-    if (count == 0) notice_unused_keys(builder, (layer_keys){NULL, section, prefix}, count_key);
+    if (count == 0) notice_unused_keys(builder, (et_layer_keys){NULL, section, prefix}, count_key);
     for (size_t i = 0; i < count; i++) {
-        layer_keys keys = {json_array_get(listed, i), section, prefix};
-        int64_t width = json_integer_value(setting(keys, "output_size"));
+        et_layer_keys keys = {json_array_get(listed, i), section, prefix};
+        int64_t width = json_integer_value(et_layer_setting(keys, "output_size"));
         et_build_layer(builder, "%s.fc.%zu", owner, i);
-        et_value y =
-            et_build_normed_activation(builder, linear(builder, x, keys, 0, width), norm_of(keys),
-                                       activation_of(keys), json_number_value(setting(keys, "dropout")));
+        et_value y = et_build_normed_activation(builder, linear(builder, x, keys, 0, width),
+                                                et_layer_norm(keys), activation_of(keys),
+                                                json_number_value(et_layer_setting(keys, "dropout")));
         bool residual = et_get_bool(section, "residual") && et_build_width(builder, x) == width;
         x = residual ? ET_APPLY(builder->graph, &et_op_add, NULL, y, x) : y;
     }
@@ -124,5 +124,6 @@ et_value et_build_stack(et_builder *builder, et_value x, const json_t *section, 
 
 et_value et_build_projection(et_builder *builder, et_value x, const json_t *section, int64_t width) {
     const et_shape *shape = et_shape_of(builder->graph, x);
-    return linear(builder, x, (layer_keys){NULL, section, ""}, shape->rank == 3 ? shape->dims[1] : 0, width);
+    return linear(builder, x, (et_layer_keys){NULL, section, ""}, shape->rank == 3 ? shape->dims[1] : 0,
+                  width);
 }

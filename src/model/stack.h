@@ -31,6 +31,20 @@ extern const et_schema et_stack_schema, et_prefixed_stack_schema;
                              .unsupported = ET_LACKING_INITIALIZERS, .help = (text)                          \
     }
 
+extern const et_schema et_norm_params_schema;
+
+/* A layer's settings: its own entry in a list of layers, or else the stack's key with the prefix, or else the
+ * stack's key without it. `own` may be NULL. */
+typedef struct {
+    const json_t *own, *stack;
+    const char *prefix;
+} et_layer_keys;
+
+const json_t *et_layer_setting(et_layer_keys keys, const char *name);
+int et_layer_choice(et_layer_keys keys, const char *name, const char *choices);
+/* From `norm` and `norm_params`. */
+et_norm et_layer_norm(et_layer_keys keys);
+
 /* Layers LAYER.fc.0, LAYER.fc.1 and so on: linear, norm, activation, dropout. `count_key` names the section's
  * count of layers, and `prefix` is "" or "fc_". A true `residual` in the section adds a layer's input to its
  * output where the widths agree. */
