@@ -13,7 +13,7 @@ static void visit_norm(case_visitor *visitor, operand x, unsigned fused, operand
     const et_norm_attrs attrs = {1e-3F, fused & RELU};
     int64_t width = et_width(&x.shape), height = et_height(&x.shape);
     bool by_rows = op == &et_op_layer_norm || op == &et_op_layer_norm_grad;
-    bool sharp = (by_rows ? width : height) < 5 || x.content != NORMAL || (attrs.relu && height * width > 20);
+    bool sharp = (by_rows ? width : height) < 5 || x.content != NORMAL || (attrs.relu && height * width > 18);
     operand line = IN(NORMAL, width), saved = IN(POSITIVE, 2, by_rows ? height : width);
     operand residual = only_if(fused & RESIDUAL, LIKE(NORMAL, x.shape));
     if (by_rows && (fused || offsets.given)) return;
@@ -55,7 +55,7 @@ static void norms(case_visitor *visitor) {
         visit_norm(visitor, IN(NORMAL, sizes[i][0], sizes[i][1]), 1 + i % 3, none);
     }
     visit_norm(visitor, IN(NORMAL, 6, 3), RELU, none);
-    visit_norm(visitor, IN(NORMAL, 6, 3), RELU | RESIDUAL, none);
+    visit_norm(visitor, IN(NORMAL, 7, 2), RELU | RESIDUAL, none);
     visit_norm(visitor, IN(NORMAL, 5, 3, 19), 0, none);
     visit_norm(visitor, IN(FAR_FROM_ZERO, 90, 21), 0, none);
     with_spare_steps(visitor);
