@@ -36,6 +36,8 @@ INPUT_DEFAULTS(date);
 TYPE_DEFAULTS(set);
 INPUT_DEFAULTS(bag);
 TYPE_DEFAULTS(timeseries);
+INPUT_DEFAULTS(sequence);
+INPUT_DEFAULTS(text);
 
 static const et_schema defaults_schema = {
     .name = "defaults",
@@ -48,8 +50,10 @@ static const et_schema defaults_schema = {
                              TYPE_KEY(set),
                              TYPE_KEY(bag),
                              TYPE_KEY(timeseries),
+                             TYPE_KEY(sequence),
+                             TYPE_KEY(text),
                              {0}},
-    .ignored = "sequence text image audio h3",
+    .ignored = "image audio h3",
 };
 
 const et_schema et_root_schema = {

@@ -1,6 +1,7 @@
 #include "model/encoders.h"
 
-#include "model/stack.h"
+#include "model/embeddings.h"
+#include "model/sequence_cnn.h"
 
 /* A column's ids, or its bins. */
 static et_columns columns_of(et_builder *builder, et_group group) {
@@ -97,11 +98,7 @@ static et_value one_hot(et_builder *builder, const json_t *config, et_group grou
 }
 
 #define EMBEDDING_INITIALIZER_KEY                                                                            \
-    {                                                                                                        \
-        "embedding_initializer", ET_KEY_CHOICE, ET_KEY_NULLABLE,                                             \
-            .choices = ET_INITIALIZERS, .unsupported = ET_LACKING_INITIALIZERS,                              \
-            .help = "The first values; null draws them between -1 and 1."                                    \
-    }
+    ET_EMBEDDING_INITIALIZER_KEY("The first values; null draws them between -1 and 1.")
 
 static const et_schema embedding_schema = {
     .name = "dense",
@@ -115,26 +112,9 @@ static const et_schema embedding_schema = {
     .unsupported = "embeddings_trainable=true pretrained_embeddings=null representation=dense",
 };
 
-/* A table of vectors of this size. */
-static et_weight table_of(et_shape shape, int64_t size, const json_t *config) {
-    const char *key = "embedding_initializer";
-    if (!et_is_chosen(config, key)) return (et_weight){"table", shape, ET_INIT_FAN_IN_UNIFORM, .fan_in = 1};
-    return (et_weight){"table", shape, (et_initializer)et_get_choice(config, key, ET_INITIALIZERS),
-                       .fan_in = size, .fan_out = size};
-}
-
 static et_value embed(et_builder *builder, const json_t *config, et_group group, et_columns columns) {
-    int64_t *widths = et_graph_alloc(builder->graph, (size_t)columns.count, sizeof *widths);
-    if (!widths) return ET_NO_VALUE;
-    int64_t size = et_get_int(config, "embedding_size"), total = 0;
-    for (int64_t c = 0; c < columns.count; c++) {
-        widths[c] = ET_MIN(size, columns.sizes[c]);
-        total += widths[c] * columns.sizes[c];
-    }
-    columns.widths = widths;
-    et_weight table = table_of(ET_SHAPE(ET_F32, total), size, config);
     et_value ids = et_build_fields(builder, group, ET_FIELD_IDS);
-    et_value vectors = ET_APPLY(builder->graph, &et_op_embed, &columns, ids, et_build_weight(builder, table));
+    et_value vectors = et_build_column_embedding(builder, config, ids, columns);
     return et_build_activation(builder, vectors, ET_IDENTITY, et_get_real(config, "dropout"));
 }
 
@@ -177,10 +157,8 @@ static const et_schema token_sum_schema = {
 };
 
 static et_value token_sum(et_builder *builder, const json_t *config, et_group group) {
-    int64_t tokens = group.features[0]->classes, size = ET_MIN(et_get_int(config, "embedding_size"), tokens);
     et_value items = et_build_fields(builder, group, ET_FIELD_IDS);
-    et_value table = et_build_weight(builder, table_of(ET_SHAPE(ET_F32, tokens, size), size, config));
-    et_value sum = ET_APPLY(builder->graph, &et_op_embed_sum, NULL, items, table);
+    et_value sum = et_build_item_embedding(builder, config, items, group.features[0]->classes);
     sum = et_build_activation(builder, sum, ET_IDENTITY, et_get_real(config, "dropout"));
     return small_stack(builder, sum, config);
 }
@@ -242,6 +220,49 @@ static et_value calendar(et_builder *builder, const json_t *config, et_group gro
         (et_weight){.initializer = ET_INIT_ZEROS, .fan_in = 1, .fan_out = et_get_int(config, "output_size")});
 }
 
+/* ---- Sequences, texts and series ---- */
+
+static const et_schema token_keys = {
+    .name = "tokens",
+    .includes = ET_SCHEMAS(&et_token_embedding_schema),
+    .ignored = "vocab_size",
+    .unsupported = "should_embed=true max_sequence_length=null",
+};
+
+static const et_schema step_keys = {
+    .name = "steps",
+    .ignored = "should_embed vocab vocab_size representation embedding_size embeddings_trainable "
+               "embeddings_on_cpu pretrained_embeddings",
+    .unsupported = "max_sequence_length=null",
+};
+
+static const et_schema embed_of_tokens = {
+    .name = "embed",
+    .help = "A learnt vector for each token.",
+    .keys = (const et_key[]){ET_REDUCE_KEY(sum),
+                             ET_DROPOUT_KEY("dropout", 0),
+                             ET_INITIALIZER_KEY("weights_initializer", uniform, "The vectors' first values."),
+                             {0}},
+    .includes = ET_SCHEMAS(&token_keys),
+};
+
+/* Tokens are embedded first, and so take more keys than a series. */
+#define SEQUENCE_SCHEMAS(kind, text)                                                                         \
+    static const et_schema kind##_of_tokens = {#kind, text,                                                  \
+                                               .includes = ET_SCHEMAS(&et_##kind##_schema, &token_keys)},    \
+                           kind##_of_steps = {#kind, text,                                                   \
+                                              .includes = ET_SCHEMAS(&et_##kind##_schema, &step_keys)}
+
+SEQUENCE_SCHEMAS(parallel_cnn,
+                 "Convolutions side by side, by default of widths 2, 3, 4 and 5, then dense layers.");
+SEQUENCE_SCHEMAS(stacked_cnn,
+                 "Convolutions in turn, then dense layers. By default their widths are 7, 7, 3, 3, 3 and 3, "
+                 "and the first two and the last pool by 3.");
+SEQUENCE_SCHEMAS(stacked_parallel_cnn,
+                 "Blocks in turn, each of convolutions side by side, then dense layers.");
+
+#define SEQUENCE_VARIANTS(of) &parallel_cnn_##of, &stacked_cnn_##of, &stacked_parallel_cnn_##of
+
 /* ---- Which feature takes which ---- */
 
 const et_schema et_number_encoder_schema = {
@@ -277,111 +298,94 @@ const et_schema et_bag_encoder_schema = {
     .name = "bag encoder", .variants = ET_SCHEMAS(&token_sum_schema), .default_variant = "embed"};
 const et_schema et_timeseries_encoder_schema = {
     .name = "timeseries encoder",
-    .variants = ET_SCHEMAS(&dense_schema, &passthrough_schema),
-    .default_variant = "dense",
+    .variants = ET_SCHEMAS(SEQUENCE_VARIANTS(of_steps), &dense_schema, &passthrough_schema),
+    .default_variant = "parallel_cnn",
+    .unsupported_variants = "patchtst nbeats",
+};
+const et_schema et_sequence_encoder_schema = {
+    .name = "sequence encoder",
+    .variants = ET_SCHEMAS(&embed_of_tokens, SEQUENCE_VARIANTS(of_tokens)),
+    .default_variant = "embed",
+    .unsupported_variants = "passthrough",
+};
+const et_schema et_text_encoder_schema = {
+    .name = "text encoder",
+    .variants = ET_SCHEMAS(&embed_of_tokens, SEQUENCE_VARIANTS(of_tokens)),
+    .default_variant = "parallel_cnn",
     .unsupported_variants =
-        "parallel_cnn stacked_cnn stacked_parallel_cnn rnn cnnrnn transformer patchtst nbeats",
+        "passthrough tf_idf auto_transformer albert bert camembert deberta distilbert electra "
+        "flaubert gpt gpt2 llm longformer mt5 roberta t5 transformer_xl xlm xlmroberta xlnet",
 };
 
 enum {
     VALUES = 1 << ET_NUMBER | 1 << ET_BINARY | 1 << ET_VECTOR | 1 << ET_TIMESERIES,
     CATEGORIES = 1 << ET_CATEGORY,
-    TOKENS = 1 << ET_SET | 1 << ET_BAG,
-    DATES = 1 << ET_DATE
+    ITEMS = 1 << ET_SET | 1 << ET_BAG,
+    DATES = 1 << ET_DATE,
+    SEQUENCES = 1 << ET_SEQUENCE | 1 << ET_TEXT | 1 << ET_TIMESERIES
 };
 
 typedef struct {
     const et_schema *schema;
-    et_value (*encode)(et_builder *builder, const json_t *config, et_group group);
     unsigned types; /* of feature, since one name may stand for several encoders */
     bool groups;    /* whether it takes many features at once */
+    et_value (*encode)(et_builder *builder, const json_t *config, et_group group);
+    et_sequence_layers *layers; /* for one without `encode` */
 } encoder;
 
 static const encoder encoders[] = {
-    {&passthrough_schema, passthrough, VALUES, true}, {&dense_schema, dense, VALUES, false},
-    {&piecewise_schema, piecewise, VALUES, true},     {&one_hot_schema, one_hot, CATEGORIES, true},
-    {&sparse_schema, one_hot, CATEGORIES, true},      {&embedding_schema, embedding, CATEGORIES, true},
-    {&token_sum_schema, token_sum, TOKENS, false},    {&date_embed_schema, date_parts, DATES, false},
-    {&date_wave_schema, date_parts, DATES, false},    {&calendar_schema, calendar, DATES, false},
+    {&passthrough_schema, VALUES, .groups = true, .encode = passthrough},
+    {&dense_schema, VALUES, .encode = dense},
+    {&piecewise_schema, VALUES, .groups = true, .encode = piecewise},
+    {&one_hot_schema, CATEGORIES, .groups = true, .encode = one_hot},
+    {&sparse_schema, CATEGORIES, .groups = true, .encode = one_hot},
+    {&embedding_schema, CATEGORIES, .groups = true, .encode = embedding},
+    {&token_sum_schema, ITEMS, .encode = token_sum},
+    {&date_embed_schema, DATES, .encode = date_parts},
+    {&date_wave_schema, DATES, .encode = date_parts},
+    {&calendar_schema, DATES, .encode = calendar},
+    {&embed_of_tokens, SEQUENCES, .layers = NULL},
+    {&et_parallel_cnn_schema, SEQUENCES, .layers = et_build_parallel_cnn},
+    {&et_stacked_cnn_schema, SEQUENCES, .layers = et_build_stacked_cnn},
+    {&et_stacked_parallel_cnn_schema, SEQUENCES, .layers = et_build_stacked_parallel_cnn},
 };
 
-const et_schema et_feature_schema = {
-    .name = "feature",
-    .keys =
-        (const et_key[]){{"name", ET_KEY_TEXT, ET_KEY_REQUIRED, .help = "The feature's name."},
-                         {"column", ET_KEY_TEXT, ET_KEY_NULLABLE,
-                          .help = "Its column in the data, if that has another name. A pattern such as `x_*` "
-                                  "joins columns into a vector."},
-                         {"active", ET_KEY_BOOL, .fallback = "true", .help = "False leaves the column out."},
-                         {0}},
-    .ignored = "proc_column",
-};
-
-#define INPUT_SCHEMA(type, text)                                                                             \
-    static const et_schema type##_input = {                                                                  \
-        .name = #type,                                                                                       \
-        .help = (text),                                                                                      \
-        .keys =                                                                                              \
-            (const et_key[]){{"preprocessing", ET_KEY_SECTION, .schema = &et_##type##_input_preprocessing,   \
-                              .help = "How cells become values."},                                           \
-                             {"encoder", ET_KEY_SECTION, .schema = &et_##type##_encoder_schema,              \
-                              .help = "How values enter the model. Left out, it suits the combiner."},       \
-                             {0}}}
-
-INPUT_SCHEMA(number, "A real number.");
-INPUT_SCHEMA(binary, "One of two values.");
-INPUT_SCHEMA(category, "One of several labels.");
-INPUT_SCHEMA(vector, "A fixed count of numbers: a list in a cell, an array, or a group of columns.");
-INPUT_SCHEMA(date, "A date, with or without a time.");
-INPUT_SCHEMA(set, "Tokens, in no order.");
-INPUT_SCHEMA(bag, "Tokens, with how often each occurs.");
-INPUT_SCHEMA(timeseries, "Numbers in order: a series in each cell, or windows over a column.");
-
-const et_schema et_input_schema = {
-    .name = "input feature",
-    .includes = ET_SCHEMAS(&et_feature_schema),
-    .variants = ET_SCHEMAS(&number_input, &binary_input, &category_input, &vector_input, &date_input,
-                           &set_input, &bag_input, &timeseries_input),
-    .unsupported_variants = "sequence text image audio h3",
-    .unsupported = "tied=null",
-};
-
-int et_encoder_bins(const json_t *feature) {
-    return (int)et_get_int(et_get(feature, "encoder"), "num_bins");
-}
-
-static const json_t *config_of(const et_model *model, int input) {
-    return et_get(json_array_get(et_get(model->config, "input_features"), (size_t)input), "encoder");
-}
-
-static const encoder *encoder_of(const et_model *model, int input) {
+static const encoder *encoder_of(const json_t *config, const et_feature *feature) {
     const encoder *found = encoders; /* the schema admits no other names */
-    while (!(found->types >> model->features->inputs[input].type & 1) ||
-           !et_text_is(config_of(model, input), "type", found->schema->name))
-        found++;
+    while (!(found->types >> feature->type & 1) || !et_text_is(config, "type", found->schema->name)) found++;
     return found;
 }
 
-et_value et_build_inputs(et_builder *builder) {
-    const et_model *model = builder->model;
-    int count = model->features->input_count, part_count = 0;
-    et_value *parts = et_graph_alloc(builder->graph, (size_t)count, sizeof *parts);
-    bool *encoded = et_graph_alloc(builder->graph, (size_t)count, sizeof *encoded);
-    const et_feature **members = et_graph_alloc(builder->graph, (size_t)count, sizeof(const et_feature *));
-    if (!parts || !encoded || !members) return ET_NO_VALUE;
-    for (int first = 0; first < count; first++) {
-        if (encoded[first]) continue;
-        const encoder *chosen = encoder_of(model, first);
-        et_group group = {members, 0};
-        for (int i = first; i < (chosen->groups ? count : first + 1); i++) {
-            if (encoded[i] || !json_equal(config_of(model, i), config_of(model, first))) continue;
-            encoded[i] = true;
-            members[group.count++] = &model->features->inputs[i];
-        }
-        et_build_layer(builder, "encoders.%s", members[0]->name);
-        parts[part_count++] = chosen->encode(builder, config_of(model, first), group);
+bool et_encoder_groups(const json_t *config, const et_feature *feature) {
+    return encoder_of(config, feature)->groups;
+}
+
+/* Its columns of a tensor that it shares with others. */
+static int64_t width_in_group(const json_t *config, const et_feature *feature) {
+    if (feature->type != ET_CATEGORY)
+        return et_text_is(config, "type", piecewise_schema.name) ? et_get_int(config, "output_size")
+                                                                 : feature->width;
+    bool embeds = et_text_is(config, "type", embedding_schema.name);
+    return embeds ? ET_MIN(et_get_int(config, "embedding_size"), feature->classes) : feature->classes;
+}
+
+et_value et_build_encoder(et_builder *builder, const json_t *config, et_group group) {
+    const encoder *chosen = encoder_of(config, group.features[0]);
+    et_value vector = chosen->encode
+                          ? chosen->encode(builder, config, group)
+                          : et_build_sequence_encoder(builder, config, group.features[0], chosen->layers);
+    int64_t first = 0;
+    for (int i = 0; i < group.count; i++) {
+        et_encoded *encoded = et_encoded_of(builder, group.features[i]);
+        encoded->vector = vector;
+        encoded->first = first;
+        encoded->width =
+            group.count > 1 ? width_in_group(config, group.features[i]) : et_build_width(builder, vector);
+        first += encoded->width;
     }
-    et_build_layer(builder, "encoders");
-    return part_count == 1 ? parts[0]
-                           : et_graph_add(builder->graph, &et_op_concat, NULL, parts, part_count)->outputs[0];
+    return vector;
+}
+
+int et_encoder_bins(const json_t *feature) {
+    return (int)et_get_int(et_get(feature, "encoder"), "num_bins");
 }

@@ -24,6 +24,7 @@ static void add_gradient(et_graph *graph, const et_node *node, et_value dy, et_v
 const et_op et_op_add = {
     .name = "add",
     .input_count = 2,
+    .overwrites = ET_INPUT(0) | ET_INPUT(1),
     .shape = add_shape,
     .flops = one_per_input_element,
     .reference = add_reference,

@@ -1,5 +1,7 @@
 #include "graph/ops/step_convolution.h"
 
+#include "graph/ops/reshape.h"
+
 static int64_t row_of(const et_tensor *offsets, int64_t step) {
     const int32_t *starts = offsets->data;
     int64_t row = 0;
@@ -83,6 +85,8 @@ static void convolve_gradient(et_graph *graph, const et_node *node, et_value dy,
     dx[4] = grads->outputs[1];
     et_step_window window = ((const et_step_convolution_attrs *)node->attrs)->window;
     if (window.stride > 1) { /* a window over dy would hold mostly zeros */
+        et_shape filters = *et_shape_of(graph, w);
+        w = et_reshape(graph, w, ET_SHAPE(ET_F32, et_height(&filters), et_width(&filters)));
         dx[0] = fold(graph, node, ET_APPLY(graph, &et_op_dense_input_grad, NULL, dy, w));
         return;
     }
@@ -126,7 +130,8 @@ static void input_grad_reference(const et_call *call) {
         double sum = 0;
         for (int64_t k = 0; k < depth_of(call); k++) {
             int64_t tap = taps_of(call) - 1 - k / filters;
-            sum += unfolded(call, i / channels, k) * w[(tap * channels + i % channels) * filters + k % filters];
+            sum +=
+                unfolded(call, i / channels, k) * w[(tap * channels + i % channels) * filters + k % filters];
         }
         if (gate) sum = gate[i] > 0 ? sum / (1 - attrs->after.dropout.rate) : 0;
         dx[i] = (float)sum;
@@ -156,7 +161,7 @@ const et_op et_op_convolve_steps_input_grad = {
 static bool weight_grad_shape(et_call *call) {
     int64_t filters = et_width(&call->in[3].shape);
     bool fits = shape_result(call, filters) && et_same_dims(&call->out[0].shape, &call->in[3].shape);
-    call->out[0].shape = ET_SHAPE(ET_F32, depth_of(call), filters);
+    call->out[0].shape = ET_SHAPE(ET_F32, taps_of(call), et_width(&call->in[0].shape), filters);
     call->out[1].shape = ET_SHAPE(ET_F32, filters);
     return fits;
 }
@@ -228,7 +233,8 @@ static void fold_reference(const et_call *call) {
     memset(x, 0, et_bytes(&call->out[0].shape));
     for (int64_t i = 0; i < et_packed_steps(&call->in[1]) * taps; i++) {
         int64_t step = step_under(call, &call->in[2], &call->in[1], i / taps, i % taps);
-        for (int64_t c = 0; step >= 0 && c < channels; c++) x[step * channels + c] += windows[i * channels + c];
+        for (int64_t c = 0; step >= 0 && c < channels; c++)
+            x[step * channels + c] += windows[i * channels + c];
     }
 }
 

@@ -17,7 +17,7 @@ typedef struct {
     et_activate_attrs after; /* set by fusion alone, and only to identity or ReLU */
 } et_step_convolution_attrs;
 
-/* (x [T, C], from, to, w [size * C, N], bias? [N], draw?) -> [capacity, N]: a dense layer over each window.
+/* (x [T, C], from, to, w [size, C, N], bias? [N], draw?) -> [capacity, N]: a dense layer over each window.
  */
 extern const et_op et_op_convolve_steps;
 /* (dy [T, N], from, to, w, gate?) -> dx [capacity, C], for a stride of 1. The window slides over dy and meets

@@ -147,7 +147,8 @@ const et_op et_op_pad_steps = {
 static bool unpad_shape(et_call *call) {
     const et_step_padding_attrs *attrs = call->attrs;
     call->out[0].shape = ET_SHAPE(ET_F32, attrs->capacity, et_width(&call->in[0].shape) / attrs->longest);
-    return et_are_offsets(&call->in[1].shape) && et_height(&call->in[0].shape) == et_packed_rows(&call->in[1]);
+    return et_are_offsets(&call->in[1].shape) &&
+           et_height(&call->in[0].shape) == et_packed_rows(&call->in[1]);
 }
 
 static void unpad_reference(const et_call *call) {
@@ -226,7 +227,8 @@ static void weigh_grad_reference(const et_call *call) {
     clear_outputs(call);
     for (int64_t row = 0; row < et_packed_rows(&call->in[1]); row++, dy += width) {
         double mean = 0;
-        for (int64_t t = offsets[row]; t < offsets[row + 1]; t++) mean += weights[t] * dot(dy, x + t * width, width);
+        for (int64_t t = offsets[row]; t < offsets[row + 1]; t++)
+            mean += weights[t] * dot(dy, x + t * width, width);
         for (int64_t t = offsets[row]; t < offsets[row + 1]; t++) {
             dscores[t] = (float)(weights[t] * (dot(dy, x + t * width, width) - mean));
             for (int64_t c = 0; c < width; c++) dx[t * width + c] = weights[t] * dy[c];

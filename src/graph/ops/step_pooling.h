@@ -38,7 +38,8 @@ static inline et_pooled_row et_pooled_row_of(const et_call *call, int64_t row) {
 }
 
 /* The steps of one of the row's windows. There is always one. */
-static inline et_range et_pooled_steps(const et_step_pooling_attrs *attrs, et_pooled_row row, int64_t window) {
+static inline et_range et_pooled_steps(const et_step_pooling_attrs *attrs, et_pooled_row row,
+                                       int64_t window) {
     if (attrs->kind == ET_STEPS_LAST) return (et_range){row.steps.end - 1, row.steps.end};
     if (attrs->size == 0) return row.steps;
     int64_t first = row.steps.begin + (window - row.windows.begin) * attrs->stride - attrs->before;
@@ -60,7 +61,8 @@ extern const et_op et_op_pad_steps;
 extern const et_op et_op_unpad_steps;
 
 /* Where a row's first step lies among the padded ones. */
-static inline int64_t et_padded_start(const et_step_padding_attrs *attrs, const int32_t *offsets, int64_t row) {
+static inline int64_t et_padded_start(const et_step_padding_attrs *attrs, const int32_t *offsets,
+                                      int64_t row) {
     return row * attrs->longest + (attrs->pads_left ? attrs->longest - (offsets[row + 1] - offsets[row]) : 0);
 }
 

@@ -1,6 +1,6 @@
 /* Convolution along packed sequences, as products with the matrix of windows. That matrix is never formed
- * whole. Inside a row its rows overlap in the input itself, where the tiles read them; only a block that meets
- * the end of a row is copied. */
+ * whole. Inside a row its rows overlap in the input itself, where the tiles read them; only a block that
+ * meets the end of a row is copied. */
 #include "graph/ops/step_convolution.h"
 #include "backend/cpu/kernels/multiply.h"
 #include "backend/cpu/kernels/steps.h"
@@ -10,9 +10,9 @@ enum {
     BLOCK_TILES = 8,
     BLOCK_SIDE = BLOCK_TILES * TILE_ROWS, /* of the windows in a block of the result, or of dw's rows */
     VIEW_FLOATS = BLOCK_SIDE * BLOCK_DEPTH,
-    MOST_PARTS = 32,        /* of dw's sum over steps */
-    PART_STEPS = 512,       /* at least */
-    PARTS_FLOATS = 1 << 17  /* at most, for all parts' results */
+    MOST_PARTS = 32,       /* of dw's sum over steps */
+    PART_STEPS = 512,      /* at least */
+    PARTS_FLOATS = 1 << 17 /* at most, for all parts' results */
 };
 
 /* The matrix [windows, size * channels] of a call's first input, to be read downwards. */
@@ -24,8 +24,12 @@ typedef struct {
 } windows;
 
 static windows windows_of(const et_call *call) {
-    return (windows){((const et_step_convolution_attrs *)call->attrs)->window, call->in[0].data,
-                     call->in[1].data, call->in[2].data, et_width(&call->in[0].shape), 0};
+    return (windows){((const et_step_convolution_attrs *)call->attrs)->window,
+                     call->in[0].data,
+                     call->in[1].data,
+                     call->in[2].data,
+                     et_width(&call->in[0].shape),
+                     0};
 }
 
 INLINE int64_t depth_of(const windows *of) {
@@ -94,7 +98,8 @@ static void pack_weights(const et_call *call, et_range depths, et_range columns,
 /* The taps in reverse, each transposed. */
 static void pack_mirrored_weights(const et_call *call, et_range depths, et_range columns, float *packed) {
     int64_t filters = et_width(&call->in[3].shape), channels = et_width(&call->out[0].shape);
-    const float *last_tap = (const float *)call->in[3].data + et_elements(&call->in[3].shape) - channels * filters;
+    const float *last_tap =
+        (const float *)call->in[3].data + et_elements(&call->in[3].shape) - channels * filters;
     for (int64_t k = depths.begin, count; k < depths.end; k += count) {
         const float *tap = last_tap - k / filters * channels * filters + k % filters;
         count = ET_MIN(filters - k % filters, depths.end - k);
@@ -134,11 +139,13 @@ static void multiply_windows(const et_call *call, et_range rows, et_range depths
 static void convolve(const et_call *call, packer *pack, epilogue after, et_worker worker, float *scratch) {
     windows of = windows_of(call);
     int64_t depth = depth_of(&of), width = et_width(&call->out[0].shape);
-    int64_t block_depth = even_block(depth, BLOCK_DEPTH, 8), block_width = even_block(width, BLOCK_WIDTH, TILE_WIDTH);
+    int64_t block_depth = even_block(depth, BLOCK_DEPTH, 8),
+            block_width = even_block(width, BLOCK_WIDTH, TILE_WIDTH);
     et_range rows = et_worker_share(worker, et_packed_steps(&call->in[2]), TILE_ROWS);
     for (int64_t column = 0; column < width && rows.begin < rows.end; column += block_width) {
         for (int64_t k = 0; k < depth; k += block_depth) {
-            et_range depths = block_from(k, block_depth, depth), columns = block_from(column, block_width, width);
+            et_range depths = block_from(k, block_depth, depth),
+                     columns = block_from(column, block_width, width);
             pack(call, depths, columns, scratch + VIEW_FLOATS);
             multiply_windows(call, rows, depths, columns, depths.end == depth ? &after : NULL, scratch);
         }
@@ -168,7 +175,8 @@ static size_t product_scratch(const et_call *call) {
 
 /* A small dw is summed in parts, so that each thread reads only its own steps. */
 static int64_t parts_of(const et_call *call) {
-    int64_t parts = ET_MIN(et_height(&call->in[3].shape) / PART_STEPS, PARTS_FLOATS / et_elements(&call->out[0].shape));
+    int64_t parts =
+        ET_MIN(et_height(&call->in[3].shape) / PART_STEPS, PARTS_FLOATS / et_elements(&call->out[0].shape));
     return ET_MAX(1, ET_MIN(parts, MOST_PARTS));
 }
 
@@ -224,7 +232,8 @@ static void add_steps(const et_call *call, windows *of, et_range steps, et_range
 }
 
 static void sum_part(const et_call *call, et_range steps, et_range rows, gradients sums, float *scratch) {
-    int64_t filters = et_width(&call->in[3].shape), block_width = even_block(filters, BLOCK_WIDTH, TILE_WIDTH);
+    int64_t filters = et_width(&call->in[3].shape),
+            block_width = even_block(filters, BLOCK_WIDTH, TILE_WIDTH);
     int64_t block_depth = filters > TILE_WIDTH ? BLOCK_DEPTH : BLOCK_DEPTH / 2;
     clear_floats(sums.dw + rows.begin * filters, (rows.end - rows.begin) * filters);
     if (rows.begin == 0) clear_floats(sums.dbias, filters);
@@ -241,7 +250,8 @@ static void add_floats(float *to, const float *from, et_range range) {
 
 /* The work is the rows of each part's dw in turn. */
 KERNEL(weight_grad) {
-    int64_t parts = parts_of(call), depth = et_height(&call->out[0].shape), padded = round_up(depth, TILE_ROWS);
+    int64_t parts = parts_of(call), depth = et_height(&call->out[0].shape),
+            padded = round_up(depth, TILE_ROWS);
     et_range share = et_worker_share(worker, parts * padded, TILE_ROWS);
     for (int64_t part = share.begin / padded; part * padded < share.end; part++) {
         et_range rows = {ET_MAX(share.begin - part * padded, 0), ET_MIN(share.end - part * padded, depth)};
@@ -267,7 +277,8 @@ static size_t weight_grad_workspace(const et_call *call) {
 KERNEL(unfold) {
     windows of = windows_of(call);
     et_range rows = et_worker_share(worker, et_packed_steps(&call->in[2]), 1);
-    copy_windows(of, rows, (et_range){0, depth_of(&of)}, (float *)call->out[0].data + rows.begin * depth_of(&of));
+    copy_windows(of, rows, (et_range){0, depth_of(&of)},
+                 (float *)call->out[0].data + rows.begin * depth_of(&of));
     clear_spare_steps(&call->out[0], &call->in[2], worker);
 }
 
@@ -284,7 +295,8 @@ KERNEL(fold) {
         for (int64_t window = 0; window < from[row + 1] - from[row]; window++) {
             for (int64_t tap = 0; tap < w.size; tap++, taps += channels) {
                 int64_t step = window * w.stride + tap * w.dilation - w.before;
-                if (step >= 0 && step < length) add_floats(x + step * channels, taps, (et_range){0, channels});
+                if (step >= 0 && step < length)
+                    add_floats(x + step * channels, taps, (et_range){0, channels});
             }
         }
     }

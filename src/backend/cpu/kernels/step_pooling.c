@@ -28,7 +28,8 @@ KERNEL(pool) {
                 pool_window(y, x + steps.begin * width, width, steps.end - steps.begin, true);
             else
                 pool_window(y, x + steps.begin * width, width, steps.end - steps.begin, false);
-            if (scale != 1) FOR_VECTORS(c, lanes, 0, width, { v_store(y + c, v_load(y + c, lanes) * scale, lanes); });
+            if (scale != 1)
+                FOR_VECTORS(c, lanes, 0, width, { v_store(y + c, v_load(y + c, lanes) * scale, lanes); });
         }
     }
     if (call->in[2].data) clear_spare_steps(&call->out[0], &call->in[2], worker);
@@ -37,7 +38,8 @@ KERNEL(pool) {
 /* `unclaimed` [width rounded up] is the part of a window's gradient that no step has taken yet. */
 INLINE void spread_row(const et_call *call, et_pooled_row row, float *unclaimed, const bool is_max) {
     const et_step_pooling_attrs attrs = *(const et_step_pooling_attrs *)call->attrs;
-    const float *dy = call->in[0].data, *x = call->in[3].data, *y = call->in[4].data, *gate = call->in[5].data;
+    const float *dy = call->in[0].data, *x = call->in[3].data, *y = call->in[4].data,
+                *gate = call->in[5].data;
     float *dx = call->out[0].data;
     const int64_t width = et_width(&call->in[0].shape);
     const float scale = (gate ? attrs.gate_scale : 1) / (float)et_pooled_divisor(&attrs, row);
@@ -130,7 +132,8 @@ KERNEL(weigh) {
         softmax(weights + offsets[row], scores + offsets[row], offsets[row + 1] - offsets[row]);
         clear_floats(y, width);
         for (int64_t t = offsets[row]; t < offsets[row + 1]; t++)
-            FOR_VECTORS(c, lanes, 0, width, { v_add_to(y + c, weights[t] * v_load(x + t * width + c, lanes), lanes); });
+            FOR_VECTORS(c, lanes, 0, width,
+                        { v_add_to(y + c, weights[t] * v_load(x + t * width + c, lanes), lanes); });
     }
     clear_spare_steps(&call->out[1], &call->in[1], worker);
 }
@@ -154,7 +157,8 @@ KERNEL(weigh_grad) {
             dscores[t] = v_sum(dot);
             mean += weights[t] * dscores[t];
         }
-        for (int64_t t = offsets[row]; t < offsets[row + 1]; t++) dscores[t] = weights[t] * (dscores[t] - mean);
+        for (int64_t t = offsets[row]; t < offsets[row + 1]; t++)
+            dscores[t] = weights[t] * (dscores[t] - mean);
     }
     clear_spare_steps(&call->out[0], &call->in[1], worker);
     clear_spare_steps(&call->out[1], &call->in[1], worker);
