@@ -1,5 +1,5 @@
 /* Ops that add, join, cut or convert tensors. */
-#include "graph/ops.h"
+#include "graph/ops/layout.h"
 
 static double one_per_input_element(const et_call *call) {
     return (double)et_elements(&call->in[0].shape);
@@ -107,12 +107,43 @@ static void slice_reference(const et_call *call) {
         y[i] = x[i / slice->width * et_width(&call->in[0].shape) + slice->first + i % slice->width];
 }
 
+static void slice_gradient(et_graph *graph, const et_node *node, et_value dy, et_value *dx) {
+    et_slice_attrs whole = *(const et_slice_attrs *)node->attrs;
+    whole.width = et_width(et_shape_of(graph, node->inputs[0]));
+    dx[0] = ET_APPLY(graph, &et_op_slice_grad, &whole, dy);
+}
+
 const et_op et_op_slice = {
     .name = "slice",
     .attrs_size = sizeof(et_slice_attrs),
     .input_count = 1,
     .shape = slice_shape,
     .reference = slice_reference,
+    .gradient = slice_gradient,
+};
+
+static bool slice_grad_shape(et_call *call) {
+    const et_slice_attrs *whole = call->attrs;
+    call->out[0].shape = et_with_width(&call->in[0].shape, whole->width);
+    return whole->first + et_width(&call->in[0].shape) <= whole->width;
+}
+
+static void slice_grad_reference(const et_call *call) {
+    const et_slice_attrs *whole = call->attrs;
+    const float *dy = call->in[0].data;
+    float *dx = call->out[0].data;
+    int64_t width = et_width(&call->in[0].shape);
+    memset(dx, 0, et_bytes(&call->out[0].shape));
+    for (int64_t i = 0; i < et_elements(&call->in[0].shape); i++)
+        dx[i / width * whole->width + whole->first + i % width] = dy[i];
+}
+
+const et_op et_op_slice_grad = {
+    .name = "slice_grad",
+    .attrs_size = sizeof(et_slice_attrs),
+    .input_count = 1,
+    .shape = slice_grad_shape,
+    .reference = slice_grad_reference,
 };
 
 static bool narrow_shape(et_call *call) {

@@ -1,4 +1,5 @@
 /* Adding, joining, cutting and converting. */
+#include "graph/ops/layout.h"
 #include "backend/cpu/kernels/vector.h"
 
 KERNEL(add) {
@@ -55,6 +56,15 @@ KERNEL(slice) {
                  et_width(shape), attrs->width, et_worker_share(worker, et_height(shape), 1));
 }
 
+KERNEL(slice_grad) {
+    const et_slice_attrs *whole = call->attrs;
+    float *dx = call->out[0].data;
+    int64_t width = et_width(&call->in[0].shape);
+    et_range rows = et_worker_share(worker, et_height(&call->in[0].shape), 1);
+    memset(dx + rows.begin * whole->width, 0, (size_t)((rows.end - rows.begin) * whole->width) * sizeof *dx);
+    copy_columns(dx + whole->first, whole->width, call->in[0].data, width, width, rows);
+}
+
 KERNEL(narrow) {
     typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
     const float *x = call->in[0].data;
@@ -74,7 +84,11 @@ KERNEL(narrow) {
 }
 
 KERNELS(layout) = {
-    {.op = &et_op_add, .run = add},       {.op = &et_op_sum_rows, .run = sum_rows},
-    {.op = &et_op_concat, .run = concat}, {.op = &et_op_slice, .run = slice},
-    {.op = &et_op_narrow, .run = narrow}, {.op = NULL},
+    {.op = &et_op_add, .run = add},
+    {.op = &et_op_sum_rows, .run = sum_rows},
+    {.op = &et_op_concat, .run = concat},
+    {.op = &et_op_slice, .run = slice},
+    {.op = &et_op_narrow, .run = narrow},
+    {.op = &et_op_slice_grad, .run = slice_grad},
+    {.op = NULL},
 };
