@@ -44,17 +44,17 @@ static et_value attend(et_builder *builder, et_sequence states) {
     return ET_APPLY(builder->graph, &et_op_weigh_steps, NULL, states.values, states.packing->offsets, scores);
 }
 
-static int reducer_of(const json_t *config) {
-    int choice = et_get_choice(config, "reduce_output", ET_REDUCERS);
+static int reducer_of(const json_t *config, const char *key) {
+    int choice = et_get_choice(config, key, ET_REDUCERS);
     return choice < 0 ? REDUCE_NONE : choice == REDUCE_AVG ? ET_STEPS_MEAN : choice;
 }
 
-et_value et_build_reduction(et_builder *builder, const json_t *config, et_sequence states) {
-    switch (reducer_of(config)) {
+et_value et_build_reduction(et_builder *builder, const json_t *config, const char *key, et_sequence states) {
+    switch (reducer_of(config, key)) {
     case REDUCE_NONE: return ET_NO_VALUE;
     case REDUCE_CONCAT: return flatten(builder, states);
     case REDUCE_ATTENTION: return attend(builder, states);
-    default: return pool_rows(builder, states, (et_step_pooling)reducer_of(config));
+    default: return pool_rows(builder, states, (et_step_pooling)reducer_of(config, key));
     }
 }
 
@@ -118,10 +118,12 @@ et_value et_build_sequence_encoder(et_builder *builder, const json_t *config, co
     builder->graph->layer = owner;
     et_encoded_of(builder, feature)->states = states;
     if (builder->graph->status != ET_OK) return ET_NO_VALUE;
-    if (reducer_of(config) != REDUCE_NONE)
-        return dense_layers(builder, et_build_reduction(builder, config, states), config);
+    if (reducer_of(config, "reduce_output") != REDUCE_NONE)
+        return dense_layers(builder, et_build_reduction(builder, config, "reduce_output", states), config);
     if (has_dense_layers(config))
         et_notice(builder->notices, "%s: its dense layers are left out, as reduce_output is null", owner);
-    /* Ludwig's other outputs sum the steps that reach them. */
-    return predicts_tokens(builder->model->features) ? ET_NO_VALUE : pool_rows(builder, states, ET_STEPS_SUM);
+    if (predicts_tokens(builder->model->features)) return ET_NO_VALUE;
+    /* The steps would reach the outputs, which reduce them. */
+    et_value vector = et_build_reduction(builder, builder->model->outputs[0].config, "reduce_input", states);
+    return vector != ET_NO_VALUE ? vector : pool_rows(builder, states, ET_STEPS_SUM);
 }

@@ -16,9 +16,9 @@ typedef et_sequence et_sequence_layers(et_builder *builder, const json_t *config
             .help = "How the steps become one vector. Null leaves them to a decoder of sequences."           \
     }
 
-/* [rows, width] by the section's `reduce_output`, or none if that is null. `concat` gives [rows, longest *
+/* [rows, width] by the section's reducer `key`, or none if that is null. `concat` gives [rows, longest *
  * width], and `attention` has the layers LAYER.reduce.0 and LAYER.reduce.1. */
-et_value et_build_reduction(et_builder *builder, const json_t *config, et_sequence states);
+et_value et_build_reduction(et_builder *builder, const json_t *config, const char *key, et_sequence states);
 
 /* Fills the feature's `states` in `builder->encoded`, and gives its vector or none.
  *
