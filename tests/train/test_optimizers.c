@@ -16,7 +16,12 @@ typedef struct {
     et_device *device;
     et_plan *plan;
     et_buffer *slots[ET_MAX_SLOTS];
+    size_t marks; /* where they lie among the results; 0 for a dense gradient */
 } optimizer;
+
+static void mark(const optimizer *o, uint32_t rows) {
+    if (o->marks) et_buffer_write(o->slots[ET_SLOT_RESULTS], o->marks, &rows, sizeof rows);
+}
 
 static void write_numbers(et_buffer *buffer, const json_t *numbers) {
     assert_int_equal(json_array_size(numbers), WEIGHTS);
@@ -34,14 +39,17 @@ static optimizer open_optimizer(const json_t *example, et_device *device) {
     const json_t *section = et_config_root(o.config);
     assert_ok(et_optimizer_check(o.config, section, &err));
 
-    et_weights weights = {.items = &(et_weight){.name = "w", .shape = ET_SHAPE(ET_F32, WEIGHTS)}, .count = 1};
+    et_weight table = {"w", ET_SHAPE(ET_F32, WEIGHTS), .tables = {1, &(int64_t){WEIGHTS}, &(int64_t){1}}};
+    et_weights weights = {.items = &table, .count = 1};
     et_weights_lay_out(&weights);
+    et_optimizer_choose_tables(section, &weights);
+    o.marks = table.marks;
     et_graph *graph;
     assert_ok(et_graph_new(&graph, &err));
     et_optimizer_build(graph, section, &weights);
     assert_ok(et_plan_new(&o.plan, device, graph, &err));
     assert_ok(et_buffer_new(&o.slots[ET_SLOT_WEIGHTS], device, weights.bytes, &err));
-    assert_ok(et_buffer_new(&o.slots[ET_SLOT_RESULTS], device, weights.bytes, &err));
+    assert_ok(et_buffer_new(&o.slots[ET_SLOT_RESULTS], device, weights.bytes + weights.mark_bytes, &err));
     assert_ok(
         et_buffer_new(&o.slots[ET_SLOT_OPTIMIZER], device, et_optimizer_bytes(section, &weights), &err));
     write_numbers(o.slots[ET_SLOT_WEIGHTS], et_get(values, "start"));
@@ -81,6 +89,7 @@ static void for_each_example_and_device(void (*check)(const json_t *example, opt
 static void follow_pytorch(const json_t *example, optimizer *o) {
     for (size_t step = 0; step < STEPS; step++) {
         write_numbers(o->slots[ET_SLOT_RESULTS], json_array_get(et_get(values, "gradients"), step));
+        mark(o, (uint32_t)json_integer_value(json_array_get(et_get(values, "marks"), step)));
         assert_false(
             update(o, (int64_t)step + 1, json_number_value(json_array_get(et_get(values, "rates"), step))));
     }
@@ -110,6 +119,7 @@ TEST(every_optimizer_has_an_example) {
 
 static bool diverges_on(optimizer *o, float gradient, double rate) {
     et_buffer_write(o->slots[ET_SLOT_RESULTS], (WEIGHTS - 1) * sizeof(float), &gradient, sizeof gradient);
+    mark(o, 1U << (WEIGHTS - 1));
     return update(o, 1, rate);
 }
 
