@@ -19,17 +19,18 @@ INLINE stream piece_of(stream whole, int64_t begin, int64_t end, int64_t pieces)
 }
 
 enum {
-    STREAMS = 4
+    STREAMS = 2
 };
 
-/* c [rows, width] = a [rows, depth] * b [depth, width]. The rows of b and c have room for whole vectors.
- * Panels of TILE_WIDTH columns start `b_panel` and `c_panel` apart. */
+/* c [rows, width] = a [rows, depth] * b [depth, width]. The bias and the rows of b and c have room for whole
+ * vectors. b's panels of TILE_WIDTH columns start `b_panel` apart. */
 typedef struct {
     const float *a, *b;
     float *c;
     int64_t rows, depth, width;
-    int64_t a_row, a_column, b_row, b_panel, c_row, c_panel;
-    bool accumulate;
+    int64_t a_row, a_column, b_row, b_panel, c_row;
+    bool accumulate;   /* the sums start from c */
+    const float *bias; /* or else from this row; may be NULL */
     stream ahead[STREAMS];
 } panel_product;
 

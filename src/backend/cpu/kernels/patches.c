@@ -4,6 +4,7 @@ enum {
     PIXELS = 96, /* gathered together */
     TERMS = 256, /* of each, at most */
     CELL_COLUMNS = 256,
+    NEAR_FLOATS = 1 << 16, /* weights up to this size stay in a core's own cache */
     PATCH_FLOATS = PIXELS * (TERMS + 2 * LINE)
 };
 
@@ -30,7 +31,7 @@ INLINE void clear_roughly(float *to, int64_t count) {
 }
 
 /* `count` floats from `start` on, of a row that has `length` and zeros around them. */
-static void copy_clipped(float *to, const float *row, int64_t length, int64_t start, int64_t count) {
+INLINE void copy_clipped(float *to, const float *row, int64_t length, int64_t start, int64_t count) {
     int64_t first = ET_MAX(start, 0), end = ET_MIN(start + count, length);
     clear_roughly(to, count);
     if (first < end) copy_roughly(to + (first - start), row + first, end - first);
@@ -47,12 +48,15 @@ static void gather_segment(const sweep *s, segment at, et_range terms, float *pa
         int64_t length = row >= 0 && row < s->down.inputs ? s->across.inputs * s->channels : 0;
         const float *x = s->x + (at.image * s->down.inputs + row) * length;
         count = ET_MIN(run - k % run, terms.end - k);
-        for (int64_t i = 0; i < at.count; i++, start += step) {
-            if (start >= 0 && start + count <= length)
-                copy_roughly(patches + i * pitch, x + start, count);
-            else
-                copy_clipped(patches + i * pitch, x, length, start, count);
-        }
+        int64_t i = 0;
+        for (; i < at.count && start < 0; i++, start += step)
+            copy_clipped(patches + i * pitch, x, length, start, count);
+        if (count < LANES) /* the same as the next loop, with its mask made once */
+            for (; i < at.count && start + count <= length; i++, start += step)
+                v_store(patches + i * pitch, v_load(x + start, count), LANES);
+        for (; i < at.count && start + count <= length; i++, start += step)
+            copy_roughly(patches + i * pitch, x + start, count);
+        for (; i < at.count; i++, start += step) copy_clipped(patches + i * pitch, x, length, start, count);
     }
 }
 
@@ -91,8 +95,7 @@ void pack_patch_weights(const sweep *s, et_worker worker, float *packed) {
     }
 }
 
-static void scatter(const sweep *s, et_range pixels, const float *sums, int64_t pitch) {
-    const epilogue after = s->after;
+static void scatter(const sweep *s, et_range pixels, const float *sums, int64_t pitch, epilogue after) {
     const int64_t filters = s->filters, step = s->across.place_step * filters;
     float *y = s->y;
     for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
@@ -106,19 +109,21 @@ static void scatter(const sweep *s, et_range pixels, const float *sums, int64_t 
     }
 }
 
+/* The sums are made in y itself if its rows are the right shape. */
 static void sweep_block(const sweep *s, et_range pixels, const float *packed, float *scratch) {
     const int64_t depth = sweep_depth(s), block = terms_at_once(s), width = round_up(s->filters, TILE_WIDTH);
-    bool writes_all = s->down.place_step * s->across.place_step == 1;
+    const bool writes_all = s->down.place_step * s->across.place_step == 1;
+    const bool in_place = writes_all && depth <= block && s->filters % LANES == 0;
     stream input = coming_input(s, pixels), weights = {packed, depth * width};
-    stream result = writes_all ? piece_of(sweep_result(s), pixels.begin, pixels.end, sweep_pixels(s)) : (stream){0};
+    stream result = piece_of(sweep_result(s), pixels.end, pixels.end + size_of(pixels), sweep_pixels(s));
     panel_product p = {.a = scratch,
-                       .c = scratch + PATCH_FLOATS,
+                       .c = in_place ? s->y + pixels.begin * s->filters : scratch + PATCH_FLOATS,
                        .rows = size_of(pixels),
                        .width = s->filters,
                        .a_column = 1,
                        .b_row = TILE_WIDTH,
-                       .c_row = pitch_for(s->filters),
-                       .c_panel = TILE_WIDTH};
+                       .c_row = in_place ? s->filters : pitch_for(s->filters),
+                       .bias = in_place ? s->after.bias : NULL};
     if (!depth) clear_roughly(p.c, p.rows * p.c_row);
     for (int64_t k = 0; k < depth; k += block) {
         et_range terms = block_at(k, block, depth);
@@ -127,12 +132,15 @@ static void sweep_block(const sweep *s, et_range pixels, const float *packed, fl
         p.depth = size_of(terms);
         p.b_panel = p.depth * TILE_WIDTH;
         p.accumulate = k > 0;
-        p.ahead[0] = piece_of(weights, k * width + p.b_panel, terms.end * width + p.b_panel, weights.floats);
-        p.ahead[1] = piece_of(input, k, terms.end, depth);
-        p.ahead[2] = piece_of(result, k, terms.end, depth);
+        p.ahead[0] = piece_of(input, k, terms.end, depth);
+        p.ahead[1] = writes_all && weights.floats <= NEAR_FLOATS
+                         ? piece_of(result, k, terms.end, depth)
+                         : piece_of(weights, k * width + p.b_panel, terms.end * width + p.b_panel, weights.floats);
         multiply_panels(&p);
     }
-    scatter(s, pixels, p.c, p.c_row);
+    epilogue rest = s->after;
+    if (in_place) rest.bias = NULL;
+    if (!in_place || rest.relu || rest.gate) scatter(s, pixels, p.c, p.c_row, rest);
 }
 
 void sweep_by_patches(const sweep *s, const float *packed, et_worker worker, float *scratch) {
@@ -170,21 +178,19 @@ void gradient_by_patches(const sweep *s, const gradient_job *job, float *scratch
                        .a_row = 1,
                        .b_row = pitch,
                        .b_panel = TILE_WIDTH,
-                       .c_row = TILE_WIDTH,
-                       .c_panel = size_of(job->rows) * TILE_WIDTH};
+                       .c_row = pitch};
     for (int64_t first = job->places.begin; first < job->places.end; first += PIXELS) {
         et_range pixels = block_at(first, PIXELS, job->places.end);
         p.a_column = gather(s, pixels, job->rows, scratch);
         p.depth = size_of(pixels);
-        for (int64_t i = 0; i < p.depth; i++)
+        if (pitch == s->filters && width == s->filters) p.b = s->y + first * pitch;
+        for (int64_t i = 0; p.b == dy && i < p.depth; i++)
             copy_roughly(dy + i * pitch, s->y + (first + i) * s->filters + job->columns.begin, width);
         p.ahead[0] = coming_input(s, pixels);
         p.ahead[1] = piece_of(sweep_result(s), pixels.end, pixels.end + PIXELS, sweep_pixels(s));
         multiply_panels(&p);
         p.accumulate = true;
     }
-    for (int64_t row = 0; row < p.rows; row++) {
-        float *dw = job->dw + (job->rows.begin + row) * s->filters + job->columns.begin;
-        FOR_VECTORS(j, lanes, 0, width, { v_store(dw + j, v_load(packed_at(p.c, p.rows, row, j), LANES), lanes); });
-    }
+    for (int64_t row = 0; row < p.rows; row++)
+        copy_floats(job->dw + (job->rows.begin + row) * s->filters + job->columns.begin, p.c + row * pitch, width);
 }

@@ -75,16 +75,18 @@ static images outputs_of(const sweep *s) {
     return (images){s->y, s->down.outputs, s->across.outputs, s->filters, 0, 0};
 }
 
-/* Where the `span` by `span` pixels of a tile start, in floats. Those outside the image get -1. */
+/* Where the `span` by `span` pixels of a tile start, in floats. Those outside the image get a negative place. */
 INLINE void locate(const images *in, const tiling *t, int64_t tile, const int span, int64_t *places) {
-    int64_t band = tile / t->across, image = band / t->down;
+    const int64_t outside = INT64_MIN / 2, band = tile / t->across, image = band / t->down;
     int64_t top = in->top + band % t->down * t->side, left = in->left + tile % t->across * t->side;
-    for (int64_t row = top; row < top + span; row++) {
-        for (int64_t column = left; column < left + span; column++) {
-            bool inside = row >= 0 && row < in->height && column >= 0 && column < in->width;
-            *places++ = inside ? ((image * in->height + row) * in->width + column) * in->channels : -1;
-        }
+    int64_t rows[MOST_POINTS], columns[MOST_POINTS];
+    for (int i = 0; i < span; i++) {
+        int64_t row = top + i, column = left + i;
+        rows[i] = row >= 0 && row < in->height ? (image * in->height + row) * in->width * in->channels : outside;
+        columns[i] = column >= 0 && column < in->width ? column * in->channels : outside;
     }
+    for (int i = 0; i < span; i++)
+        for (int j = 0; j < span; j++) *places++ = rows[i] + columns[j];
 }
 
 /* About the part of `whole` that the tiles `lead` after these touch first. */
@@ -131,15 +133,20 @@ static void spread_dy(const sweep *s, tiling t, et_range tiles, et_range filters
 
 INLINE void collect_y(const sweep *s, tiling t, et_range tiles, et_range filters, planes from, const int side) {
     const images out = outputs_of(s);
-    const epilogue fused = s->after;
+    const float *bias = s->after.bias, *gate = s->after.gate;
+    const vf least = v_splat(s->after.relu ? 0 : -INFINITY), gate_scale = v_splat(s->after.gate_scale);
     float *y = s->y;
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++, from.data += from.pitch) {
         int64_t places[MOST_SIDE * MOST_SIDE];
         locate(&out, &t, tile, side, places);
         FOR_VECTORS(j, lanes, filters.begin, filters.end, {
+            vf shift = bias ? v_load(bias + j, lanes) : v_splat(0);
             TRANSFORM_SQUARE(collect_outputs, side, side + 2, side,
-                             v_load(from.data + at * from.plane + j - filters.begin, LANES),
-                             if (places[at] >= 0) store_result(&fused, y, places[at] + j, j, v, lanes));
+                             v_load(from.data + at * from.plane + j - filters.begin, LANES), {
+                if (places[at] < 0) continue;
+                if (gate) v = v_where(v_load(gate + places[at] + j, lanes) > 0, v * gate_scale);
+                v_store(y + places[at] + j, v_max(least, v + shift), lanes);
+            });
         });
     }
 }
@@ -184,8 +191,6 @@ static void sweep_block(const sweep *s, tiling t, et_range tiles, et_range filte
 
     stream all_weights = {weights.data, t.points * weights.plane}, y = coming(sweep_result(s), &t, tiles, 0);
     stream x = coming(sweep_input(s), &t, tiles, size_of(tiles) + t.across / 2);
-    stream gate = {s->after.gate && y.floats ? s->after.gate + (y.from - s->y) : NULL, s->after.gate ? y.floats : 0};
-    (void)gate;
     panel_product p = {.rows = size_of(tiles),
                        .depth = s->channels,
                        .width = size_of(filters),
@@ -193,20 +198,16 @@ static void sweep_block(const sweep *s, tiling t, et_range tiles, et_range filte
                        .a_column = 1,
                        .b_row = TILE_WIDTH,
                        .b_panel = s->channels * TILE_WIDTH,
-                       .c_row = sums.pitch,
-                       .c_panel = TILE_WIDTH};
+                       .c_row = sums.pitch};
     for (int64_t point = 0; point < t.points; point++) {
         int64_t next_panel = point * weights.plane + p.b_panel;
         p.a = inputs.data + point * plane;
         p.b = weights.data + point * weights.plane;
         p.c = sums.data + point * plane;
         p.ahead[0] = piece_of(all_weights, next_panel, next_panel + weights.plane, all_weights.floats);
-        p.ahead[1] = (stream){p.a + plane, point + 1 < t.points ? p.rows * p.a_row : 0};
-        p.ahead[2] = piece_of(x, point, point + 1, t.points);
-        p.ahead[3] = piece_of(y, point, point + 1, t.points);
+        p.ahead[1] = piece_of(point % 2 ? y : x, point / 2, point / 2 + 1, t.points / 2);
         if (TUNE(NP, 0) & 1) p.ahead[0].floats = 0;
         if (TUNE(NP, 0) & 2) p.ahead[1].floats = 0;
-        if (TUNE(NP, 0) & 4) p.ahead[2].floats = p.ahead[3].floats = 0;
         multiply_panels(&p);
     }
     WITH_SIDE(t.side, collect_y(s, t, tiles, filters, sums, side));
@@ -244,24 +245,19 @@ size_t winograd_scratch(const sweep *s) {
 gradient_layout winograd_gradient_layout(const sweep *s) {
     tiling t = tiling_of(s);
     int64_t rows = even_block(s->channels, CELL_ROWS, LINE), columns = even_block(s->filters, CELL_COLUMNS, TILE_WIDTH);
-    int64_t plane = plane_for(GRADIENT_TILES * (rows + LINE + columns + LINE)) + plane_for(rows * columns);
+    int64_t plane = plane_for(GRADIENT_TILES * (rows + LINE + columns + LINE)) + plane_for(rows * (columns + LINE));
     return (gradient_layout){t.count, s->channels, rows, columns, .least_places = (int64_t)4 * GRADIENT_TILES,
                              .scratch_floats = (size_t)(CELL_ROWS + CELL_COLUMNS + t.points * plane)};
 }
 
-/* Each plane of `sums` is a row of panels [channels, TILE_WIDTH]. */
 INLINE void collect_dw(const sweep *s, const gradient_job *job, planes sums, const int side) {
-    const int64_t channels = size_of(job->rows), tap_floats = s->channels * s->filters;
-    for (int64_t first = 0; first < size_of(job->columns); first += TILE_WIDTH) {
-        et_range panel = block_at(first, TILE_WIDTH, size_of(job->columns));
-        for (int64_t channel = 0; channel < channels; channel++) {
-            float *dw = job->dw + (job->rows.begin + channel) * s->filters + job->columns.begin;
-            FOR_VECTORS(j, lanes, panel.begin, panel.end, {
-                const float *from = packed_at(sums.data, channels, channel, j);
-                TRANSFORM_SQUARE(collect_weights, side, side + 2, TAPS, v_load(from + at * sums.plane, LANES),
-                                 v_store(dw + at * tap_floats + j, v, lanes));
-            });
-        }
+    const int64_t tap_floats = s->channels * s->filters;
+    for (int64_t channel = job->rows.begin; channel < job->rows.end; channel++, sums.data += sums.pitch) {
+        float *dw = job->dw + channel * s->filters + job->columns.begin;
+        FOR_VECTORS(j, lanes, 0, size_of(job->columns), {
+            TRANSFORM_SQUARE(collect_weights, side, side + 2, TAPS, v_load(sums.data + at * sums.plane + j, LANES),
+                             v_store(dw + at * tap_floats + j, v, lanes));
+        });
     }
 }
 
@@ -271,7 +267,7 @@ void gradient_by_winograd(const sweep *s, const gradient_job *job, float *scratc
     const int64_t plane = plane_for(GRADIENT_TILES * (pitch_for(channels) + pitch_for(filters)));
     const planes x = {scratch + CELL_ROWS + CELL_COLUMNS, pitch_for(channels), plane};
     const planes dy = {x.data + GRADIENT_TILES * x.pitch, pitch_for(filters), plane};
-    const planes sums = {x.data + t.points * plane, TILE_WIDTH, plane_for(channels * round_up(filters, TILE_WIDTH))};
+    const planes sums = {x.data + t.points * plane, dy.pitch, plane_for(channels * dy.pitch)};
     const int64_t block = even_block(size_of(job->places), GRADIENT_TILES, 1);
     panel_product p = {.rows = channels,
                        .width = filters,
@@ -279,8 +275,7 @@ void gradient_by_winograd(const sweep *s, const gradient_job *job, float *scratc
                        .a_column = x.pitch,
                        .b_row = dy.pitch,
                        .b_panel = TILE_WIDTH,
-                       .c_row = TILE_WIDTH,
-                       .c_panel = channels * TILE_WIDTH};
+                       .c_row = sums.pitch};
     memset(scratch, 0, (CELL_ROWS + CELL_COLUMNS) * sizeof(float));
     for (int64_t first = job->places.begin; first < job->places.end; first += block) {
         et_range tiles = block_at(first, block, job->places.end);
@@ -296,13 +291,12 @@ void gradient_by_winograd(const sweep *s, const gradient_job *job, float *scratc
             p.a = x.data + point * plane;
             p.b = dy.data + point * plane;
             p.c = sums.data + point * sums.plane;
-            p.ahead[0] = (stream){p.a + plane, last ? 0 : plane};
-            p.ahead[1] = (stream){p.c + p.c_panel, last ? 0 : sums.plane};
-            p.ahead[2] = piece_of(next_x, point, point + 1, t.points);
-            p.ahead[3] = piece_of(next_dy, point, point + 1, t.points);
+            p.ahead[0] = (stream){p.c + sums.plane, last ? 0 : sums.plane};
+            if (TUNE(X1, 0)) p.ahead[0] = (stream){p.a + plane, last ? 0 : plane};
+            p.ahead[1] = piece_of(point % 2 ? next_dy : next_x, point / 2, point / 2 + 1, t.points / 2);
+            if (!p.ahead[1].floats) p.ahead[1] = (stream){p.a + plane, last ? 0 : plane};
         if (TUNE(NP, 0) & 1) p.ahead[0].floats = 0;
         if (TUNE(NP, 0) & 2) p.ahead[1].floats = 0;
-        if (TUNE(NP, 0) & 4) p.ahead[2].floats = p.ahead[3].floats = 0;
             multiply_panels(&p);
         }
         p.accumulate = true;
