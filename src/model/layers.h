@@ -8,6 +8,7 @@
 #define ET_ACTIVATIONS                                                                                       \
     "relu relu6 leakyRelu elu selu sigmoid logSigmoid tanh softplus gelu silu mish hardsigmoid hardswish "   \
     "swish celu"
+#define ET_LACKING_ACTIVATIONS "softmax prelu swiglu geglu reglu sparsemax entmax15"
 #define ET_NORMS "batch layer"
 typedef enum {
     ET_NO_NORM = -1,

@@ -18,10 +18,10 @@ const et_schema et_norm_params_schema = {
 };
 
 /* clang-format off */
+#define SIZE_KEY(prefix) ET_WIDTH_KEY(prefix "output_size", 256, "The width of a layer.")
 #define LAYER_KEYS(prefix) \
-    ET_WIDTH_KEY(prefix "output_size", 256, "The width of a layer."), \
     {prefix "activation", ET_KEY_CHOICE, ET_KEY_NULLABLE, "relu", .choices = ET_ACTIVATIONS, \
-     .unsupported = "softmax prelu swiglu geglu reglu sparsemax entmax15", .help = "What follows a layer."}, \
+     .unsupported = ET_LACKING_ACTIVATIONS, .help = "What follows a layer."}, \
     ET_DROPOUT_KEY(prefix "dropout", 0), \
     {prefix "norm", ET_KEY_CHOICE, ET_KEY_NULLABLE, .choices = ET_NORMS, .unsupported = "ghost", \
      .help = "Normalises before the activation. Batch statistics are per shard."}, \
@@ -35,7 +35,7 @@ const et_schema et_norm_params_schema = {
 static const et_schema layer_schema = {
     .name = "fc_layer",
     .help = "One dense layer. What it leaves out comes from the section around it.",
-    .keys = (const et_key[]){LAYER_KEYS(""), {0}},
+    .keys = (const et_key[]){SIZE_KEY(""), LAYER_KEYS(""), {0}},
     .ignored = "input_size input_rank",
 };
 
@@ -46,9 +46,11 @@ static const et_schema layer_schema = {
     }
 
 const et_schema et_stack_schema = {.name = "dense stack",
-                                   .keys = (const et_key[]){LAYERS_KEY, LAYER_KEYS(""), {0}}};
-const et_schema et_prefixed_stack_schema = {.name = "decoder stack",
-                                            .keys = (const et_key[]){LAYERS_KEY, LAYER_KEYS("fc_"), {0}}};
+                                   .keys = (const et_key[]){LAYERS_KEY, SIZE_KEY(""), LAYER_KEYS(""), {0}}};
+const et_schema et_prefixed_stack_schema = {
+    .name = "decoder stack", .keys = (const et_key[]){LAYERS_KEY, SIZE_KEY("fc_"), LAYER_KEYS("fc_"), {0}}};
+const et_schema et_unsized_stack_schema = {.name = "encoder stack",
+                                           .keys = (const et_key[]){LAYERS_KEY, LAYER_KEYS("fc_"), {0}}};
 
 /* The map that holds a setting, and in `key` its name there. */
 static const json_t *locate(et_layer_keys keys, const char *name, char key[static KEY_BYTES]) {

@@ -10,8 +10,9 @@ enum {
 };
 
 /* The keys that describe each layer, with `fc_layers`. A section that includes one adds its own count of
- * layers. The second has the names that decoders use, such as `fc_output_size`. */
-extern const et_schema et_stack_schema, et_prefixed_stack_schema;
+ * layers. The second has the names that decoders use, such as `fc_output_size`. The third has those names
+ * too, but leaves the width to the section's own `output_size`. */
+extern const et_schema et_stack_schema, et_prefixed_stack_schema, et_unsized_stack_schema;
 
 #define ET_LAYER_COUNT_KEY(name, count)                                                                      \
     {                                                                                                        \

@@ -1,0 +1,164 @@
+#include "model/image_encoders.h"
+
+#include "model/image_stack.h"
+
+#define CHANNELS_KEY                                                                                         \
+    {                                                                                                        \
+        "out_channels", ET_KEY_INT, .fallback = "64", .min = 1, .max = 1024,                                 \
+                                    .help = "The filters of the first layer. All others are in proportion."  \
+    }
+#define IMAGE_SIZE_KEYS "height width num_channels"
+
+/* ---- ResNet ---- */
+
+static const et_schema resnet_schema = {
+    .name = "resnet",
+    .help = "torchvision's ResNet up to its global average, from random weights.",
+    .keys = (const et_key[]){{"model_variant", ET_KEY_INT, .fallback = "50", .min = 18, .max = 152,
+                              .help = "The depth: 18, 34, 50, 101 or 152."},
+                             CHANNELS_KEY,
+                             {0}},
+    .aliases = "resnet_size=model_variant",
+    .ignored = IMAGE_SIZE_KEYS " model_cache_dir saved_weights_in_checkpoint",
+    .unsupported = "use_pretrained=false trainable=true",
+};
+
+static const struct {
+    int64_t depth;
+    int blocks[4];
+    bool bottlenecks;
+} resnets[] = {{18, {2, 2, 2, 2}, false},
+               {34, {3, 4, 6, 3}, false},
+               {50, {3, 4, 6, 3}, true},
+               {101, {3, 4, 23, 3}, true},
+               {152, {3, 8, 36, 3}, true}};
+
+/* Enters the layer `owner`.`name`, to which the norm that follows belongs too. */
+static et_value resnet_filters(et_builder *builder, et_value x, const char *owner, const char *name,
+                               et_filters filters) {
+    et_build_layer(builder, "%s.%s", owner, name);
+    filters.by_fan_out = true;
+    return et_build_filters(builder, x, filters);
+}
+
+static et_value normed_relu(et_builder *builder, et_value x) {
+    return et_build_normed_activation(builder, x, et_image_batch_norm, ET_RELU, 0);
+}
+
+static et_value residual_block(et_builder *builder, et_value x, int64_t channels, int64_t stride,
+                               bool bottleneck) {
+    const char *block = builder->graph->layer;
+    int64_t outputs = bottleneck ? 4 * channels : channels;
+    et_value shortcut = x;
+    if (stride > 1 || et_build_width(builder, x) != outputs) {
+        shortcut = resnet_filters(builder, x, block, "downsample", et_square_filters(outputs, 1, stride));
+        shortcut = et_build_norm(builder, shortcut, et_image_batch_norm);
+    }
+    if (bottleneck)
+        x = normed_relu(builder,
+                        resnet_filters(builder, x, block, "conv1", et_square_filters(channels, 1, 1)));
+    x = normed_relu(builder, resnet_filters(builder, x, block, bottleneck ? "conv2" : "conv1",
+                                            et_square_filters(channels, 3, stride)));
+    x = resnet_filters(builder, x, block, bottleneck ? "conv3" : "conv2",
+                       et_square_filters(outputs, bottleneck ? 1 : 3, 1));
+    return et_build_normed_residual(builder, x, et_image_batch_norm, shortcut);
+}
+
+static et_value resnet(et_builder *builder, const json_t *config, et_value x, et_pyramid *pyramid) {
+    const char *owner = builder->graph->layer;
+    int64_t channels = et_get_int(config, "out_channels");
+    size_t variant = 0;
+    while (resnets[variant].depth != et_get_int(config, "model_variant"))
+        if (++variant == ET_COUNT(resnets))
+            return et_build_refuse(builder, "model_variant: the choices are 18, 34, 50, 101 and 152");
+    et_notice(builder->notices, "%s starts from random weights, not from pretrained ones", owner);
+    x = normed_relu(builder, resnet_filters(builder, x, owner, "conv1", et_square_filters(channels, 7, 2)));
+    for (int stage = 0; stage < 4; stage++) {
+        et_pyramid_add(pyramid, (struct et_level){.map = x});
+        if (stage == 0)
+            x = et_build_pool(builder, x, &et_op_max_pool,
+                              (et_pool_attrs){.down = {3, 2, 1}, .across = {3, 2, 1}}, NULL);
+        for (int block = 0; block < resnets[variant].blocks[stage]; block++) {
+            et_build_layer(builder, "%s.layer%d.%d", owner, stage + 1, block);
+            x = residual_block(builder, x, channels << stage, stage && !block ? 2 : 1,
+                               resnets[variant].bottlenecks);
+        }
+    }
+    return x;
+}
+
+/* ---- U-Net and SegNet ---- */
+
+static const et_schema unet_schema = {
+    .name = "unet",
+    .help = "U-Net's way down: pairs of convolutions, with twice the channels after each pool.",
+    .keys = (const et_key[]){{"stack_depth", ET_KEY_INT, .fallback = "4", .min = 1, .max = ET_MAX_LEVELS,
+                              .help = "How many pools."},
+                             CHANNELS_KEY,
+                             ET_PLAIN_NORM_KEY,
+                             {0}},
+    .ignored = IMAGE_SIZE_KEYS,
+};
+
+static et_value unet(et_builder *builder, const json_t *config, et_value x, et_pyramid *pyramid) {
+    const char *owner = builder->graph->layer;
+    for (int level = 0;; level++) {
+        et_build_layer(builder, "%s.down.%d", owner, level);
+        for (int i = 0; i < 2; i++)
+            x = et_build_plain_layer(builder, x, i, et_get_int(config, "out_channels") << level,
+                                     et_is_chosen(config, "conv_norm"));
+        if (level == et_get_int(config, "stack_depth")) return x;
+        et_pyramid_add(pyramid, (struct et_level){.map = x});
+        x = et_build_pool(builder, x, &et_op_max_pool, et_halving(et_map_shape(builder, x)), NULL);
+    }
+}
+
+static const et_schema segnet_schema = {
+    .name = "segnet",
+    .help = "VGG-16's 13 convolutions with batch norms, and five pools that remember where each maximum was.",
+    .keys = (const et_key[]){CHANNELS_KEY, {0}},
+    .ignored = IMAGE_SIZE_KEYS,
+};
+
+static et_value segnet(et_builder *builder, const json_t *config, et_value x, et_pyramid *pyramid) {
+    const char *owner = builder->graph->layer;
+    for (int stage = 0; stage < 5; stage++) {
+        struct et_level level = {.convolutions = stage < 2 ? 2 : 3};
+        et_build_layer(builder, "%s.down.%d", owner, stage);
+        for (int i = 0; i < level.convolutions; i++)
+            x = et_build_plain_layer(builder, x, i, et_get_int(config, "out_channels") << ET_MIN(stage, 3),
+                                     true);
+        level.map = x;
+        x = et_build_pool(builder, x, &et_op_max_pool, et_halving(et_map_shape(builder, x)), &level.places);
+        et_pyramid_add(pyramid, level);
+    }
+    return x;
+}
+
+/* ---- The choice ---- */
+
+const et_schema et_image_encoder_schema = {
+    .name = "image encoder",
+    .variants = ET_SCHEMAS(&et_image_stack_schema, &resnet_schema, &unet_schema, &segnet_schema),
+    .default_variant = "stacked_cnn",
+    .unsupported_variants =
+        "mlp_mixer vit alexnet convnext densenet efficientnet googlenet inceptionv3 maxvit mnasnet "
+        "mobilenetv2 mobilenetv3 regnet resnext shufflenet_v2 squeezenet swin_transformer vgg "
+        "wide_resnet timm _resnet_legacy _vit_legacy",
+};
+
+et_value et_build_image_encoder(et_builder *builder, const json_t *config, const et_feature *feature) {
+    const char *owner = builder->graph->layer;
+    et_pyramid *pyramid = et_graph_alloc(builder->graph, 1, sizeof *pyramid);
+    if (!pyramid) return ET_NO_VALUE;
+    et_encoded_of(builder, feature)->pyramid = pyramid;
+    et_value pixels = et_build_image_field(builder, feature, ET_FIELD_PIXELS);
+    if (et_text_is(config, "type", et_image_stack_schema.name))
+        return et_build_image_stack(builder, config, pixels, pyramid);
+    pyramid->bottom =
+        et_text_is(config, "type", resnet_schema.name) ? resnet(builder, config, pixels, pyramid)
+        : et_text_is(config, "type", unet_schema.name) ? unet(builder, config, pixels, pyramid)
+                                                       : segnet(builder, config, pixels, pyramid);
+    builder->graph->layer = owner;
+    return pyramid->average = et_build_global_average(builder, pyramid->bottom);
+}

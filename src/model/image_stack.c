@@ -1,0 +1,180 @@
+#include "model/image_stack.h"
+
+#include "graph/ops/reshape.h"
+#include "model/stack.h"
+
+#include <stdlib.h>
+
+enum {
+    MAX_SPAN = 4096
+};
+
+#define POOL_FUNCTIONS "max average avg mean"
+
+/* clang-format off */
+#define PAIR_KEY(name, flags, value, least, text) \
+    {name, ET_KEY_INT, ET_KEY_ONE_OR_LIST | (flags), #value, .min = (least), .max = MAX_SPAN, \
+     .help = text " One number, or [down, across]."}
+
+#define LAYER_KEYS(prefix) \
+    {"out_channels", ET_KEY_INT, .fallback = "32", .min = 1, .max = ET_MAX_CHANNELS, \
+     .help = "The filters of a layer."}, \
+    PAIR_KEY("kernel_size", 0, 3, 1, "The pixels that a filter reads."), \
+    PAIR_KEY("stride", 0, 1, 1, "The pixels by which it moves."), \
+    PAIR_KEY("dilation", 0, 1, 1, "The distance between the pixels that it reads."), \
+    {"padding", ET_KEY_TEXT, ET_KEY_ONE_OR_LIST, "valid", \
+     .help = "Zeros around the input: `valid` for none, `same` to keep the size, a number, or [down, across]."}, \
+    {prefix "use_bias", ET_KEY_BOOL, .fallback = "true", .help = "Whether the filters have a bias."}, \
+    {prefix "norm", ET_KEY_CHOICE, ET_KEY_NULLABLE, .choices = ET_NORMS, \
+     .help = "Normalises before the activation: each channel over the shard, or each image."}, \
+    {prefix "norm_params", ET_KEY_SECTION, .schema = &et_norm_params_schema, .help = "Settings of that norm."}, \
+    {prefix "activation", ET_KEY_CHOICE, ET_KEY_NULLABLE, "relu", .choices = ET_ACTIVATIONS, \
+     .unsupported = ET_LACKING_ACTIVATIONS, .help = "What follows the filters."}, \
+    ET_DROPOUT_KEY(prefix "dropout", 0), \
+    {"pool_function", ET_KEY_CHOICE, .fallback = "max", .choices = POOL_FUNCTIONS, \
+     .help = "What a pool takes from its window."}, \
+    PAIR_KEY("pool_kernel_size", ET_KEY_NULLABLE, 2, 1, "The pool's window; null for no pool."), \
+    PAIR_KEY("pool_stride", ET_KEY_NULLABLE, null, 1, "The pixels by which it moves; null for its size."), \
+    PAIR_KEY("pool_padding", 0, 0, 0, "Padding around the pool's input.")
+/* clang-format on */
+
+#define OLD_NAMES                                                                                            \
+    "num_filters=out_channels filter_size=kernel_size strides=stride dilation_rate=dilation "                \
+    "pool_size=pool_kernel_size pool_strides=pool_stride"
+#define LACKING_KEYS "groups=1 padding_mode=zeros pool_dilation=1"
+
+static const et_schema layer_schema = {
+    .name = "image conv_layer",
+    .help =
+        "Filters, norm, activation, dropout and pool. What it leaves out comes from the section around it.",
+    .keys = (const et_key[]){LAYER_KEYS(""), {0}},
+    .aliases = OLD_NAMES,
+    .ignored = "in_channels",
+    .unsupported = LACKING_KEYS,
+};
+
+static const et_schema dense_schema = {
+    .name = "image dense stack",
+    .keys = (const et_key[]){ET_LAYER_COUNT_KEY("num_fc_layers", 1),
+                             ET_WIDTH_KEY("output_size", 128, "The width of a dense layer."),
+                             {0}},
+    .includes = ET_SCHEMAS(&et_unsized_stack_schema),
+    .aliases = "fc_output_size=output_size",
+};
+
+const et_schema et_image_stack_schema = {
+    .name = "stacked_cnn",
+    .help = "Convolutions with pools, by default of 32 and 64 channels, and then dense layers.",
+    .keys = (const et_key[]){{"conv_layers", ET_KEY_SECTION, ET_KEY_LIST | ET_KEY_NULLABLE | ET_KEY_SPARSE,
+                              .schema = &layer_schema, .help = "The convolutions one by one."},
+                             {"num_conv_layers", ET_KEY_INT, ET_KEY_NULLABLE, .max = ET_MAX_LAYERS,
+                              .help = "How many convolutions, all of `out_channels`."},
+                             LAYER_KEYS("conv_"),
+                             {0}},
+    .includes = ET_SCHEMAS(&dense_schema),
+    .aliases = OLD_NAMES,
+    .ignored = "height width num_channels",
+    .unsupported = LACKING_KEYS,
+};
+
+/* The setting for axis 0 (down) or 1 (across). */
+static const json_t *along(et_builder *builder, et_layer_keys keys, const char *name, size_t axis) {
+    const json_t *value = et_layer_setting(keys, name);
+    if (!json_is_array(value)) return value;
+    if (json_array_size(value) != 2)
+        et_build_refuse(builder, "%s: expected one value, or [down, across]", name);
+    return json_array_get(value, axis);
+}
+
+/* Null, or a list that was refused, gives `otherwise`. */
+static int64_t number(et_builder *builder, et_layer_keys keys, const char *name, size_t axis,
+                      int64_t otherwise) {
+    const json_t *value = along(builder, keys, name, axis);
+    return json_is_integer(value) ? json_integer_value(value) : otherwise;
+}
+
+static et_sliding sliding_of(et_builder *builder, et_layer_keys keys, size_t axis, int64_t inputs,
+                             int64_t taps) {
+    et_sliding sliding = {number(builder, keys, "stride", axis, 1),
+                          number(builder, keys, "dilation", axis, 1), 0, 0};
+    const char *padding = json_string_value(along(builder, keys, "padding", axis));
+    if (!padding || strcmp(padding, "valid") == 0) return sliding;
+    if (strcmp(padding, "same") == 0) {
+        int64_t total = ET_MAX((taps - 1) * sliding.dilation - (inputs - 1) % sliding.stride, 0);
+        sliding.before = total / 2;
+        sliding.after = total - sliding.before;
+        return sliding;
+    }
+    char *end;
+    long long zeros = strtoll(padding, &end, 10);
+    if (end != padding && !*end && zeros >= 0 && zeros <= MAX_SPAN)
+        sliding.before = sliding.after = zeros;
+    else
+        et_build_refuse(builder, "padding: expected valid, same or a number from 0 to %d, but found '%s'",
+                        MAX_SPAN, padding);
+    return sliding;
+}
+
+static et_value convolve(et_builder *builder, et_value x, et_layer_keys keys, int64_t channels) {
+    et_shape shape = et_map_shape(builder, x);
+    et_filters filters = {channels, number(builder, keys, "kernel_size", 0, 1),
+                          number(builder, keys, "kernel_size", 1, 1),
+                          .has_bias = json_is_true(et_layer_setting(keys, "use_bias"))};
+    filters.down = sliding_of(builder, keys, 0, shape.dims[1], filters.height);
+    filters.across = sliding_of(builder, keys, 1, shape.dims[2], filters.width);
+    return et_build_filters(builder, x, filters);
+}
+
+static et_value flatten(et_builder *builder, et_value x) {
+    et_shape shape = et_map_shape(builder, x);
+    return et_reshape(builder->graph, x,
+                      ET_SHAPE(ET_F32, shape.dims[0], shape.dims[1] * shape.dims[2] * shape.dims[3]));
+}
+
+static et_value activate(et_builder *builder, et_value x, et_layer_keys keys) {
+    et_norm norm = et_layer_norm(keys);
+    if (norm.kind == ET_LAYER_NORM) {
+        et_shape shape = et_map_shape(builder, x);
+        x = et_reshape(builder->graph, et_build_norm(builder, flatten(builder, x), norm), shape);
+        norm.kind = ET_NO_NORM;
+    }
+    return et_build_normed_activation(builder, x, norm,
+                                      et_activation_of(et_layer_choice(keys, "activation", ET_ACTIVATIONS)),
+                                      json_number_value(et_layer_setting(keys, "dropout")));
+}
+
+static et_pool_axis pool_axis_of(et_builder *builder, et_layer_keys keys, size_t axis) {
+    int64_t size = number(builder, keys, "pool_kernel_size", axis, 1);
+    return (et_pool_axis){size, number(builder, keys, "pool_stride", axis, size),
+                          number(builder, keys, "pool_padding", axis, 0)};
+}
+
+static et_value pool(et_builder *builder, et_value x, et_layer_keys keys) {
+    if (json_is_null(et_layer_setting(keys, "pool_kernel_size"))) return x;
+    et_pool_attrs windows = {.down = pool_axis_of(builder, keys, 0),
+                             .across = pool_axis_of(builder, keys, 1)};
+    bool averages = et_layer_choice(keys, "pool_function", POOL_FUNCTIONS) > 0;
+    return et_build_pool(builder, x, averages ? &et_op_average_pool : &et_op_max_pool, windows, NULL);
+}
+
+et_value et_build_image_stack(et_builder *builder, const json_t *config, et_value x, et_pyramid *pyramid) {
+    const char *owner = builder->graph->layer;
+    const json_t *listed = et_get(config, "conv_layers");
+    bool counted = et_is_chosen(config, "num_conv_layers"), by_default = !counted && !json_is_array(listed);
+    size_t count = by_default ? 2
+                   : counted  ? (size_t)et_get_int(config, "num_conv_layers")
+                              : json_array_size(listed);
+    if (json_is_array(listed) && count != json_array_size(listed))
+        return et_build_refuse(builder, "num_conv_layers is not the length of conv_layers; leave it out");
+    for (size_t i = 0; i < count; i++) {
+        et_layer_keys keys = {json_array_get(listed, i), config, "conv_"};
+        int64_t channels = json_integer_value(et_layer_setting(keys, "out_channels")) << (by_default ? i : 0);
+        et_build_layer(builder, "%s.conv.%zu", owner, i);
+        et_value map = activate(builder, convolve(builder, x, keys, channels), keys);
+        x = pool(builder, map, keys);
+        if (x != map) et_pyramid_add(pyramid, (struct et_level){.map = map});
+    }
+    pyramid->bottom = x;
+    builder->graph->layer = owner;
+    return et_build_stack(builder, flatten(builder, x), config, "num_fc_layers", "fc_");
+}
