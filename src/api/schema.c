@@ -2,11 +2,13 @@
 
 #include "api/context.h"
 #include "config/reference.h"
-
+#include "data/image_feature.h"
 #include "model/combiners.h"
 #include "model/decoders.h"
 #include "model/encoders.h"
+#include "model/image_encoders.h"
 #include "model/losses.h"
+#include "model/masks.h"
 #include "train/sampling.h"
 #include "train/settings.h"
 
@@ -38,6 +40,7 @@ INPUT_DEFAULTS(bag);
 TYPE_DEFAULTS(timeseries);
 INPUT_DEFAULTS(sequence);
 INPUT_DEFAULTS(text);
+TYPE_DEFAULTS(image);
 
 static const et_schema defaults_schema = {
     .name = "defaults",
@@ -52,8 +55,9 @@ static const et_schema defaults_schema = {
                              TYPE_KEY(timeseries),
                              TYPE_KEY(sequence),
                              TYPE_KEY(text),
+                             TYPE_KEY(image),
                              {0}},
-    .ignored = "image audio h3",
+    .ignored = "audio h3",
 };
 
 const et_schema et_root_schema = {

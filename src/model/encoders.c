@@ -1,6 +1,7 @@
 #include "model/encoders.h"
 
 #include "model/embeddings.h"
+#include "model/image_encoders.h"
 #include "model/sequence_cnn.h"
 
 /* A column's ids, or its bins. */
@@ -263,6 +264,12 @@ SEQUENCE_SCHEMAS(stacked_parallel_cnn,
 
 #define SEQUENCE_VARIANTS(of) &parallel_cnn_##of, &stacked_cnn_##of, &stacked_parallel_cnn_##of
 
+/* ---- Images ---- */
+
+static et_value image(et_builder *builder, const json_t *config, et_group group) {
+    return et_build_image_encoder(builder, config, group.features[0]);
+}
+
 /* ---- Which feature takes which ---- */
 
 const et_schema et_number_encoder_schema = {
@@ -326,9 +333,9 @@ enum {
 };
 
 typedef struct {
-    const et_schema *schema;
-    unsigned types; /* of feature, since one name may stand for several encoders */
-    bool groups;    /* whether it takes many features at once */
+    const et_schema *schema; /* NULL: all of these types' */
+    unsigned types;          /* of feature, since one name may stand for several encoders */
+    bool groups;             /* whether it takes many features at once */
     et_value (*encode)(et_builder *builder, const json_t *config, et_group group);
     et_sequence_layers *layers; /* for one without `encode` */
 } encoder;
@@ -348,11 +355,14 @@ static const encoder encoders[] = {
     {&et_parallel_cnn_schema, SEQUENCES, .layers = et_build_parallel_cnn},
     {&et_stacked_cnn_schema, SEQUENCES, .layers = et_build_stacked_cnn},
     {&et_stacked_parallel_cnn_schema, SEQUENCES, .layers = et_build_stacked_parallel_cnn},
+    {NULL, 1 << ET_IMAGE, .encode = image},
 };
 
 static const encoder *encoder_of(const json_t *config, const et_feature *feature) {
     const encoder *found = encoders; /* the schema admits no other names */
-    while (!(found->types >> feature->type & 1) || !et_text_is(config, "type", found->schema->name)) found++;
+    while (!(found->types >> feature->type & 1) ||
+           (found->schema && !et_text_is(config, "type", found->schema->name)))
+        found++;
     return found;
 }
 

@@ -1,5 +1,8 @@
 #include "model/encoders.h"
 
+#include "data/image_feature.h"
+#include "model/image_encoders.h"
+
 const et_schema et_feature_schema = {
     .name = "feature",
     .keys =
@@ -12,16 +15,15 @@ const et_schema et_feature_schema = {
     .ignored = "proc_column",
 };
 
+#define INPUT_KEYS(type)                                                                                     \
+    {"preprocessing", ET_KEY_SECTION, .schema = &et_##type##_input_preprocessing,                            \
+     .help = "How cells become values."},                                                                    \
+    {                                                                                                        \
+        "encoder", ET_KEY_SECTION, .schema = &et_##type##_encoder_schema,                                    \
+                                   .help = "How values enter the model. Left out, it suits the combiner."    \
+    }
 #define INPUT_SCHEMA(type, text)                                                                             \
-    static const et_schema type##_input = {                                                                  \
-        .name = #type,                                                                                       \
-        .help = (text),                                                                                      \
-        .keys =                                                                                              \
-            (const et_key[]){{"preprocessing", ET_KEY_SECTION, .schema = &et_##type##_input_preprocessing,   \
-                              .help = "How cells become values."},                                           \
-                             {"encoder", ET_KEY_SECTION, .schema = &et_##type##_encoder_schema,              \
-                              .help = "How values enter the model. Left out, it suits the combiner."},       \
-                             {0}}}
+    static const et_schema type##_input = {#type, text, .keys = (const et_key[]){INPUT_KEYS(type), {0}}}
 
 INPUT_SCHEMA(number, "A real number.");
 INPUT_SCHEMA(binary, "One of two values.");
@@ -33,6 +35,9 @@ INPUT_SCHEMA(bag, "Tokens, with how often each occurs.");
 INPUT_SCHEMA(timeseries, "Numbers in order: a series in each cell, or windows over a column.");
 INPUT_SCHEMA(sequence, "Tokens in order.");
 INPUT_SCHEMA(text, "Words and punctuation in order.");
+static const et_schema image_input = {"image", "A picture: the path of a JPEG or PNG file, or an array.",
+                                      (const et_key[]){INPUT_KEYS(image), {0}},
+                                      .includes = ET_SCHEMAS(&et_augmentation_keys)};
 
 const et_schema et_input_schema = {
     .name = "input feature",
@@ -41,9 +46,10 @@ const et_schema et_input_schema = {
                           .help = "Another input of its type, whose encoder and weights replace its own."},
                          {0}},
     .includes = ET_SCHEMAS(&et_feature_schema),
-    .variants = ET_SCHEMAS(&number_input, &binary_input, &category_input, &vector_input, &date_input,
-                           &set_input, &bag_input, &timeseries_input, &sequence_input, &text_input),
-    .unsupported_variants = "image audio h3",
+    .variants =
+        ET_SCHEMAS(&number_input, &binary_input, &category_input, &vector_input, &date_input, &set_input,
+                   &bag_input, &timeseries_input, &sequence_input, &text_input, &image_input),
+    .unsupported_variants = "audio h3",
 };
 
 typedef struct input {
