@@ -5,6 +5,7 @@
 #include "api/schema.h"
 #include "base/json.h"
 #include "base/machine.h"
+#include "data/images.h"
 #include "model/encoders.h"
 #include "train/recipe.h"
 #include "train/sampling.h"
@@ -86,6 +87,17 @@ static et_status configure_from_model(et_preparation *work, const char *folder, 
     return et_adopt_model(work->config, saved, err);
 }
 
+/* Folders such as train and val are the split, unless the config has another. */
+static et_status follow_split_folders(et_preparation *work, et_error *err) {
+    const et_column *column = et_table_find(work->tables[ET_TRAINING], "split");
+    json_t *root = et_config_root(work->config);
+    if (!column || !(column->flags & ET_COLUMN_SPLITS) || et_get(section_of(work, "preprocessing"), "split"))
+        return ET_OK;
+    if (!section_of(work, "preprocessing")) ET_TRY(et_json_set(root, "preprocessing", json_object(), err));
+    return et_json_set(json_object_get(root, "preprocessing"), "split", json_pack("{ss}", "type", "fixed"),
+                       err);
+}
+
 et_status et_prepare_config(et_preparation *work, const json_t *options, const et_notices *notices,
                             et_error *err) {
     ET_TRY(et_configure_start(&work->config, options, notices, err));
@@ -95,6 +107,7 @@ et_status et_prepare_config(et_preparation *work, const json_t *options, const e
     else if (initial)
         ET_TRY(configure_from_model(work, initial, options, notices, err));
     ET_TRY(open_table(work, ET_TRAINING, options, notices, err));
+    ET_TRY(follow_split_folders(work, err));
     return work->features
                ? ET_OK
                : et_configure_from_data(work->config, options, work->tables[ET_TRAINING], notices, err);
@@ -224,6 +237,27 @@ static et_status bind(et_preparation *work, const et_notices *notices, et_error 
                            training.rows, notices, err);
 }
 
+/* The training file's images have the first claim to be kept. */
+static et_status check_images(et_preparation *work, et_error *err) {
+    size_t room = (size_t)1 << 30;
+    ET_TRY(et_augment_images(work->sources[ET_TRAINING], work->config, err));
+    for (et_split home = 0; home < ET_SPLIT_COUNT; home++) {
+        et_rows lists[ET_SPLIT_COUNT];
+        int count = 0;
+        for (et_split which = 0; which < ET_SPLIT_COUNT; which++)
+            if (work->splits[which].source == work->sources[home]) lists[count++] = work->splits[which].rows;
+        if (count) ET_TRY(et_check_images(work->sources[home], lists, count, &room, &work->image_files, err));
+    }
+    if (!work->resumed || et_get_int(et_get(work->resumed->identity, "data"), "image_files") ==
+                              (int64_t)(work->image_files >> 1))
+        return ET_OK;
+    return et_fail(
+        err, ET_INVALID,
+        "%s: image files have changed since the run being resumed read them. To train that run's model on "
+        "other data, start another run with --from",
+        work->tables[ET_TRAINING]->path);
+}
+
 /* ---- The model ---- */
 
 /* Resolving moves the tree that a model points into. */
@@ -272,6 +306,7 @@ static et_status prepare_model(et_preparation *work, et_recipe *recipe, const js
     if (!work->features) ET_TRY(fit(work, recipe, notices, err));
     ET_TRY(bind(work, notices, err));
     ET_TRY(resolve_and_build(work, notices, err));
+    ET_TRY(check_images(work, err));
     if (work->resumed) {
         keep_horizon(work);
     } else {
@@ -309,10 +344,10 @@ et_status et_preparation_identity(const et_preparation *work, json_t **out, et_e
     json_t *features;
     ET_TRY(et_features_to_json(work->features, &features, err));
     ET_ALLOC(*out,
-             json_pack("{sO so so s{ss ss? ss?}}", "config", et_config_root(work->config), "features",
+             json_pack("{sO so so s{ss ss? ss? sI}}", "config", et_config_root(work->config), "features",
                        features, "tensors", layout_of(&work->model->weights), "data", "training",
                        digest_of(work, ET_TRAINING), "validation", digest_of(work, ET_VALIDATION), "test",
-                       digest_of(work, ET_TEST)),
+                       digest_of(work, ET_TEST), "image_files", (json_int_t)(work->image_files >> 1)),
              err);
     if (work->resumed && !json_equal(et_get(*out, "tensors"), et_get(work->resumed->identity, "tensors")))
         return et_fail(err, ET_INVALID, "%s: its tensors are not those of its model",

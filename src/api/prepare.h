@@ -21,6 +21,7 @@ typedef struct {
     et_dataset splits[ET_SPLIT_COUNT];
     et_rows epoch_rows;
     const double *sample_weights;
+    uint64_t image_files; /* a hash of them; 0 if there are none */
     et_features *features;
     et_model *model;
 } et_preparation;

@@ -40,7 +40,7 @@ const cli_option cli_options[] = {
     {"model", CLI_OPERAND, LOADS_MODEL, "", "-m --model_path", "RUN",
      "a run folder, or the model folder in it"},
     {"data", CLI_OPERAND, READS_DATA, "", "--dataset --training_set", "DATA",
-     "CSV, JSON, NumPy, IDX or text files; - is standard input"},
+     "CSV, JSON, NumPy, IDX or text files, or an image folder; - is standard input"},
     {"targets", CLI_LIST, BUILDS_MODEL, "--target", "", "COLUMN", "a column to predict; may be repeated"},
     {"config", CLI_TEXT, BUILDS_MODEL, "-c --config", "", "FILE",
      "a YAML config; `etude keys` lists its keys"},

@@ -44,6 +44,7 @@ static et_status check_value(walker *w, et_slot slot, const et_key *key, walk_mo
     if (et_key_takes_null(key) && json_is_null(value)) return ET_OK;
     if (et_key_takes_null(key) && spells_null(value, key)) return et_slot_replace(slot, json_null(), err);
     if (key->flags & ET_KEY_AUTO && et_text_is(slot.parent, slot.key, "auto")) return ET_OK;
+    if (key->flags & ET_KEY_OR_BOOL && json_is_boolean(value)) return ET_OK;
     bool list = key->flags & ET_KEY_LIST, map = key->flags & ET_KEY_MAP;
     if (key->flags & ET_KEY_ONE_OR_LIST) list = json_is_array(value);
     if (!list && !map) return check_item(w, slot, key, mode, err);

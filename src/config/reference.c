@@ -76,6 +76,7 @@ static void write_type(const page *p, const et_key *key) {
         et_text_puts(p->out, names[key->type]);
     if (key->min != 0 || key->max != 0) et_text_puts(p->out, ", ");
     et_key_describe_range(p->out, key);
+    if (key->flags & ET_KEY_OR_BOOL) et_text_puts(p->out, "; or boolean");
     if (key->flags & ET_KEY_AUTO) et_text_puts(p->out, "; or `auto`");
     if (key->fallback && et_key_takes_null(key)) et_text_puts(p->out, "; or `null`");
 }

@@ -25,7 +25,8 @@ enum {
     ET_KEY_SPARSE = 1 << 5,    /* a section that is checked but gets no defaults, at any depth */
     ET_KEY_ABOVE_MIN = 1 << 6, /* `min` itself is not allowed */
     ET_KEY_BELOW_MAX = 1 << 7,
-    ET_KEY_ONE_OR_LIST = 1 << 8
+    ET_KEY_ONE_OR_LIST = 1 << 8,
+    ET_KEY_OR_BOOL = 1 << 9 /* also takes `true` and `false` */
 };
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include "data/array.h"
 #include "data/compression.h"
 #include "data/decode.h"
+#include "data/folder.h"
 
 static bool contains(et_span content, const char *text) {
     return memmem(content.text, content.length, text, strlen(text));
@@ -38,8 +39,6 @@ static const char *other_format(et_span content) {
         FORMAT("<!DOCTYPE html", "a web page"),
         FORMAT("<!doctype html", "a web page"),
         FORMAT("version https://git-lfs", "a Git LFS pointer in place of the data"),
-        FORMAT("\x89PNG", "a PNG image"),
-        FORMAT("\xff\xd8\xff", "a JPEG image"),
         FORMAT("\3757zXZ", "compressed with xz"),
         FORMAT("7z\xbc\xaf", "a 7z archive"),
         FORMAT("\4\x22\x4d\x18", "compressed with LZ4"),
@@ -56,6 +55,9 @@ static const char *other_format(et_span content) {
 }
 
 et_status et_refuse_other_formats(et_span content, const char *path, et_error *err) {
+    if (ET_STARTS_WITH(content, "\x89PNG") || ET_STARTS_WITH(content, "\xff\xd8\xff"))
+        return et_fail(err, ET_INVALID, "%s: this is %s image; name its folder, or a table of paths", path,
+                       content.text[1] == 'P' ? "a PNG" : "a JPEG");
     const char *format = other_format(content);
     if (!format) return ET_OK;
     return et_fail(err, ET_INVALID, "%s: this is %s, which Etude does not read; save the table as CSV", path,
@@ -65,14 +67,14 @@ et_status et_refuse_other_formats(et_span content, const char *path, et_error *e
 static bool are_lines(const et_inputs *inputs, const et_reader_options *options) {
     bool named = options->format == ET_FORMAT_AUTO;
     for (uint32_t i = 0; named && i < inputs->count; i++) named = et_is_named_as_lines(inputs->items[i].path);
-    return named || options->format == ET_FORMAT_LINES;
+    return !inputs->items->is_folder && (named || options->format == ET_FORMAT_LINES);
 }
 
 uint64_t et_hash_of_names(const et_inputs *inputs, const et_reader_options *options, uint64_t seed) {
     bool lines = are_lines(inputs, options);
     for (uint32_t i = 0; i < inputs->count; i++) {
         et_span name = (lines ? et_name_of_lines : et_name_of_array)(inputs->items[i].path);
-        seed = et_hash(name.text, name.length, seed + lines);
+        seed = et_hash(name.text, name.length, seed + lines + 2 * inputs->items[i].is_folder);
     }
     return seed;
 }
@@ -108,7 +110,12 @@ static et_status read_text(reading *work, et_span content, et_error *err) {
                 : et_read_csv(&work->builder, content, options, err);
 }
 
-static et_status read_file(reading *work, et_span content, et_error *err) {
+static et_status read_file(reading *work, const et_input *input, et_error *err) {
+    et_span content = input->content;
+    if (input->is_folder) {
+        ET_TRY(agree_on_kind(work, "images", err));
+        return et_read_listing(&work->builder, content, err);
+    }
     et_spool *unpacked;
     ET_TRY(et_arrays_storage(&work->arrays, &unpacked, err));
     ET_TRY(et_decompress(&content, unpacked, work->builder.draft->path, err));
@@ -128,7 +135,7 @@ static et_status read_files(reading *work, const et_inputs *inputs, et_error *er
         if (i) et_text_append(&draft->remarks, "", 1);
         draft->path = inputs->items[i].path;
         draft->first_rows[i] = draft->rows;
-        ET_TRY(read_file(work, inputs->items[i].content, err));
+        ET_TRY(read_file(work, &inputs->items[i], err));
     }
     return work->kind && !strcmp(work->kind, "arrays") ? et_arrays_finish(&work->arrays, inputs->title, err)
                                                        : ET_OK;

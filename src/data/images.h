@@ -14,6 +14,15 @@ et_status et_images_new(et_images **out, const et_binding *bindings, int count, 
 void et_images_free(et_images *images); /* accepts NULL */
 et_images *et_source_images(const et_source *source);
 
+/* Has the source augment as the resolved config says, in the stagings that ask for it. */
+et_status et_augment_images(const et_source *source, const et_config *config, et_error *err);
+/* Finds absent and truncated files among the rows in `lists` now, and mixes the files into `*hash`. A feature
+ * whose decoded images fit in `*room` bytes keeps them, and lowers that. */
+et_status et_check_images(const et_source *source, const et_rows *lists, int list_count, size_t *room,
+                          uint64_t *hash, et_error *err);
+/* The memory that staging so many rows takes. */
+size_t et_staging_bytes(const et_source *source, size_t rows);
+
 typedef struct {
     const uint32_t *rows;
     size_t count;
@@ -39,8 +48,8 @@ size_t et_count_mask_targets(const et_source *source, const et_feature *feature)
 
 /* The path, as its cell has it, of the image that the row's masks belong to; NULL if that is an array. */
 const char *et_image_path(const et_source *source, uint32_t row);
-/* Writes `classes`, [height, width], as a PNG file of that image's own size, in the training masks' numbers or
- * colours. The row need not be staged. */
+/* Writes `classes`, [height, width], as a PNG file of that image's own size, in the training masks' numbers
+ * or colours. The row need not be staged. */
 et_status et_write_mask(const et_source *source, const et_feature *feature, uint32_t row,
                         const int32_t *classes, const char *path, et_error *err);
 

@@ -1,5 +1,6 @@
 #include "data/inputs.h"
 
+#include "data/folder.h"
 #include "data/reader.h"
 #include "data/tasks.h"
 
@@ -111,6 +112,11 @@ static et_status open_input(et_input *input, et_error *err) {
         if (isatty(STDIN_FILENO))
             return et_fail(err, ET_INVALID, "standard input is a terminal; pipe the data in, or name a file");
         return copy_stream(input, STDIN_FILENO, err);
+    }
+    if (*input->path && et_folder_holds(input->path, ".")) {
+        input->is_folder = true;
+        ET_TRY(et_list_folder(&input->copy, input->path, err));
+        return et_spool_read(&input->copy, &input->content, err);
     }
     int fd = open(input->path, O_RDONLY | O_CLOEXEC);
     if (fd < 0) return et_fail_errno(err, ET_INVALID, "open", input->path);

@@ -8,7 +8,8 @@ typedef struct {
     const char *path; /* as messages name it */
     et_span content;  /* as it is on disk */
     et_blob mapping;
-    et_spool copy; /* of what cannot be mapped, such as a pipe */
+    et_spool copy;  /* of what cannot be mapped, such as a pipe */
+    bool is_folder; /* then the content is its listing */
 } et_input;
 
 typedef struct {
@@ -20,8 +21,8 @@ typedef struct {
     et_pool pool;
 } et_inputs;
 
-/* `names` are paths, patterns, or - for standard input. `folder` is for working files. Close the zeroed
- * `inputs` whether or not this succeeds. */
+/* `names` are paths, patterns, folders, or - for standard input. `folder` is for working files. Close the
+ * zeroed `inputs` whether or not this succeeds. */
 et_status et_inputs_open(et_inputs *inputs, const char *const *names, size_t name_count, const char *folder,
                          int threads, et_error *err);
 void et_inputs_close(et_inputs *inputs);

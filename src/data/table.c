@@ -18,12 +18,19 @@ static et_status index_names(et_table *table, et_pool *pool, et_error *err) {
     return ET_OK;
 }
 
+static const char *folder_of(const et_input *input, et_pool *pool) {
+    const char *path = input->path, *name = basename(path);
+    if (input->is_folder) return et_pool_printf(pool, "%s%s", path, *name ? "/" : "");
+    return et_pool_printf(pool, "%.*s", (int)(name - path), path);
+}
+
 static et_status name_files(et_store *store, const et_inputs *inputs, et_error *err) {
     et_table_file *files;
     ET_NEW(&store->pool, files, inputs->count, err);
     for (uint32_t i = 0; i < inputs->count; i++) {
         ET_ALLOC(files[i].path, et_pool_printf(&store->pool, "%s", inputs->items[i].path), err);
         files[i].first_row = store->first_rows[i];
+        ET_ALLOC(files[i].folder, folder_of(&inputs->items[i], &store->pool), err);
     }
     store->table.files = files;
     ET_ALLOC(store->table.path, et_pool_printf(&store->pool, "%s", inputs->title), err);
@@ -90,6 +97,7 @@ static et_status load(et_store *store, et_inputs *inputs, const json_t *names,
     ET_TRY(et_inputs_open(inputs, texts, count, cache.folder.text, threads, err));
     ET_TRY(et_cache_open_store(&cache, store, inputs, options, threads, notices, err));
     store->table.digest = inputs->digest;
+    store->table.threads = threads;
     ET_TRY(index_names(&store->table, &store->pool, err));
     ET_TRY(name_files(store, inputs, err));
     tell_remarks(store, notices);

@@ -38,7 +38,8 @@ enum {
     ET_COLUMN_DECIMAL_COMMA = 1 << 2, /* a comma marks the decimals */
     ET_COLUMN_AMBIGUOUS = 1 << 3,     /* text, because 1,234 could be either of two numbers */
     ET_COLUMN_LISTS = 1 << 4,         /* text, each cell missing or in square brackets: see et_list_next */
-    ET_COLUMN_OUT_OF_RANGE = 1 << 5   /* some value is no finite float; the accessors below refuse it */
+    ET_COLUMN_OUT_OF_RANGE = 1 << 5,  /* some value is no finite float; the accessors below refuse it */
+    ET_COLUMN_SPLITS = 1 << 6         /* the format says that it assigns the rows to splits */
 };
 
 enum {
@@ -69,6 +70,7 @@ static inline bool et_holds_arrays(const et_column *column) {
 typedef struct {
     const char *path;
     uint32_t first_row;
+    const char *folder; /* what its relative paths start from: empty, or ending in a slash */
 } et_table_file;
 
 typedef struct {
@@ -84,6 +86,7 @@ typedef struct {
     uint32_t file_count;
     bool side_by_side;          /* each file is a column, not a run of rows */
     const char *derived_folder; /* for what derived.h stores; NULL if the table is not in the cache */
+    int threads;                /* for reading the files that its cells name */
 } et_table;
 
 /* Row numbers of a table, counted from 0. */
@@ -95,8 +98,8 @@ typedef struct {
 /* `preprocessing.reader`. */
 extern const et_schema et_reader_schema;
 
-/* `names` is a path, a pattern or - for standard input, or a list of them. `reader` is that section, checked
- * but not necessarily resolved, or NULL. */
+/* `names` is a path, a pattern, a folder of images or - for standard input, or a list of them. `reader` is
+ * that section, checked but not necessarily resolved, or NULL. */
 et_status et_table_open(et_table **out, const json_t *names, const json_t *reader, int threads,
                         const et_notices *notices, et_error *err);
 void et_table_free(et_table *table); /* accepts NULL */

@@ -1,3 +1,5 @@
+#include "base/random.h"
+#include "data/images.h"
 #include "train/trainer.h"
 
 #include <math.h>
@@ -47,6 +49,17 @@ static void choose_rows(et_trainer *trainer, size_t count) {
     et_pipeline_rows(trainer->order, trainer->state.epoch, after, upcoming->count, upcoming->items);
 }
 
+static et_status stage_images(const et_trainer *trainer, size_t count, et_error *err) {
+    uint64_t key = trainer->augmentation_key, step = (uint64_t)trainer->state.step;
+    et_staging staging = {trainer->batch,
+                          count,
+                          trainer->upcoming,
+                          true,
+                          et_random_bits(key, step),
+                          et_random_bits(key, step + 1)};
+    return et_stage_images(trainer->job->splits[ET_TRAINING].source, &staging, err);
+}
+
 /* For the step that takes the next `count` rows. */
 static bool evaluation_follows(const et_trainer *trainer, int64_t count) {
     const et_train_state *state = &trainer->state;
@@ -64,6 +77,7 @@ static et_status take_step(et_trainer *trainer, int64_t count, bool noteworthy, 
     progress->learning_rate = learning_rate(trainer);
     et_ledger_enter(job->ledger, ET_PHASE_INPUT);
     choose_rows(trainer, (size_t)count);
+    ET_TRY(stage_images(trainer, (size_t)count, err));
     et_step_input input = {
         job->splits[ET_TRAINING].source, trainer->batch,      (size_t)count,    state->step,
         progress->learning_rate,         job->sample_weights, trainer->upcoming};

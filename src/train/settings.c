@@ -51,6 +51,9 @@ static const et_schema step_schema = {
                      "step keeps this share, or less early in the run. 0 turns it off."},
             {"should_shuffle", ET_KEY_BOOL, .fallback = "true",
              .help = "Takes the rows in a new order each epoch."},
+            {"bucketing_field", ET_KEY_TEXT, ET_KEY_NULLABLE,
+             .help =
+                 "A sequence, text or timeseries feature: each batch then has rows of similar length in it."},
             {"shards", ET_KEY_INT, ET_KEY_AUTO, "auto", .min = 1, .max = ET_MAX_SHARDS,
              .help = "The pieces that a batch is cut into. Their number changes only rounding and batch "
                      "statistics."},
@@ -98,7 +101,7 @@ const et_schema et_trainer_schema = {
     .includes = ET_SCHEMAS(&length_schema, &step_schema, &et_restraint_schema, &evaluation_schema,
                            &et_batch_growth_schema),
     .ignored = "compile shuffle_buffer_size weight_regularization learning_rate_scaling",
-    .unsupported = "bucketing_field=null eval_steps=null skip_all_evaluation=false loss_balancing=none "
+    .unsupported = "eval_steps=null skip_all_evaluation=false loss_balancing=none "
                    "model_soup=null modality_dropout=0",
 };
 
@@ -122,6 +125,23 @@ static et_status check_sizes(const et_config *config, const json_t *trainer, et_
     return ET_OK;
 }
 
+static et_status check_bucketing(const et_config *config, const json_t *trainer, et_error *err) {
+    static const char *const lists[] = {"input_features", "output_features"};
+    const char *name = et_get_text(trainer, "bucketing_field");
+    if (!name) return ET_OK;
+    for (size_t side = 0; side < ET_COUNT(lists); side++) {
+        const json_t *list = et_get(et_config_root(config), lists[side]);
+        for (size_t i = 0; i < json_array_size(list); i++)
+            if (et_text_is(json_array_get(list, i), "name", name) &&
+                et_get_choice(json_array_get(list, i), "type",
+                              side ? "sequence text" : "sequence text timeseries") >= 0)
+                return ET_OK;
+    }
+    return et_config_fail(
+        config, trainer, "bucketing_field", err,
+        "no sequence, text or timeseries input, and no sequence or text output, is named '%s'", name);
+}
+
 et_status et_trainer_check(const et_config *config, const et_notices *notices, et_error *err) {
     const json_t *trainer = et_get(et_config_root(config), "trainer");
     const json_t *outputs = et_get(et_config_root(config), "output_features");
@@ -135,6 +155,7 @@ et_status et_trainer_check(const et_config *config, const et_notices *notices, e
     ET_TRY(et_rate_cut_rule(&rule, config, err));
     ET_TRY(et_batch_growth_rule(&rule, config, err));
     ET_TRY(check_sizes(config, trainer, err));
+    ET_TRY(check_bucketing(config, trainer, err));
     long long per_update = et_get_int(trainer, "batch_size") * et_accumulation(trainer);
     if (et_is_chosen(trainer, "effective_batch_size") &&
         et_get_int(trainer, "effective_batch_size") != per_update)

@@ -2,6 +2,9 @@
 #include "train/trainer.h"
 
 #include "base/machine.h"
+#include "base/random.h"
+#include "data/images.h"
+#include "data/sequence.h"
 #include "train/settings.h"
 
 #include <math.h>
@@ -115,6 +118,35 @@ static et_status read_state(et_trainer *trainer, et_error *err) {
     return ET_OK;
 }
 
+/* Sorts the rows of each few batches by their length, and mixes those batches. */
+static et_status bucket_rows(et_trainer *trainer, const char *name, uint64_t seed, et_error *err) {
+    enum {
+        WINDOW_BATCHES = 64
+    };
+    const et_training *job = trainer->job;
+    const et_feature *feature = job->executor->model->features->inputs;
+    while (strcmp(feature->name, name) != 0) feature++;
+    uint32_t *lengths, last = 0;
+    for (uint32_t i = 0; i < job->epoch_rows.count; i++) last = ET_MAX(last, et_row_at(job->epoch_rows, i));
+    ET_NEW(&trainer->pool, lengths, last + 1, err);
+    for (uint32_t i = 0; i < job->epoch_rows.count; i++) {
+        uint32_t row = et_row_at(job->epoch_rows, i);
+        lengths[row] = et_sequence_length(job->splits[ET_TRAINING].source, feature, row);
+    }
+    ET_TRY(et_pipeline_batch(trainer->order, (size_t)trainer->first_step_rows, err));
+    return et_pipeline_bucket(trainer->order, lengths, WINDOW_BATCHES, seed, err);
+}
+
+static et_status order_rows(et_trainer *trainer, uint64_t seed, et_error *err) {
+    const et_training *job = trainer->job;
+    const char *field = et_get_text(trainer->settings, "bucketing_field");
+    ET_TRY(et_pipeline_new(&trainer->order, job->epoch_rows,
+                           et_source_block_rows(job->splits[ET_TRAINING].source), err));
+    if (et_get_bool(trainer->settings, "should_shuffle"))
+        ET_TRY(et_pipeline_shuffle(trainer->order, seed, err));
+    return field ? bucket_rows(trainer, field, seed, err) : ET_OK;
+}
+
 static et_status allocate(et_trainer *trainer, et_error *err) {
     const et_training *job = trainer->job;
     const json_t *settings = trainer->settings;
@@ -127,10 +159,8 @@ static et_status allocate(et_trainer *trainer, et_error *err) {
                                  .seed = (uint64_t)et_get_int(et_config_root(job->config), "seed"),
                                  .side_by_side = et_get_int(settings, "threads") == 1 && !job->debug_path,
                                  .trainer = settings};
-    ET_TRY(et_pipeline_new(&trainer->order, job->epoch_rows,
-                           et_source_block_rows(job->splits[ET_TRAINING].source), err));
-    if (et_get_bool(trainer->settings, "should_shuffle"))
-        ET_TRY(et_pipeline_shuffle(trainer->order, stepping.seed, err));
+    trainer->augmentation_key = et_random_key(stepping.seed, "augmentation");
+    ET_TRY(order_rows(trainer, stepping.seed, err));
     ET_NEW(&trainer->pool, trainer->batch, stepping.batch_size, err);
     ET_NEW(&trainer->pool, trainer->upcoming.items, stepping.batch_size, err);
     ET_TRY(et_stepper_open(&trainer->stepper, job->executor, stepping, err));
@@ -154,6 +184,14 @@ static size_t planned_bytes(const et_trainer *trainer, size_t before) {
                                                              et_buffer_bytes(trainer->stepper.average);
     size_t expected =
         before + et_executor_bytes(trainer->job->executor) + et_stepper_bytes(&trainer->stepper) + image;
+    for (int split = 0; split < ET_SPLIT_COUNT; split++) {
+        et_dataset data = trainer->job->splits[split];
+        size_t rows = ET_MIN(trainer->evaluator.batch_size, data.rows.count);
+        if (split == ET_TRAINING)
+            expected += et_staging_bytes(data.source, ET_MAX(rows, trainer->stepper.batch_size));
+        else if (data.source != trainer->job->splits[ET_TRAINING].source)
+            expected += et_staging_bytes(data.source, rows);
+    }
     return ET_MAX(expected, et_peak_resident_bytes());
 }
 

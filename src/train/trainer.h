@@ -29,6 +29,7 @@ typedef struct {
     et_pipeline *order; /* of the rows; the batch size may change, so steps cut it themselves */
     uint32_t *batch;
     et_rows upcoming;
+    uint64_t augmentation_key;
     et_stepper stepper;
     et_evaluator evaluator;
     et_debugger debugger;
