@@ -1,6 +1,8 @@
 #include "model/combiners.h"
 
 #include "model/stack.h"
+#include "model/tabnet.h"
+#include "model/transformers.h"
 
 #define RESIDUAL_KEY                                                                                         \
     {                                                                                                        \
@@ -36,13 +38,13 @@ static const et_schema tabm_schema = {
 
 const et_schema et_combiner_schema = {
     .name = "combiner",
-    .variants = ET_SCHEMAS(&concat_schema, &tabm_schema),
+    .variants = ET_SCHEMAS(&concat_schema, &tabm_schema, &et_tabnet_schema, &et_transformer_combiner_schema,
+                           &et_ft_transformer_schema),
     .default_variant = "tabm",
     .ignored = "flatten_inputs num_ensemble_members",
     .unsupported = "batch_ensemble=false",
-    .unsupported_variants =
-        "tabnet transformer tabtransformer ft_transformer project_aggregate comparator sequence "
-        "sequence_concat cross_attention perceiver gated_fusion hypernetwork tabpfn_v2",
+    .unsupported_variants = "tabtransformer project_aggregate comparator sequence "
+                            "sequence_concat cross_attention perceiver gated_fusion hypernetwork tabpfn_v2",
 };
 
 static et_value into_members(et_builder *builder, et_value x, int64_t members) {
@@ -54,6 +56,12 @@ static et_value into_members(et_builder *builder, et_value x, int64_t members) {
 et_value et_build_combiner(et_builder *builder, et_value inputs) {
     const json_t *config = et_get(builder->model->config, "combiner");
     et_build_layer(builder, "combiner");
+    if (inputs == ET_NO_VALUE) return ET_NO_VALUE;
+    if (et_text_is(config, "type", et_tabnet_schema.name)) return et_build_tabnet(builder, inputs, config);
+    if (et_text_is(config, "type", et_transformer_combiner_schema.name))
+        return et_build_transformer_combiner(builder, config);
+    if (et_text_is(config, "type", et_ft_transformer_schema.name))
+        return et_build_ft_transformer(builder, config);
     if (et_text_is(config, "type", tabm_schema.name))
         inputs = into_members(builder, inputs, et_get_int(config, "num_members"));
     return et_build_stack(builder, inputs, config, "num_fc_layers", "");

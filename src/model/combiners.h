@@ -6,7 +6,8 @@
 
 extern const et_schema et_combiner_schema;
 
-/* From [rows, width] to [rows, hidden], or for an ensemble [rows, members, hidden]. */
+/* From [rows, width] to [rows, hidden], or for an ensemble [rows, members, hidden]. None if no encoder gave a
+ * vector. */
 et_value et_build_combiner(et_builder *builder, et_value inputs);
 
 #endif

@@ -1,6 +1,6 @@
 #include "model/transformer_layers.h"
 
-#include "graph/ops/position.h"
+#include "graph/ops/step_pooling.h"
 
 static et_value offsets_of(const et_packing *packing) {
     return packing ? packing->offsets : ET_NO_VALUE;
@@ -31,27 +31,22 @@ et_value et_build_sublayer_out(et_builder *builder, et_value x, et_value y, cons
     return t->norm_first ? y : norm(builder, y);
 }
 
-static et_value attention(et_builder *builder, et_value x, et_sequence memory, const et_transformer *t,
-                          bool causal) {
-    int64_t width = et_build_width(builder, x);
+static et_value attend(et_builder *builder, et_value queries, et_sequence memory, const et_transformer *t,
+                       bool causal) {
+    int64_t width = et_build_width(builder, queries) / (memory.packing ? 1 : 3);
     if (width % t->heads)
         return et_build_refuse(builder, "num_heads is %lld, which does not divide the width of %lld",
                                (long long)t->heads, (long long)width);
     et_attend_attrs attrs = {t->heads, .causal = causal,
                              .dropout = et_build_dropout(builder, t->inner_dropout)};
-    et_value y = et_build_sublayer_in(builder, x, t, memory.packing ? width : 3 * width);
-    y = ET_APPLY(builder->graph, &et_op_attend, &attrs, y, offsets_of(builder->steps), memory.values,
-                 offsets_of(memory.packing), attrs.dropout.rate > 0 ? et_build_draw(builder) : ET_NO_VALUE);
-    return et_build_sublayer_out(builder, x, y, t);
+    return ET_APPLY(builder->graph, &et_op_attend, &attrs, queries, offsets_of(builder->steps), memory.values,
+                    offsets_of(memory.packing),
+                    attrs.dropout.rate > 0 ? et_build_draw(builder) : ET_NO_VALUE);
 }
 
 et_value et_build_self_attention(et_builder *builder, et_value x, const et_transformer *t, bool causal) {
-    return attention(builder, x, (et_sequence){0}, t, causal);
-}
-
-et_value et_build_cross_attention(et_builder *builder, et_value x, et_sequence memory,
-                                  const et_transformer *t) {
-    return attention(builder, x, memory, t, false);
+    et_value y = et_build_sublayer_in(builder, x, t, 3 * et_build_width(builder, x));
+    return et_build_sublayer_out(builder, x, attend(builder, y, (et_sequence){0}, t, causal), t);
 }
 
 et_value et_build_memory(et_builder *builder, et_value states, int64_t width) {
@@ -68,12 +63,29 @@ et_value et_build_closing_norm(et_builder *builder, et_value x, const et_transfo
     return t->norm_first ? norm(builder, x) : x;
 }
 
-et_value et_build_transformer_blocks(et_builder *builder, et_value x, const et_transformer *t,
-                                     int64_t count) {
+static et_value last_of(et_builder *builder, et_value x, const et_packing *packing) {
+    et_step_pooling_attrs attrs = {ET_STEPS_LAST, .capacity = builder->rows};
+    return ET_APPLY(builder->graph, &et_op_pool_steps, &attrs, x, packing->offsets);
+}
+
+static et_value attention_from_last_steps(et_builder *builder, et_value x, const et_transformer *t) {
+    int64_t width = et_build_width(builder, x);
+    et_value source = t->norm_first ? norm(builder, x) : x;
+    et_sequence memory = {et_build_memory(builder, source, width), builder->steps};
+    builder->steps = NULL;
+    x = last_of(builder, x, memory.packing);
+    et_value queries =
+        linear(builder, "in", t->norm_first ? last_of(builder, source, memory.packing) : x, width, 0);
+    return et_build_sublayer_out(builder, x, attend(builder, queries, memory, t, false), t);
+}
+
+static et_value blocks(et_builder *builder, et_value x, const et_transformer *t, int64_t count,
+                       bool only_last_steps) {
     const char *owner = builder->graph->layer;
     for (int i = 0; i < count; i++) {
         et_build_layer(builder, "%s.blocks.%d.attention", owner, i);
-        x = et_build_self_attention(builder, x, t, false);
+        x = only_last_steps && i == count - 1 ? attention_from_last_steps(builder, x, t)
+                                              : et_build_self_attention(builder, x, t, false);
         et_build_layer(builder, "%s.blocks.%d.feed_forward", owner, i);
         x = et_build_feed_forward(builder, x, t);
     }
@@ -81,10 +93,11 @@ et_value et_build_transformer_blocks(et_builder *builder, et_value x, const et_t
     return et_build_closing_norm(builder, x, t);
 }
 
-et_value et_build_positions(et_builder *builder, et_value x, int64_t places, bool learnt, et_value first) {
-    et_weight codes = {"positions", ET_SHAPE(ET_F32, places, et_build_width(builder, x)),
-                       ET_INIT_FAN_IN_UNIFORM, .fan_in = 1};
-    et_value table =
-        learnt ? et_build_weight(builder, codes) : ET_APPLY(builder->graph, &et_op_waves, &places, x);
-    return ET_APPLY(builder->graph, &et_op_add_positions, NULL, x, table, offsets_of(builder->steps), first);
+et_value et_build_transformer_blocks(et_builder *builder, et_value x, const et_transformer *t,
+                                     int64_t count) {
+    return blocks(builder, x, t, count, false);
+}
+
+et_value et_build_last_steps(et_builder *builder, et_value x, const et_transformer *t, int64_t count) {
+    return blocks(builder, x, t, count, true);
 }

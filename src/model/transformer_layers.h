@@ -23,10 +23,6 @@ et_value et_build_sublayer_out(et_builder *builder, et_value x, et_value y, cons
 /* Whole sublayers. LAYER.in gives the queries, keys and values side by side. */
 et_value et_build_self_attention(et_builder *builder, et_value x, const et_transformer *t, bool causal);
 et_value et_build_feed_forward(et_builder *builder, et_value x, const et_transformer *t);
-/* `memory` comes from et_build_memory, which a decoder that generates runs once. LAYER.in gives the queries.
- */
-et_value et_build_cross_attention(et_builder *builder, et_value x, et_sequence memory,
-                                  const et_transformer *t);
 /* LAYER.memory: keys and values [steps, 2 * width] from an encoder's states. */
 et_value et_build_memory(et_builder *builder, et_value states, int64_t width);
 
@@ -36,8 +32,8 @@ et_value et_build_closing_norm(et_builder *builder, et_value x, const et_transfo
 /* An encoder's blocks, LAYER.blocks.N.attention and LAYER.blocks.N.feed_forward, and the closing norm. */
 et_value et_build_transformer_blocks(et_builder *builder, et_value x, const et_transformer *t, int64_t count);
 
-/* Adds a code for each of `places` places: the weight `positions` if they are learnt, or else fixed waves.
- * `first` is none, or for one step of each row, that step's place as an int32 [rows]. */
-et_value et_build_positions(et_builder *builder, et_value x, int64_t places, bool learnt, et_value first);
+/* [rows, width]: what those blocks make of each row's last step. In the last block the other steps only give
+ * keys and values, by its LAYER.memory. It clears `builder->steps`. */
+et_value et_build_last_steps(et_builder *builder, et_value x, const et_transformer *t, int64_t count);
 
 #endif

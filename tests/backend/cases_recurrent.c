@@ -125,15 +125,12 @@ static void positions(case_visitor *visitor) {
     static const int64_t widths[] = {1, 6, 16, 35};
     for (const int64_t *width = widths; width < widths + ET_COUNT(widths); width++) {
         et_shape table = F32(4, *width); /* shorter than some rows */
-        operand first = {ET_SHAPE(ET_I32, 3), CLASSES, .number = 6};
         if (visitor->op == &et_op_waves) {
             CASE(visitor, &(int64_t){1000 / *width}, .in = {IN(CONSTANT, 2, *width)});
         } else if (visitor->op == &et_op_add_positions_grad) {
             CASE(visitor, &table, .in = {steps(&many, *width, 1), offsets_of(&many)});
         } else {
             CASE(visitor, .in = {steps(&many, *width, 1), LIKE(NORMAL, table), offsets_of(&many)});
-            CASE(visitor,
-                 .in = {IN(NORMAL, 3, *width), LIKE(CONSTANT, table), offsets_of(&single_steps), first});
         }
     }
 }

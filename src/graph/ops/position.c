@@ -6,9 +6,7 @@
 static bool add_positions_shape(et_call *call) {
     const et_shape *x = &call->in[0].shape, *table = &call->in[1].shape;
     call->out[0].shape = *x;
-    if (call->in[3].shape.rank && et_elements(&call->in[3].shape) != et_row_count(&call->in[0], &call->in[2]))
-        return false;
-    return table->rank == 2 && et_width(table) == et_width(x) && et_are_optional_offsets(&call->in[2].shape);
+    return table->rank == 2 && et_width(table) == et_width(x) && et_are_offsets(&call->in[2].shape);
 }
 
 static double one_per_element(const et_call *call) {
@@ -18,30 +16,28 @@ static double one_per_element(const et_call *call) {
 static void add_positions_reference(const et_call *call) {
     const et_tensor *offsets = &call->in[2];
     const float *x = call->in[0].data, *table = call->in[1].data;
-    const int32_t *first = call->in[3].data;
     float *y = call->out[0].data;
     int64_t width = et_width(&call->in[0].shape), last = call->in[1].shape.dims[0] - 1;
-    for (int64_t row = 0; row < et_row_count(&call->in[0], offsets); row++) {
+    for (int64_t row = 0; row < et_packed_rows(offsets); row++) {
         for (int64_t step = 0; step < et_row_length(offsets, row); step++) {
-            int64_t at = et_row_start(offsets, row) + step,
-                    place = ET_MIN((first ? first[row] : 0) + step, last);
+            int64_t at = et_row_start(offsets, row) + step, place = ET_MIN(step, last);
             for (int64_t c = 0; c < width; c++)
                 y[at * width + c] = x[at * width + c] + table[place * width + c];
         }
     }
-    et_clear_any_spare_steps(&call->out[0], offsets);
+    et_clear_spare_steps(&call->out[0], offsets);
 }
 
 static void add_positions_gradient(et_graph *graph, const et_node *node, et_value dy, et_value *dx) {
     const et_node *grad =
         ET_NODE(graph, &et_op_add_positions_grad, et_shape_of(graph, node->inputs[1]), dy, node->inputs[2]);
     dx[0] = grad->outputs[0];
-    if (node->inputs[3] == ET_NO_VALUE) dx[1] = grad->outputs[1];
+    dx[1] = grad->outputs[1];
 }
 
 const et_op et_op_add_positions = {
     .name = "add_positions",
-    .input_count = 4,
+    .input_count = 3,
     .shape = add_positions_shape,
     .flops = one_per_element,
     .reference = add_positions_reference,
@@ -60,7 +56,7 @@ static void add_positions_grad_reference(const et_call *call) {
     float *dx = call->out[0].data, *dtable = call->out[1].data;
     int64_t width = et_width(&call->in[0].shape), last = call->out[1].shape.dims[0] - 1;
     memset(dtable, 0, et_bytes(&call->out[1].shape));
-    for (int64_t row = 0; row < et_row_count(&call->in[0], offsets); row++) {
+    for (int64_t row = 0; row < et_packed_rows(offsets); row++) {
         for (int64_t step = 0; step < et_row_length(offsets, row); step++) {
             int64_t at = et_row_start(offsets, row) + step;
             for (int64_t c = 0; c < width; c++) {
@@ -69,7 +65,7 @@ static void add_positions_grad_reference(const et_call *call) {
             }
         }
     }
-    et_clear_any_spare_steps(&call->out[0], offsets);
+    et_clear_spare_steps(&call->out[0], offsets);
 }
 
 const et_op et_op_add_positions_grad = {

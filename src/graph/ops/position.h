@@ -7,11 +7,10 @@
 
 #include <math.h>
 
-/* (x [T, D], table [L, D], offsets?, first? [B] of int32) -> x + table[first + the step's place in its row].
- * Places beyond the table take its last code. Only a decoder that takes one step at a time gives `first`, and
- * then no gradient reaches the table. */
+/* (x [T, D], table [L, D], offsets) -> x + table[the step's place in its row]. Places beyond the table take
+ * its last code. */
 extern const et_op et_op_add_positions;
-/* (dy, offsets?) -> dx, dtable. The attrs are the table's et_shape. */
+/* (dy, offsets) -> dx, dtable. The attrs are the table's et_shape. */
 extern const et_op et_op_add_positions_grad;
 
 /* (x [..., D]) -> [L, D]: sin and cos of place / 10000^(2 i / D), in columns 2 i and 2 i + 1. Only the width

@@ -5,19 +5,18 @@
 KERNEL(add_positions) {
     const et_tensor *offsets = &call->in[2];
     const float *x = call->in[0].data, *table = call->in[1].data;
-    const int32_t *first = call->in[3].data;
     float *y = call->out[0].data;
     int64_t width = et_width(&call->in[0].shape), last = call->in[1].shape.dims[0] - 1;
-    et_range rows = et_worker_share(worker, et_row_count(&call->in[0], offsets), 1);
+    et_range rows = et_worker_share(worker, et_packed_rows(offsets), 1);
     for (int64_t row = rows.begin; row < rows.end; row++) {
         for (int64_t step = 0; step < et_row_length(offsets, row); step++) {
-            const float *code = table + ET_MIN((first ? first[row] : 0) + step, last) * width;
+            const float *code = table + ET_MIN(step, last) * width;
             int64_t at = (et_row_start(offsets, row) + step) * width;
             FOR_VECTORS(c, lanes, 0, width,
                         { v_store(y + at + c, v_load(x + at + c, lanes) + v_load(code + c, lanes), lanes); });
         }
     }
-    if (worker.index == worker.count - 1) et_clear_any_spare_steps(&call->out[0], offsets);
+    if (worker.index == worker.count - 1) et_clear_spare_steps(&call->out[0], offsets);
 }
 
 KERNEL(add_positions_grad) {
@@ -29,7 +28,7 @@ KERNEL(add_positions_grad) {
     for (int64_t place = 0; place <= last; place++)
         memset(dtable + place * width + columns.begin, 0,
                (size_t)(columns.end - columns.begin) * sizeof(float));
-    for (int64_t row = 0; row < et_row_count(&call->in[0], offsets); row++) {
+    for (int64_t row = 0; row < et_packed_rows(offsets); row++) {
         for (int64_t step = 0; step < et_row_length(offsets, row); step++) {
             float *dcode = dtable + ET_MIN(step, last) * width;
             int64_t at = (et_row_start(offsets, row) + step) * width;
@@ -40,7 +39,7 @@ KERNEL(add_positions_grad) {
             });
         }
     }
-    if (worker.index == 0) et_clear_any_spare_steps(&call->out[0], offsets);
+    if (worker.index == 0) et_clear_spare_steps(&call->out[0], offsets);
 }
 
 /* Each place is the one before it, turned by a fixed angle. In double precision that does not drift. */
