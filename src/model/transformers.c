@@ -162,8 +162,8 @@ et_value et_build_transformer_combiner(et_builder *builder, const json_t *config
         et_build_transformer_blocks(builder, tokens.values, &blocks, et_get_int(config, "num_layers"));
     builder->steps = NULL;
     if (builder->graph->status != ET_OK) return ET_NO_VALUE;
-    return et_build_stack(builder, et_build_reduction(builder, config, tokens), config, "num_fc_layers",
-                          "fc_");
+    return et_build_stack(builder, et_build_reduction(builder, config, "reduce_output", tokens), config,
+                          "num_fc_layers", "fc_");
 }
 
 et_value et_build_ft_transformer(et_builder *builder, const json_t *config) {
