@@ -33,14 +33,12 @@ static const et_schema recurrent_keys = {
 
 const et_schema et_rnn_schema = {
     .name = "rnn",
-    .help = "Recurrent layers over the steps.",
     .keys = (const et_key[]){DEPTH_KEY("num_layers"), {0}},
     .includes = ET_SCHEMAS(&recurrent_keys),
 };
 
 const et_schema et_cnnrnn_schema = {
     .name = "cnnrnn",
-    .help = "Convolutions along the steps, then recurrent layers.",
     .keys = (const et_key[]){DEPTH_KEY("num_rec_layers"),
                              {"filter_size", ET_KEY_INT, .fallback = "5", .min = 1, .max = 1 << 16,
                               .help = "The steps that a filter reads."},

@@ -36,9 +36,8 @@ static et_transformer transformer_of(const json_t *config) {
 
 /* ---- Over steps ---- */
 
-const et_schema et_transformer_encoder_schema = {
+const et_schema et_transformer_schema = {
     .name = "transformer",
-    .help = "A code for each step's position, then blocks of self-attention.",
     .keys = (const et_key[]){ET_REDUCE_KEY(last), {0}},
     .includes = ET_SCHEMAS(&block_keys),
     .unsupported = "use_rope=false",
@@ -56,7 +55,7 @@ static et_value add_learnt_positions(et_builder *builder, const json_t *config, 
                     et_build_weight(builder, codes), tokens.packing->offsets);
 }
 
-et_sequence et_build_transformer_encoder(et_builder *builder, const json_t *config, et_sequence input) {
+et_sequence et_build_transformer(et_builder *builder, const json_t *config, et_sequence input) {
     const char *owner = builder->graph->layer;
     bool has_tokens = et_has_tokens(input.packing->feature);
     int64_t width = et_get_int(config, "hidden_size");

@@ -5,8 +5,8 @@
 
 #include "model/sequences.h"
 
-extern const et_schema et_transformer_encoder_schema;
-et_sequence_layers et_build_transformer_encoder;
+extern const et_schema et_transformer_schema;
+et_sequence_layers et_build_transformer;
 
 /* These read `builder->encoded`, and give [rows, width]. */
 extern const et_schema et_transformer_combiner_schema, et_ft_transformer_schema;
