@@ -31,7 +31,7 @@ def recurrent(weights, owner, rows, module):
             [owner, "rnn", layer[1:], *reverse, f"recurrent_{kind}" if source == "hh" else kind]
         )
         parameters[name] = weights.get(key, torch.zeros_like(parameter)).t()
-    states, _ = functional_call(module, parameters, rnn.pack_sequence(rows, enforce_sorted=False))
+    states, _ = functional_call(module, parameters, (rnn.pack_sequence(rows, enforce_sorted=False),))
     return rnn.unpack_sequence(states)
 
 
