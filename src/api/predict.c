@@ -1,9 +1,11 @@
 /* etude_predict: a line of CSV for each row of a file. */
 #include "api/context.h"
+#include "api/mask_files.h"
 #include "api/scoring.h"
 #include "base/json.h"
 #include "data/csv_writer.h"
 #include "data/pipeline.h"
+#include "data/spacing.h"
 #include "model/decoders.h"
 #include "report/display.h"
 
@@ -26,8 +28,9 @@ typedef struct {
     size_t kept_count;
     json_t *columns; /* the header */
     float **predictions;
-    double *values; /* one row of one output */
-    et_text labels; /* one row of a set */
+    double *values;       /* one row of one output */
+    et_text labels;       /* one row of a set or a text */
+    et_mask_files *masks; /* [outputs], of which the masks' are open */
     et_csv_writer *csv;
     et_pipeline *pipeline;
     et_cursor *cursor;
@@ -39,6 +42,9 @@ static et_status add_column(prediction *work, json_t *name, et_error *err) {
 
 static et_status add_output_columns(prediction *work, const et_feature *feature, et_error *err) {
     ET_TRY(add_column(work, json_sprintf("%s_predictions", feature->name), err));
+    if (et_has_tokens(feature))
+        return add_column(work, json_sprintf("%s_log_probability", feature->name), err);
+    if (feature->type == ET_IMAGE) return ET_OK;
     if (et_has_classes(feature)) ET_TRY(add_column(work, json_sprintf("%s_probability", feature->name), err));
     for (int id = 0; id < feature->classes; id++)
         ET_TRY(
@@ -63,9 +69,10 @@ static et_status lay_out(prediction *work, const json_t *keep, et_error *err) {
     int64_t widest = 1;
     for (int o = 0; o < model->output_count; o++) {
         ET_TRY(add_output_columns(work, model->outputs[o].feature, err));
-        widest = ET_MAX(widest, model->outputs[o].width);
+        widest = ET_MAX(widest, model->outputs[o].feature->width);
     }
     ET_NEW(&scoring->pool, work->values, widest, err);
+    ET_NEW(&scoring->pool, work->masks, model->output_count, err);
     ET_NEW(&scoring->pool, work->csv, 1, err);
     return et_predictions_new(&work->predictions, &scoring->pool, model, scoring->batch_size, err);
 }
@@ -98,16 +105,13 @@ static void write_set(prediction *work, const et_output *output, const float *pr
     for (int64_t id = 0; id < output->width; id++) et_csv_float(work->csv, probabilities[id]);
 }
 
-static void write_output(prediction *work, const et_output *output, const float *predictions) {
-    if (output->feature->type == ET_SET) {
-        write_set(work, output, predictions);
-        return;
-    }
-    if (!et_has_classes(output->feature)) {
-        et_output_values(output, predictions, work->values);
-        et_csv_vector(work->csv, work->values, (size_t)output->width);
-        return;
-    }
+static void write_text(prediction *work, const et_output *output, const et_token_row *row) {
+    et_detokenize(output->feature, row->ids, (size_t)row->length, &work->labels);
+    et_csv_text(work->csv, work->labels.failed ? "" : work->labels.data);
+    et_csv_float(work->csv, row->log_probability);
+}
+
+static void write_class(prediction *work, const et_output *output, const float *predictions) {
     float largest = predictions[0];
     for (int64_t id = 1; id < output->width; id++) largest = ET_MAX(largest, predictions[id]);
     et_csv_text(work->csv, output->feature->labels[et_output_class(output, predictions)]);
@@ -115,15 +119,38 @@ static void write_output(prediction *work, const et_output *output, const float 
     for (int64_t id = 0; id < output->width; id++) et_csv_float(work->csv, predictions[id]);
 }
 
-static et_status check_finite(const et_table *table, uint32_t row, const et_output *output,
-                              const float *predictions, et_error *err) {
+static bool is_finite(const et_output *output, float *predictions) {
+    if (et_has_tokens(output->feature))
+        return isfinite(et_token_row_at(output, predictions, 0)->log_probability);
     for (int64_t i = 0; i < output->width; i++)
-        if (!isfinite(predictions[i]))
-            return et_fail(
-                err, ET_INVALID,
-                "%s: row %llu: the prediction of '%s' overflows; an input is far outside the training data",
-                table->path, (unsigned long long)row + 1, output->feature->name);
-    return ET_OK;
+        if (!isfinite(predictions[i])) return false;
+    return true;
+}
+
+/* `place` is the row's in the batch. */
+static et_status write_output(prediction *work, int o, uint32_t row, size_t place, et_error *err) {
+    const et_output *output = &work->scoring.saved.model->outputs[o];
+    float *predictions = work->predictions[o] + place * (size_t)output->width;
+    if (!is_finite(output, predictions))
+        return et_fail(
+            err, ET_INVALID,
+            "%s: row %llu: the prediction of '%s' overflows; an input is far outside the training data",
+            work->scoring.table->path, (unsigned long long)row + 1, output->feature->name);
+    if (output->feature->type == ET_IMAGE) {
+        et_path path;
+        ET_TRY(et_mask_files_write(&work->masks[o], row, predictions, &path, err));
+        et_csv_text(work->csv, path.text);
+    } else if (et_has_tokens(output->feature)) {
+        write_text(work, output, et_token_row_at(output, predictions, 0));
+    } else if (output->feature->type == ET_SET) {
+        write_set(work, output, predictions);
+    } else if (et_has_classes(output->feature)) {
+        write_class(work, output, predictions);
+    } else {
+        et_output_values(output, predictions, work->values);
+        et_csv_vector(work->csv, work->values, (size_t)output->width);
+    }
+    return work->labels.failed ? et_fail_memory(err) : ET_OK;
 }
 
 static et_status write_batch(prediction *work, const uint32_t *rows, size_t count, et_error *err) {
@@ -135,18 +162,19 @@ static et_status write_batch(prediction *work, const uint32_t *rows, size_t coun
         if (!scoring->whole_file) et_csv_integer(work->csv, (int64_t)rows[i] + 1);
         for (size_t k = 0; k < work->kept_count; k++)
             et_csv_text(work->csv, et_cell_text(work->kept[k], rows[i], &cell));
-        for (int o = 0; o < model->output_count; o++) {
-            const float *predictions = work->predictions[o] + i * (size_t)model->outputs[o].width;
-            ET_TRY(check_finite(scoring->table, rows[i], &model->outputs[o], predictions, err));
-            write_output(work, &model->outputs[o], predictions);
-        }
-        if (work->labels.failed) return et_fail_memory(err);
+        for (int o = 0; o < model->output_count; o++) ET_TRY(write_output(work, o, rows[i], i, err));
         ET_TRY(et_csv_end_row(work->csv, err));
     }
     return ET_OK;
 }
 
-static et_status write_all(prediction *work, int fd, const char *name, et_error *err) {
+/* `is_file` says that `name` is the path of a regular file. */
+static et_status write_all(prediction *work, int fd, const char *name, bool is_file, et_error *err) {
+    const et_features *features = work->scoring.saved.features;
+    for (int o = 0; o < features->output_count; o++)
+        if (features->outputs[o].type == ET_IMAGE)
+            ET_TRY(et_mask_files_open(&work->masks[o], work->scoring.source, &features->outputs[o],
+                                      is_file ? name : NULL, err));
     ET_TRY(et_pipeline_new(&work->pipeline, work->scoring.rows, 0, err));
     ET_TRY(et_pipeline_batch(work->pipeline, work->scoring.batch_size, err));
     ET_TRY(et_cursor_new(&work->cursor, work->pipeline, 0, 0, err));
@@ -171,7 +199,7 @@ static et_status write_file(prediction *work, const char *path, et_error *err) {
             return et_fail(err, ET_INVALID, "%s is the input file; write the predictions to another", path);
     et_writer writer;
     ET_TRY(et_writer_open(&writer, path, err));
-    ET_TRY(et_writer_close(&writer, write_all(work, writer.fd, path, err), err));
+    ET_TRY(et_writer_close(&writer, write_all(work, writer.fd, path, !writer.direct, err), err));
     et_text *text = &work->context->result_text;
     et_text_printf(text, "Predictions for %s rows are in ", et_figure_count(work->scoring.rows.count).text);
     et_display_append(text, path);
@@ -188,7 +216,7 @@ static et_status run_stages(prediction *work, const json_t *options, et_error *e
     ET_TRY(lay_out(work, et_get(options, "keep"), err));
     work->csv->exact = et_get_bool(options, "exact_cells");
     ET_TRY(path ? write_file(work, path, err)
-                : write_all(work, (int)et_get_int(options, "output_fd"), "the predictions", err));
+                : write_all(work, (int)et_get_int(options, "output_fd"), "the predictions", false, err));
     json_t *result;
     ET_ALLOC(result,
              json_pack("{sI sO ss?}", "rows", (json_int_t)work->scoring.rows.count, "columns", work->columns,
@@ -203,6 +231,8 @@ static et_status predict(etude_context *context, const json_t *options, et_error
     prediction work = {.context = context};
     et_status status = run_stages(&work, options, err);
     json_decref(work.columns);
+    for (int o = 0; work.masks && o < work.scoring.saved.model->output_count; o++)
+        et_mask_files_close(&work.masks[o]);
     et_text_free(&work.labels);
     et_cursor_free(work.cursor);
     et_pipeline_free(work.pipeline);

@@ -146,27 +146,6 @@ static const json_t *item_of(const request *asked, size_t index) {
     return json_array_get(list, index < inputs ? index : index - inputs);
 }
 
-/* The input at the end of a chain of `tied` keys. Building the model refuses a chain that is broken. */
-static int leader_of(const request *asked, const et_features *features, int index) {
-    for (int hops = 0, at = index; hops < features->input_count; hops++) {
-        const char *name = et_get_text(item_of(asked, (size_t)at), "tied");
-        if (!name) return at;
-        for (at = 0; at < features->input_count && strcmp(features->inputs[at].name, name) != 0;) at++;
-        if (at == features->input_count || features->inputs[at].type != features->inputs[index].type) break;
-    }
-    return index;
-}
-
-static void link_tied(et_fitting *fittings, const request *asked, const et_features *features) {
-    for (int i = features->input_count; i-- > 0;) {
-        et_fitting *leader = &fittings[leader_of(asked, features, i)];
-        if (leader == &fittings[i]) continue;
-        fittings[i].is_tied = true;
-        fittings[i].next_tied = leader->next_tied;
-        leader->next_tied = &fittings[i];
-    }
-}
-
 static et_status fit_all(et_features *features, const request *asked, et_pool *work, et_shelf *scratch,
                          et_error *err) {
     int inputs = features->input_count, count = inputs + features->output_count;
@@ -187,11 +166,12 @@ static et_status fit_all(et_features *features, const request *asked, et_pool *w
     }
     ET_TRY(keep_usable_rows(features, asked->table, &rows, work, err));
     for (int i = 0; i < count; i++) fittings[i].rows = rows;
-    link_tied(fittings, asked, features);
+    et_link_tied(fittings, features);
     for (int i = 0; i < count; i++) {
         ET_TRY(fit_feature(&fittings[i], features, asked->bins && i < inputs ? asked->bins[i] : 0, err));
         et_shelf_free(scratch);
     }
+    for (int i = 0; i < inputs; i++) ET_TRY(et_share_labels(&fittings[i], err));
     return et_warn_of_leaks(fittings, inputs, features->output_count, err);
 }
 

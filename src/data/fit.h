@@ -49,6 +49,11 @@ et_status et_fit_tokens(const et_fitting *fitting, et_error *err);
 /* The tokenizer, letter case and fill value of a set, bag, sequence or text. */
 et_status et_fit_token_rules(const et_fitting *fitting, et_error *err);
 
+/* Sets `next_tied` and `is_tied`. */
+void et_link_tied(et_fitting *fittings, const et_features *features);
+/* Gives a fitted category, set or bag, and those tied to it, the labels of them all. */
+et_status et_share_labels(const et_fitting *fitting, et_error *err);
+
 /* `fittings` has the inputs and then the outputs. */
 et_status et_warn_of_leaks(const et_fitting *fittings, int inputs, int outputs, et_error *err);
 

@@ -26,12 +26,13 @@ static const char *const content_names[ET_CONTENT_COUNT] = {
     [ET_ROW_NUMBER] = "row numbers",
     [ET_IDENTIFIER] = "identifiers",
     [ET_CONSTANT] = "constant or empty",
-    [ET_FREE_TEXT] = "free text",
+    [ET_FREE_TEXT] = "names or short phrases",
+    [ET_ANNOTATION] = "notes on each sentence of a text",
     [ET_MEASURE] = "numbers with units, which must be removed first"};
 
 static const char *type_name(et_feature_type type) {
-    static const char *const names[] = {"number", "binary", "category", "vector",
-                                        "date",   "set",    "bag",      "timeseries"};
+    static const char *const names[] = {"number", "binary",     "category", "vector", "date", "set",
+                                        "bag",    "timeseries", "sequence", "text",   "image"};
     return names[type];
 }
 
@@ -61,9 +62,10 @@ static et_status choose_target_type(const inference *self, const et_column *colu
         return et_fail(
             err, ET_INVALID,
             "%s: the target '%s' seems to hold %s; if its values are classes, list it in the config's "
-            "output_features with the type category",
+            "output_features with the type category%s",
             self->table->path, column->name,
-            profile.type == ET_DATE ? "dates" : content_names[profile.content]);
+            profile.type == ET_DATE ? "dates" : content_names[profile.content],
+            profile.type == ET_TEXT ? ", or to generate them, text" : "");
     if (profile.whole_values)
         et_notice(self->notices,
                   "the target '%s' has %u whole values and is taken as a %s; --set '%s.type=%s' changes that",
@@ -82,6 +84,7 @@ static et_status give_type(const inference *self, json_t *item, et_cells cells, 
         ET_TRY(choose_target_type(self, column, name ? name : column->name, &profile.type, err));
     else if (!cells.is_group)
         ET_TRY(et_profile_columns(self->table, &(uint32_t){place_of(self, column)}, 1, false, &profile, err));
+    if (et_item_reach(item)) profile.type = ET_TIMESERIES;
     return et_json_set(item, "type", json_string(type_name(profile.type)), err);
 }
 
@@ -150,13 +153,14 @@ static et_status add_histories(inference *self, et_error *err) {
         if (!et_item_reach(output) || !et_get_text(output, "name")) continue;
         et_cells cells;
         ET_TRY(et_item_cells(&cells, &self->pool, self->config, output, self->table, err));
-        role *known = &self->roles[place_of(self, cells.columns[0])];
-        if (*known != FORECAST) continue;
-        *known = INPUT;
-        json_t *item =
-            json_pack("{ss+ ss ss s{si}}", "name", et_get_text(output, "name"), "_history", "column",
-                      cells.columns[0]->name, "type", "timeseries", "preprocessing", "window_size",
-                      ET_MIN(ET_MAX(2 * et_item_reach(output), shortest), ET_LONGEST_SERIES));
+        if (self->roles[place_of(self, cells.columns[0])] != FORECAST) continue;
+        for (int member = 0; member < cells.count; member++)
+            self->roles[place_of(self, cells.columns[member])] = INPUT;
+        const char *columns = et_get_text(output, et_get_text(output, "column") ? "column" : "name");
+        json_t *item = json_pack("{ss+ ss ss s{si}}", "name", et_get_text(output, "name"), "_history",
+                                 "column", cells.is_group ? columns : cells.columns[0]->name, "type",
+                                 "timeseries", "preprocessing", "window_size",
+                                 ET_MIN(ET_MAX(2 * et_item_reach(output), shortest), ET_LONGEST_SERIES));
         if (json_array_append_new(self->inputs, item) != 0) return et_fail_memory(err);
     }
     return ET_OK;
@@ -208,12 +212,56 @@ static et_status profile_unlisted(inference *self, et_error *err) {
     return ET_OK;
 }
 
+/* Whether nearly all of the first rows have as many numbers as sentences. */
+static bool annotates(const et_column *numbers, const et_column *sentences, uint32_t rows, et_text *item) {
+    uint32_t surveyed = ET_MIN(rows, 1000), others = 0;
+    for (uint32_t row = 0; row < surveyed; row++) {
+        et_cell_buffer buffer;
+        const char *at = et_cell_text(sentences, row, &buffer);
+        uint64_t count = 0;
+        while (et_list_next(&at, item)) count++;
+        others += count != numbers->offsets[row + 1] - numbers->offsets[row];
+    }
+    return others <= surveyed / 8;
+}
+
+static bool is_listed_as_text(const inference *self, const et_column *column) {
+    for (size_t i = 0; i < json_array_size(self->inputs); i++) {
+        const json_t *item = json_array_get(self->inputs, i);
+        if (et_text_is(item, "type", "text") &&
+            et_text_is(item, et_get_text(item, "column") ? "column" : "name", column->name))
+            return true;
+    }
+    return false;
+}
+
+/* No encoder would line such numbers up with the sentences, and they tend to come from the target. */
+static et_status find_annotations(inference *self, et_error *err) {
+    const et_column *columns = self->table->columns;
+    et_text item = {0};
+    for (uint32_t text = 0; text < self->table->column_count; text++) {
+        if (!(columns[text].flags & ET_COLUMN_LISTS) ||
+            (self->roles[text] == UNLISTED ? self->profiles[text].type != ET_TEXT
+                                           : !is_listed_as_text(self, &columns[text])))
+            continue;
+        for (uint32_t i = 0; i < self->table->column_count; i++)
+            if (self->roles[i] == UNLISTED && self->profiles[i].type == ET_TIMESERIES && columns[i].offsets &&
+                annotates(&columns[i], &columns[text], self->table->rows, &item))
+                self->profiles[i].content = ET_ANNOTATION;
+    }
+    bool failed = item.failed;
+    et_text_free(&item);
+    return failed ? et_fail_memory(err) : ET_OK;
+}
+
 static et_status add_inputs(inference *self, et_error *err) {
     exclude_split_column(self);
     ET_TRY(add_histories(self, err));
     ET_TRY(profile_unlisted(self, err));
+    ET_TRY(find_annotations(self, err));
     ET_TRY(add_inputs_holding(self, ET_USEFUL, err));
-    /* With nothing else to learn from, 0, 1, 2 and so on is the x of a curve. */
+    if (!json_array_size(self->inputs)) ET_TRY(add_inputs_holding(self, ET_FREE_TEXT, err));
+    /* With still nothing to learn from, 0, 1, 2 and so on is the x of a curve. */
     if (!json_array_size(self->inputs)) ET_TRY(add_inputs_holding(self, ET_ROW_NUMBER, err));
     for (int content = ET_USEFUL + 1; content < ET_CONTENT_COUNT; content++)
         report_left_out(self, (et_content)content);

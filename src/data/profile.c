@@ -3,6 +3,7 @@
 #include "data/date.h"
 #include "data/dictionary.h"
 #include "data/fit.h"
+#include "data/image_feature.h"
 #include "data/labels.h"
 
 #include <math.h>
@@ -13,7 +14,8 @@ enum {
     MOST_NAMED_CLASSES = 1000,
     FEWEST_IDENTIFIERS = 8,
     MOST_SURVEYED = 1 << 14, /* distinct values */
-    MOST_LISTS_SURVEYED = 1000
+    MOST_LISTS_SURVEYED = 1000,
+    FEWEST_SIGNAL_STEPS = 16
 };
 
 /* The last word of customer_id, "Customer ID" or customerID. */
@@ -143,7 +145,24 @@ static bool holds_codes(const et_table *table, const et_column *column) {
 typedef struct {
     uint32_t present, distinct, distinct_numbers;
     uint32_t numbers, measures, dates, vectors, phrases, truths[2];
+    double words, lower_words; /* in all cells: words between spaces, and those that begin with no capital */
 } text_facts;
+
+static void count_words(const char *text, uint32_t cells, text_facts *facts) {
+    for (text += strspn(text, " "); *text; text += strspn(text, " ")) {
+        text += strspn(text, "[(\"'");
+        bool lower = (*text >= 'a' && *text <= 'z') || *text & 0x80;
+        facts->words += lower || et_is_letter(*text) ? cells : 0;
+        facts->lower_words += lower ? cells : 0;
+        text += strcspn(text, " ");
+    }
+}
+
+/* Sentences, unlike names and addresses, are long or mostly in lower case. */
+static bool is_prose(text_facts facts) {
+    double mean = facts.words / ET_MAX(facts.present, 1);
+    return mean >= 8 || (mean >= 4 && facts.lower_words >= facts.words / 2);
+}
 
 static void survey_text(const char *text, uint32_t cells, text_facts *facts) {
     double value;
@@ -152,6 +171,7 @@ static void survey_text(const char *text, uint32_t cells, text_facts *facts) {
     for (const char *at = text; (at = strchr(at, ' ')) && spaces < 2; at++) spaces++;
     facts->present += cells;
     facts->distinct++;
+    count_words(text, cells, facts);
     if (truth >= 0) facts->truths[truth] += cells;
     if (et_parse_number(span, '.', &value) || et_parse_number(span, ',', &value)) {
         facts->numbers += cells;
@@ -207,9 +227,12 @@ static et_profile judge_text(const et_column *column, text_facts facts, uint32_t
         return (et_profile){ET_USEFUL, ET_NUMBER, 0};
     if (is_nearly_all(facts.vectors, facts)) return (et_profile){ET_USEFUL, ET_VECTOR, 0};
     if (is_nearly_all(facts.dates, facts)) return (et_profile){ET_USEFUL, ET_DATE, 0};
+    if (is_prose(facts) && !identifier && (mostly_distinct || facts.distinct > MOST_NAMED_CLASSES))
+        return (et_profile){ET_USEFUL, ET_TEXT, 0};
     if (!mostly_distinct) return (et_profile){ET_USEFUL, ET_CATEGORY, 0};
     if (is_nearly_all(facts.measures, facts)) return (et_profile){ET_MEASURE, ET_CATEGORY, 0};
-    return (et_profile){facts.phrases > facts.present / 2 ? ET_FREE_TEXT : ET_IDENTIFIER, ET_CATEGORY, 0};
+    return facts.phrases > facts.present / 2 ? (et_profile){ET_FREE_TEXT, ET_TEXT, 0}
+                                             : (et_profile){ET_IDENTIFIER, ET_CATEGORY, 0};
 }
 
 /* Row numbers of which a few are damaged. */
@@ -274,12 +297,25 @@ static et_status judge_lists(const et_levels *levels, et_profile *out, et_error 
             phrases += strchr(tokens.token.data, ' ') != strrchr(tokens.token.data, ' ');
         }
     }
-    bool unique = seen.count > FEW_VALUES && seen.count > items - items / 20 && out->content != ET_USEFUL;
-    *out = (et_profile){!unique ? ET_USEFUL : phrases > items / 2 ? ET_FREE_TEXT : ET_IDENTIFIER, ET_SET, 0};
+    bool prose = out->content == ET_USEFUL && out->type == ET_TEXT, are_phrases = phrases > items / 2;
+    bool unique =
+        seen.count > FEW_VALUES && seen.count > items - items / 20 && (prose || out->content != ET_USEFUL);
+    if (are_phrases && (unique || (prose && seen.count > items / 2)))
+        *out = (et_profile){prose ? ET_USEFUL : ET_FREE_TEXT, ET_TEXT, 0};
+    else
+        *out = (et_profile){unique ? ET_IDENTIFIER : ET_USEFUL, ET_SET, 0};
     failed |= tokens.token.failed;
     et_dictionary_free(&seen);
     et_text_free(&tokens.token);
     return failed ? et_fail_memory(err) : ET_OK;
+}
+
+/* Whether the lists are like [[1, 2], [3, 4], ...], with enough steps. */
+static bool holds_signals(const et_levels *levels) {
+    uint32_t level = 0, lists = 0;
+    while (level + 1 < levels->count && levels->missing[level]) level++;
+    for (const char *at = et_level_text(levels, level); *at; at++) lists += *at == '[';
+    return lists > FEWEST_SIGNAL_STEPS;
 }
 
 static et_status profile_text(const et_table *table, const et_column *column, bool is_target, et_shelf *shelf,
@@ -291,7 +327,8 @@ static et_status profile_text(const et_table *table, const et_column *column, bo
     *out = judge_text(column, facts, table->rows, is_target);
     bool lists = column->flags & ET_COLUMN_LISTS && out->content != ET_CONSTANT;
     if (column->floats && (lists || facts.vectors > facts.present / 2) && out->content != ET_CONSTANT) {
-        *out = (et_profile){.type = varies_in_length(column, table->rows) ? ET_TIMESERIES : ET_VECTOR};
+        bool in_order = varies_in_length(column, table->rows) || (!is_target && holds_signals(&levels));
+        *out = (et_profile){.type = in_order ? ET_TIMESERIES : ET_VECTOR};
         return ET_OK;
     }
     if (lists && out->type != ET_VECTOR) return judge_lists(&levels, out, err);
@@ -304,8 +341,9 @@ static et_status profile_text(const et_table *table, const et_column *column, bo
 
 static et_status profile_column(const et_table *table, const et_column *column, bool is_target,
                                 et_profile *out, et_error *err) {
-    *out = (et_profile){.type = ET_VECTOR};
-    if (et_holds_arrays(column)) return ET_OK;
+    bool is_signal = !is_target && column->rank == 2 && column->shape[0] >= FEWEST_SIGNAL_STEPS;
+    *out = (et_profile){.type = et_holds_images(column) ? ET_IMAGE : is_signal ? ET_TIMESERIES : ET_VECTOR};
+    if (out->type == ET_IMAGE || et_holds_arrays(column)) return ET_OK;
     et_shelf shelf = {0};
     et_status status = column->kind == ET_COLUMN_NUMBERS && !holds_codes(table, column)
                            ? profile_numbers(table, column, is_target, &shelf.pool, out, err)

@@ -10,8 +10,9 @@ typedef enum {
     ET_ROW_NUMBER, /* counts up from 0 or 1, and is not named as an identifier */
     ET_IDENTIFIER,
     ET_CONSTANT,
-    ET_FREE_TEXT,
-    ET_MEASURE, /* numbers with a unit in each cell */
+    ET_FREE_TEXT,  /* a few words that seldom recur, as names have */
+    ET_ANNOTATION, /* a number for each sentence of a text; only inference finds these */
+    ET_MEASURE,    /* numbers with a unit in each cell */
     ET_CONTENT_COUNT
 } et_content;
 

@@ -2,8 +2,6 @@
 
 #include "data/binding.h"
 
-#include <string.h>
-
 uint32_t et_sequence_length(const et_source *source, const et_feature *feature, uint32_t row) {
     const et_binding *bound = et_binding_of(source, feature);
     if (!et_has_tokens(feature)) return et_series_length(bound, row);
@@ -24,12 +22,23 @@ void et_sequence_steps(const et_source *source, const et_feature *feature, uint3
     et_series_steps(bound, row, et_series_length(bound, row), out);
 }
 
-const char *et_sequence_text(const et_source *source, const et_feature *feature, uint32_t row,
-                             bool *is_list) {
+size_t et_sequence_references(const et_source *source, const et_feature *feature, uint32_t row,
+                              et_text *out) {
     const et_binding *bound = et_binding_of(source, feature);
     uint32_t level = bound->codes[et_stand_in(bound, row)];
     const char *text =
         bound->levels.missing[level] ? feature->fill_text : et_level_text(&bound->levels, level);
-    *is_list = bound->cells.columns[0]->flags & ET_COLUMN_LISTS && *text == '[';
-    return text;
+    bool is_list = bound->cells.columns[0]->flags & ET_COLUMN_LISTS && *text == '[';
+    size_t count = 1;
+    et_text item = {0};
+    out->length = 0;
+    et_text_puts(out, is_list ? "" : text);
+    for (size_t i = 0; is_list && et_list_next(&text, &item); i++) {
+        if (i && feature->type == ET_SEQUENCE) et_text_puts(out, et_token_separator(feature->tokenizer));
+        if (i && feature->type == ET_TEXT) et_text_append(out, "", 1), count++;
+        if (item.length) et_text_puts(out, item.data);
+    }
+    out->failed |= item.failed;
+    et_text_free(&item);
+    return count;
 }

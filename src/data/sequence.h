@@ -26,7 +26,8 @@ void et_sequence_tokens(const et_source *source, const et_feature *feature, uint
                         uint32_t count, int32_t *out);
 /* A series' normalised steps: [length, channels]. */
 void et_sequence_steps(const et_source *source, const et_feature *feature, uint32_t row, float *out);
-/* A row of tokens as it was written, or the fill value. See et_list_next for a list. */
-const char *et_sequence_text(const et_source *source, const et_feature *feature, uint32_t row, bool *is_list);
+/* Replaces `out` with a target's right answers as they were written, each ended by a NUL, and counts them.
+ * There is at least one. Unlike the gathers this allocates: check `out->failed`. */
+size_t et_sequence_references(const et_source *source, const et_feature *feature, uint32_t row, et_text *out);
 
 #endif

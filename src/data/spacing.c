@@ -5,12 +5,13 @@
 #include <string.h>
 
 char et_spacing_mark(const et_spacing_votes *votes) {
+    const int64_t *odd = votes->lead[0], *even = votes->lead[1];
+    bool alike = true; /* then the odd occurrences speak for the even ones where those are silent */
+    for (int side = 0; side < 2; side++) alike &= !even[side] || (even[side] > 0) == (odd[side] > 0);
     int bits = 0;
-    for (int turn = 0; turn < 2; turn++)
-        for (int side = 0; side < 2; side++) {
-            int64_t lead = votes->lead[turn][side] ? votes->lead[turn][side] : votes->lead[0][side];
-            bits |= (lead > 0) << (2 * turn + side);
-        }
+    for (int side = 0; side < 2; side++)
+        bits |= (odd[side] > 0) << side | (even[side] ? even[side] > 0 : alike && odd[side] > 0)
+                                              << (2 + side);
     return ET_SPACING_MARKS[bits];
 }
 
@@ -22,15 +23,11 @@ static bool touches(const et_feature *feature, const int32_t *ids, size_t place,
 }
 
 void et_detokenize(const et_feature *feature, const int32_t *ids, size_t count, et_text *out) {
-    const char *separator = feature->tokenizer == ET_BY_CHARACTER    ? ""
-                            : feature->tokenizer == ET_BY_COMMA      ? ","
-                            : feature->tokenizer == ET_BY_UNDERSCORE ? "_"
-                                                                     : " ";
     out->length = 0;
     et_text_puts(out, "");
     for (size_t i = 0; i < count && ids[i] != ET_END_TOKEN; i++) {
         if (i && !touches(feature, ids, i - 1, ET_AFTER) && !touches(feature, ids, i, ET_BEFORE))
-            et_text_puts(out, separator);
+            et_text_puts(out, et_token_separator(feature->tokenizer));
         et_text_puts(out, feature->labels[ids[i]]);
     }
 }

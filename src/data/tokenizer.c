@@ -31,6 +31,11 @@ bool et_is_word(const char *token) {
     return classify(token, &length) == WORD;
 }
 
+size_t et_space_length(const char *text) {
+    size_t length;
+    return classify(text, &length) == SPACE ? length : 0;
+}
+
 static et_span stripped(et_span span) {
     const char *end = span.text + span.length, *first = NULL, *last = NULL;
     size_t length;

@@ -23,6 +23,11 @@ typedef enum {
             .help = "How a cell is cut up. In a column of lists such as `[a, b]`, the items are the tokens." \
     }
 
+static inline const char *et_token_separator(et_tokenizer tokenizer) {
+    if (tokenizer == ET_BY_CHARACTER) return "";
+    return tokenizer == ET_BY_COMMA ? "," : tokenizer == ET_BY_UNDERSCORE ? "_" : " ";
+}
+
 /* Set the first two fields, and free `token` at the end. */
 typedef struct {
     et_tokenizer tokenizer;
@@ -42,5 +47,7 @@ static inline void et_tokens_start(et_tokens *tokens, const char *text, bool is_
 bool et_tokens_next(et_tokens *tokens);
 /* Whether a token of ET_BY_WORD is a run of letters and digits, and not a symbol. */
 bool et_is_word(const char *token);
+/* The bytes of the character at `text` if it is a space of any kind, otherwise 0. */
+size_t et_space_length(const char *text);
 
 #endif

@@ -1,6 +1,8 @@
 #include "train/evaluator.h"
 
 #include "base/json.h"
+#include "data/images.h"
+#include "data/spacing.h"
 #include "model/decoders.h"
 
 #include <float.h>
@@ -8,32 +10,38 @@
 
 et_metrics_kind et_metrics_kind_of(et_feature_type type) {
     static const et_metrics_kind kinds[] = {
-        [ET_NUMBER] = ET_METRICS_NUMBER,     [ET_BINARY] = ET_METRICS_BINARY,
-        [ET_CATEGORY] = ET_METRICS_CATEGORY, [ET_VECTOR] = ET_METRICS_VECTOR,
-        [ET_SET] = ET_METRICS_SET,           [ET_TIMESERIES] = ET_METRICS_VECTOR};
+        [ET_NUMBER] = ET_METRICS_NUMBER, [ET_BINARY] = ET_METRICS_BINARY, [ET_CATEGORY] = ET_METRICS_CATEGORY,
+        [ET_VECTOR] = ET_METRICS_VECTOR, [ET_SET] = ET_METRICS_SET,       [ET_TIMESERIES] = ET_METRICS_VECTOR,
+        [ET_SEQUENCE] = ET_METRICS_TEXT, [ET_TEXT] = ET_METRICS_TEXT,     [ET_IMAGE] = ET_METRICS_MASK};
     return kinds[type];
+}
+
+static size_t pixels_of(const et_feature *feature) {
+    return (size_t)feature->image.height * (size_t)feature->image.width;
 }
 
 et_status et_evaluator_open(et_evaluator *evaluator, et_executor *executor, size_t batch_size,
                             size_t most_rows, et_error *err) {
     const et_model *model = executor->model;
-    size_t rows = ET_MAX(1, ET_MIN(batch_size, most_rows)), widest = 1;
-    *evaluator = (et_evaluator){.executor = executor, .batch_size = rows};
+    size_t rows = ET_MAX(1, ET_MIN(batch_size, most_rows)), widest = 1, most_classes = rows;
+    *evaluator = (et_evaluator){.executor = executor, .batch_size = rows, .generates = true};
     et_pool *pool = &evaluator->pool;
     ET_NEW(pool, evaluator->scores, model->output_count, err);
     for (int o = 0; o < model->output_count; o++) {
         const et_output *output = &model->outputs[o];
-        et_metrics_spec spec = {et_metrics_kind_of(output->feature->type), (size_t)output->width,
-                                et_get_real(output->config, "threshold"),
-                                (size_t)et_get_int(output->config, "top_k"), most_rows};
+        et_metrics_spec spec = {
+            et_metrics_kind_of(output->feature->type),
+            (size_t)(output->feature->type == ET_IMAGE ? output->feature->classes : output->width),
+            et_get_real(output->config, "threshold"), (size_t)et_get_int(output->config, "top_k"), most_rows};
         ET_TRY(et_metrics_new(&evaluator->scores[o].metrics, &spec, err));
         widest = ET_MAX(widest, (size_t)output->feature->width);
+        most_classes = ET_MAX(most_classes, pixels_of(output->feature));
     }
     ET_TRY(et_predictions_new(&evaluator->predictions, pool, model, rows, err));
     ET_NEW(pool, evaluator->rows, rows, err);
     ET_NEW(pool, evaluator->scored_rows, rows, err);
     ET_NEW(pool, evaluator->presence, rows, err);
-    ET_NEW(pool, evaluator->classes, rows, err);
+    ET_NEW(pool, evaluator->classes, most_classes, err);
     ET_NEW(pool, evaluator->targets, rows * widest, err);
     ET_NEW(pool, evaluator->values, rows * widest, err);
     ET_NEW(pool, evaluator->raw_targets, rows * widest, err);
@@ -43,6 +51,8 @@ et_status et_evaluator_open(et_evaluator *evaluator, et_executor *executor, size
 void et_evaluator_close(et_evaluator *evaluator) {
     for (int o = 0; evaluator->scores && o < evaluator->executor->model->output_count; o++)
         et_metrics_free(evaluator->scores[o].metrics);
+    et_text_free(&evaluator->text);
+    et_text_free(&evaluator->references);
     et_pool_free(&evaluator->pool);
     *evaluator = (et_evaluator){0};
 }
@@ -63,21 +73,62 @@ static size_t keep_rows_with_target(et_evaluator *evaluator, int o, const et_sou
     return kept;
 }
 
+/* `probabilities` is [count][classes]. A target of -1, which is an ignored pixel or a class that training
+ * never saw, has no loss. */
+static void add_class_losses(et_output_score *score, const et_output *output, const float *probabilities,
+                             const int32_t *targets, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (targets[i] < 0) continue;
+        float probability = probabilities[i * (size_t)output->feature->classes + (size_t)targets[i]];
+        double slope, loss = -logf(probability < FLT_MIN ? FLT_MIN : probability);
+        if (output->loss.focus > 0) loss = et_focal_loss(loss, output->loss.focus, &slope);
+        score->loss += output->class_weights ? loss * output->class_weights[targets[i]] : loss;
+        score->loss_terms++;
+    }
+}
+
 static et_status score_classes(et_evaluator *evaluator, int o, const et_source *source, size_t count,
                                et_error *err) {
     const et_output *output = &evaluator->executor->model->outputs[o];
     et_output_score *score = &evaluator->scores[o];
     const float *probabilities = evaluator->predictions[o];
     et_gather_ids(source, output->feature, evaluator->scored_rows, count, evaluator->classes, 1);
-    for (size_t i = 0; i < count; i++) {
-        if (evaluator->classes[i] < 0) continue; /* a class that training never saw has no probability */
-        float probability = probabilities[i * (size_t)output->width + (size_t)evaluator->classes[i]];
-        double slope, loss = -logf(probability < FLT_MIN ? FLT_MIN : probability);
-        if (output->loss.focus > 0) loss = et_focal_loss(loss, output->loss.focus, &slope);
-        score->loss += output->class_weights ? loss * output->class_weights[evaluator->classes[i]] : loss;
-        score->loss_rows++;
-    }
+    add_class_losses(score, output, probabilities, evaluator->classes, count);
     return et_metrics_add_classes(score->metrics, probabilities, evaluator->classes, count, err);
+}
+
+/* The batch's images are still staged, in the places that its rows had before any was passed over. */
+static void score_masks(et_evaluator *evaluator, int o, const et_source *source, size_t count) {
+    const et_output *output = &evaluator->executor->model->outputs[o];
+    et_output_score *score = &evaluator->scores[o];
+    size_t pixels = pixels_of(output->feature);
+    for (size_t i = 0, place = 0; i < count; i++, place++) {
+        const float *probabilities = evaluator->predictions[o] + i * (size_t)output->width;
+        while (evaluator->presence[place] == 0) place++;
+        et_gather_mask(source, output->feature, place, 1, evaluator->classes);
+        add_class_losses(score, output, probabilities, evaluator->classes, pixels);
+        et_metrics_add_mask(score->metrics, probabilities, evaluator->classes, pixels);
+    }
+}
+
+static et_status score_texts(et_evaluator *evaluator, int o, const et_source *source, size_t count,
+                             et_error *err) {
+    const et_output *output = &evaluator->executor->model->outputs[o];
+    et_output_score *score = &evaluator->scores[o];
+    et_text *text = &evaluator->text, *references = &evaluator->references;
+    for (size_t i = 0; i < count; i++) {
+        const et_token_row *row = et_token_row_at(output, evaluator->predictions[o], i);
+        score->loss += row->loss;
+        score->loss_terms += (size_t)row->targets;
+        et_metrics_add_tokens(score->metrics, row->loss, (size_t)row->right, (size_t)row->targets);
+        if (!evaluator->generates) continue;
+        et_detokenize(output->feature, row->ids, (size_t)row->length, text);
+        size_t answers =
+            et_sequence_references(source, output->feature, evaluator->scored_rows[i], references);
+        if (text->failed || references->failed) return et_fail_memory(err);
+        ET_TRY(et_metrics_add_text(score->metrics, text->data, references->data, answers, err));
+    }
+    return ET_OK;
 }
 
 static void score_values(et_evaluator *evaluator, int o, const et_source *source, size_t count) {
@@ -92,7 +143,7 @@ static void score_values(et_evaluator *evaluator, int o, const et_source *source
         score->loss +=
             et_value_loss(&output->loss, predictions[i], evaluator->targets[i], &slope) / (double)width;
     }
-    score->loss_rows += count;
+    score->loss_terms += count;
     for (size_t i = 0; i < count; i++)
         et_output_values(output, predictions + i * width, evaluator->values + i * width);
     et_metrics_add_values(score->metrics, evaluator->values, evaluator->raw_targets, count);
@@ -109,18 +160,26 @@ static void score_sets(et_evaluator *evaluator, int o, const et_source *source, 
         float right = evaluator->targets[i] != 0 ? probabilities[i] : 1 - probabilities[i];
         score->loss -= logf(right < FLT_MIN ? FLT_MIN : right) / (double)width;
     }
-    score->loss_rows += count;
+    score->loss_terms += count;
     et_metrics_add_sets(score->metrics, probabilities, evaluator->targets, evaluator->classes, count);
 }
 
 static et_status score_batch(et_evaluator *evaluator, const et_source *source, const uint32_t *rows,
                              size_t count, et_error *err) {
     const et_model *model = evaluator->executor->model;
-    ET_TRY(et_executor_predict(evaluator->executor, source, rows, count, evaluator->predictions, err));
+    bool has_text = false;
+    for (int o = 0; o < model->output_count; o++) has_text |= et_has_tokens(model->outputs[o].feature);
+    if (has_text && evaluator->generates)
+        ET_TRY(et_executor_predict(evaluator->executor, source, rows, count, evaluator->predictions, err));
+    ET_TRY(et_executor_score(evaluator->executor, source, rows, count, evaluator->predictions, err));
     for (int o = 0; o < model->output_count; o++) {
         size_t scored = keep_rows_with_target(evaluator, o, source, rows, count);
         if (et_has_classes(model->outputs[o].feature))
             ET_TRY(score_classes(evaluator, o, source, scored, err));
+        else if (et_has_tokens(model->outputs[o].feature))
+            ET_TRY(score_texts(evaluator, o, source, scored, err));
+        else if (model->outputs[o].feature->type == ET_IMAGE)
+            score_masks(evaluator, o, source, scored);
         else if (model->outputs[o].feature->type == ET_SET)
             score_sets(evaluator, o, source, scored);
         else
@@ -135,9 +194,9 @@ static et_status report(et_evaluator *evaluator, json_t *outputs, et_error *err)
     bool any = false;
     for (int o = 0; o < model->output_count; o++) {
         const et_output_score *score = &evaluator->scores[o];
-        double loss = score->loss_rows ? score->loss / (double)score->loss_rows : NAN;
-        if (score->loss_rows) combined += model->outputs[o].loss_weight * loss;
-        any |= score->loss_rows > 0;
+        double loss = score->loss_terms ? score->loss / (double)score->loss_terms : NAN;
+        if (score->loss_terms) combined += model->outputs[o].loss_weight * loss;
+        any |= score->loss_terms > 0;
         json_t *metrics = json_pack("{so}", "loss", et_json_number(loss));
         ET_TRY(et_json_set(outputs, model->outputs[o].feature->name, metrics, err));
         ET_TRY(et_metrics_report(score->metrics, metrics, err));

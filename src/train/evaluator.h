@@ -18,8 +18,8 @@ typedef struct {
 
 typedef struct {
     et_metrics *metrics;
-    double loss; /* summed over `loss_rows` */
-    size_t loss_rows;
+    double loss; /* summed over `loss_terms`: rows, pixels or tokens */
+    size_t loss_terms;
 } et_output_score;
 
 typedef struct {
@@ -27,14 +27,16 @@ typedef struct {
     et_executor *executor;
     size_t batch_size;
     const atomic_bool *cancelled; /* may be NULL; when set, an evaluation ends with ET_CANCELLED */
+    bool generates;               /* for the metrics that need it, which is costly; true at first */
     et_output_score *scores;
     bool overflowed; /* the latest evaluation met a loss that was not finite */
     /* One batch: */
     float **predictions;
     uint32_t *rows, *scored_rows;
     float *presence, *targets;
-    int32_t *classes;
+    int32_t *classes; /* also one mask */
     double *values, *raw_targets;
+    et_text text, references; /* of one row */
 } et_evaluator;
 
 et_metrics_kind et_metrics_kind_of(et_feature_type type);

@@ -8,7 +8,9 @@ const char *et_split_name(et_split split) {
     return names[split];
 }
 
-static et_status score_split(et_trainer *trainer, et_split split, json_t *metrics, et_error *err) {
+static et_status score_split(et_trainer *trainer, et_split split, bool generates, json_t *metrics,
+                             et_error *err) {
+    trainer->evaluator.generates = generates;
     et_ledger_enter(trainer->job->ledger, ET_PHASE_EVALUATION);
     et_dataset data = trainer->job->splits[split];
     return data.rows.count ? et_evaluate(&trainer->evaluator, data, metrics, et_split_name(split), err)
@@ -32,6 +34,14 @@ static bool is_scored(const et_trainer *trainer, et_split split) {
         return true;
     return et_get_bool(trainer->settings,
                        split == ET_TRAINING ? "evaluate_training_set" : "evaluate_test_set");
+}
+
+/* During a run, text is generated only for a metric that decides something. */
+static bool needs_generation(const et_trainer *trainer, et_split split) {
+    const et_plateau_rule *cuts = &trainer->rate_cuts, *growth = &trainer->batch_growth;
+    return (split == ET_VALIDATION && trainer->objective.metric->needs_generation) ||
+           (watches(trainer, cuts, split) && cuts->objective.metric->needs_generation) ||
+           (watches(trainer, growth, split) && growth->objective.metric->needs_generation);
 }
 
 /* While there is no score, as without validation rows, the latest model counts as the best. */
@@ -76,7 +86,8 @@ static et_status evaluate_into(et_trainer *trainer, json_t *metrics, et_error *e
     et_train_state *state = &trainer->state;
     bool overflowed = false; /* finite weights can still be too large for rows that no step has seen */
     for (et_split split = 0; split < ET_SPLIT_COUNT; split++) {
-        if (is_scored(trainer, split)) ET_TRY(score_split(trainer, split, metrics, err));
+        if (is_scored(trainer, split))
+            ET_TRY(score_split(trainer, split, needs_generation(trainer, split), metrics, err));
         if (split == ET_VALIDATION) overflowed = trainer->evaluator.overflowed;
     }
     const json_t *validation = et_get(metrics, et_split_name(ET_VALIDATION));
@@ -116,6 +127,6 @@ et_status et_trainer_deliver(et_trainer *trainer, et_error *err) {
     /* A run that was told to stop does not go through all the training rows again. */
     bool hurried = ending == ET_INTERRUPTED || ending == ET_OUT_OF_TIME;
     for (et_split split = hurried ? ET_VALIDATION : ET_TRAINING; split < ET_SPLIT_COUNT; split++)
-        ET_TRY(score_split(trainer, split, trainer->result->metrics, err));
+        ET_TRY(score_split(trainer, split, split != ET_TRAINING, trainer->result->metrics, err));
     return ET_OK;
 }

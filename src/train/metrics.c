@@ -1,21 +1,30 @@
 #include "train/metrics.h"
 
 #include "base/pool.h"
+#include "train/overlap.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct {
-    double mean, spread; /* of the targets: Welford's running mean and sum of squared deviations */
-    double squared_error;
+typedef union {
+    struct {
+        double mean, spread; /* of the targets: Welford's running mean and sum of squared deviations */
+        double squared_error;
+    };
+    struct {
+        size_t both, either; /* a class's pixels in the target and the prediction */
+    };
 } column_sums;
 
 typedef struct {
     size_t rows;
-    bool poisoned;                               /* by a prediction that is not finite */
-    size_t confusion[2][2];                      /* binary: [target][prediction] */
-    size_t correct, hits;                        /* category */
+    bool poisoned;          /* by a prediction that is not finite */
+    size_t confusion[2][2]; /* binary: [target][prediction] */
+    size_t correct, hits;   /* category; `correct` also counts right pixels and right texts */
+    size_t pixels, tokens, right_tokens;
+    double token_loss;
+    et_overlap generated;
     double absolute, relative, relative_squared; /* errors of number and vector */
     double overlap;                              /* set */
 } totals;
@@ -27,11 +36,12 @@ struct et_metrics {
      * as the numbers do, with the target as a last bit in place of the sign. */
     uint32_t *scores;
     size_t capacity;
-    column_sums columns[]; /* number and vector: [width] */
+    column_sums columns[]; /* number, vector and mask: [width] */
 };
 
 static size_t own_bytes(const et_metrics_spec *spec) {
-    bool has_columns = spec->kind == ET_METRICS_NUMBER || spec->kind == ET_METRICS_VECTOR;
+    bool has_columns =
+        spec->kind == ET_METRICS_NUMBER || spec->kind == ET_METRICS_VECTOR || spec->kind == ET_METRICS_MASK;
     return sizeof(et_metrics) + (has_columns ? spec->width * sizeof(column_sums) : 0);
 }
 
@@ -139,6 +149,37 @@ void et_metrics_add_sets(et_metrics *metrics, const float *probabilities, const 
     }
 }
 
+void et_metrics_add_mask(et_metrics *metrics, const float *probabilities, const int32_t *targets,
+                         size_t pixels) {
+    totals *sums = &metrics->sums;
+    sums->rows++;
+    for (size_t i = 0; i < pixels; i++, probabilities += metrics->spec.width) {
+        if (targets[i] < 0) continue;
+        size_t target = (size_t)targets[i], predicted = et_likeliest(probabilities, metrics->spec.width);
+        metrics->columns[target].either++;
+        metrics->columns[target].both += predicted == target;
+        metrics->columns[predicted].either += predicted != target;
+        sums->correct += predicted == target;
+        sums->pixels++;
+        sums->poisoned |= !isfinite(probabilities[target]);
+    }
+}
+
+void et_metrics_add_tokens(et_metrics *metrics, double loss, size_t right, size_t targets) {
+    totals *sums = &metrics->sums;
+    sums->rows++;
+    sums->correct += right == targets;
+    sums->tokens += targets;
+    sums->right_tokens += right;
+    sums->token_loss += loss;
+    sums->poisoned |= !isfinite(loss);
+}
+
+et_status et_metrics_add_text(et_metrics *metrics, const char *text, const char *references, size_t count,
+                              et_error *err) {
+    return et_overlap_add(&metrics->sums.generated, text, references, count, err);
+}
+
 /* Each metric below is NaN or infinite where it is undefined. */
 
 static double share(size_t part, size_t whole) {
@@ -214,7 +255,7 @@ static double specificity(et_metrics *metrics) {
     return share(right, right + metrics->sums.confusion[0][1]);
 }
 
-static double category_accuracy(et_metrics *metrics) {
+static double row_accuracy(et_metrics *metrics) {
     return share(metrics->sums.correct, metrics->sums.rows);
 }
 
@@ -263,12 +304,53 @@ static double r2(et_metrics *metrics) {
     return sum / varying;
 }
 
+static double pixel_accuracy(et_metrics *metrics) {
+    return share(metrics->sums.correct, metrics->sums.pixels);
+}
+
+/* The mean over the classes that a target or a prediction has. */
+static double mean_iou(et_metrics *metrics) {
+    double sum = 0, seen = 0;
+    for (size_t i = 0; i < metrics->spec.width; i++) {
+        if (!metrics->columns[i].either) continue;
+        sum += share(metrics->columns[i].both, metrics->columns[i].either);
+        seen++;
+    }
+    return sum / seen;
+}
+
+static double perplexity(et_metrics *metrics) {
+    return exp(metrics->sums.token_loss / (double)metrics->sums.tokens);
+}
+
+static double token_accuracy(et_metrics *metrics) {
+    return share(metrics->sums.right_tokens, metrics->sums.tokens);
+}
+
+static double bleu(et_metrics *metrics) {
+    return et_bleu(&metrics->sums.generated);
+}
+
+static double rouge_1(et_metrics *metrics) {
+    return metrics->sums.generated.rouge[ET_ROUGE_1] / (double)metrics->sums.generated.texts;
+}
+
+static double rouge_2(et_metrics *metrics) {
+    return metrics->sums.generated.rouge[ET_ROUGE_2] / (double)metrics->sums.generated.texts;
+}
+
+static double rouge_l(et_metrics *metrics) {
+    return metrics->sums.generated.rouge[ET_ROUGE_L] / (double)metrics->sums.generated.texts;
+}
+
 enum {
     BINARY = 1 << ET_METRICS_BINARY,
     CATEGORY = 1 << ET_METRICS_CATEGORY,
     NUMBER = 1 << ET_METRICS_NUMBER,
     VECTOR = 1 << ET_METRICS_VECTOR,
-    SET = 1 << ET_METRICS_SET
+    SET = 1 << ET_METRICS_SET,
+    MASK = 1 << ET_METRICS_MASK,
+    TEXT = 1 << ET_METRICS_TEXT
 };
 
 /* A kind's first metric is its default. */
@@ -277,21 +359,34 @@ static const struct {
     unsigned kinds;
     double (*compute)(et_metrics *metrics);
 } definitions[] = {
-    {{"roc_auc", true}, BINARY, roc_auc},
-    {{"accuracy", true}, BINARY, binary_accuracy},
-    {{"precision", true}, BINARY, precision},
-    {{"recall", true}, BINARY, recall},
-    {{"specificity", true}, BINARY, specificity},
-    {{"accuracy", true}, CATEGORY, category_accuracy},
-    {{"hits_at_k", true}, CATEGORY, hits_at_k},
-    {{"mean_squared_error", false}, NUMBER | VECTOR, mean_squared_error},
-    {{"root_mean_squared_error", false}, NUMBER | VECTOR, root_mean_squared_error},
-    {{"mean_absolute_error", false}, NUMBER | VECTOR, mean_absolute_error},
-    {{"mean_absolute_percentage_error", false}, NUMBER | VECTOR, mean_absolute_percentage_error},
-    {{"root_mean_squared_percentage_error", false}, NUMBER, root_mean_squared_percentage_error},
-    {{"r2", true}, NUMBER | VECTOR, r2},
-    {{"jaccard", true}, SET, jaccard},
-    {{"loss", false}, BINARY | CATEGORY | NUMBER | VECTOR | SET, NULL},
+    {{"roc_auc", .higher_is_better = true}, BINARY, roc_auc},
+    {{"accuracy", .higher_is_better = true}, BINARY, binary_accuracy},
+    {{"precision", .higher_is_better = true}, BINARY, precision},
+    {{"recall", .higher_is_better = true}, BINARY, recall},
+    {{"specificity", .higher_is_better = true}, BINARY, specificity},
+    {{"accuracy", .higher_is_better = true}, CATEGORY, row_accuracy},
+    {{"hits_at_k", .higher_is_better = true}, CATEGORY, hits_at_k},
+    {{"mean_squared_error", .higher_is_better = false}, NUMBER | VECTOR, mean_squared_error},
+    {{"root_mean_squared_error", .higher_is_better = false}, NUMBER | VECTOR, root_mean_squared_error},
+    {{"mean_absolute_error", .higher_is_better = false}, NUMBER | VECTOR, mean_absolute_error},
+    {{"mean_absolute_percentage_error", .higher_is_better = false},
+     NUMBER | VECTOR,
+     mean_absolute_percentage_error},
+    {{"root_mean_squared_percentage_error", .higher_is_better = false},
+     NUMBER,
+     root_mean_squared_percentage_error},
+    {{"r2", .higher_is_better = true}, NUMBER | VECTOR, r2},
+    {{"jaccard", .higher_is_better = true}, SET, jaccard},
+    {{"mean_iou", .higher_is_better = true}, MASK, mean_iou},
+    {{"accuracy", .higher_is_better = true}, MASK, pixel_accuracy},
+    {{"loss", .higher_is_better = false}, BINARY | CATEGORY | NUMBER | VECTOR | SET | MASK | TEXT, NULL},
+    {{"perplexity", .higher_is_better = false}, TEXT, perplexity},
+    {{"token_accuracy", .higher_is_better = true}, TEXT, token_accuracy},
+    {{"sequence_accuracy", .higher_is_better = true}, TEXT, row_accuracy},
+    {{"bleu", .higher_is_better = true, .needs_generation = true}, TEXT, bleu},
+    {{"rouge1", .higher_is_better = true, .needs_generation = true}, TEXT, rouge_1},
+    {{"rouge2", .higher_is_better = true, .needs_generation = true}, TEXT, rouge_2},
+    {{"rougeL", .higher_is_better = true, .needs_generation = true}, TEXT, rouge_l},
 };
 
 static bool belongs(size_t definition, et_metrics_kind kind) {
@@ -302,6 +397,7 @@ et_status et_metrics_report(et_metrics *metrics, json_t *out, et_error *err) {
     bool defined = metrics->sums.rows && !metrics->sums.poisoned;
     for (size_t i = 0; i < ET_COUNT(definitions); i++) {
         if (!belongs(i, metrics->spec.kind) || !definitions[i].compute) continue;
+        if (definitions[i].metric.needs_generation && !metrics->sums.generated.texts) continue;
         double value = defined ? definitions[i].compute(metrics) : NAN;
         if (json_object_set_new(out, definitions[i].metric.name,
                                 isfinite(value) ? json_real(value) : json_null()))
@@ -313,7 +409,8 @@ et_status et_metrics_report(et_metrics *metrics, json_t *out, et_error *err) {
 }
 
 et_status et_metric_find(const et_metric **out, et_metrics_kind kind, const char *name, et_error *err) {
-    static const char *const kind_names[] = {"binary", "category", "number", "vector or timeseries", "set"};
+    static const char *const kind_names[] = {"binary", "category", "number",          "vector or timeseries",
+                                             "set",    "mask",     "sequence or text"};
     const char *wanted = strcmp(name, "accuracy_micro") == 0 ? "accuracy" : name;
     for (size_t i = 0; i < ET_COUNT(definitions); i++) {
         if (!belongs(i, kind) || strcmp(definitions[i].metric.name, wanted) != 0) continue;

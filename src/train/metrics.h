@@ -14,12 +14,15 @@ typedef enum {
     ET_METRICS_CATEGORY,
     ET_METRICS_NUMBER,
     ET_METRICS_VECTOR,
-    ET_METRICS_SET
+    ET_METRICS_SET,
+    ET_METRICS_MASK,
+    ET_METRICS_TEXT
 } et_metrics_kind;
 
 typedef struct {
     et_metrics_kind kind;
-    size_t width;     /* predictions per row: 2 for binary, the classes, 1 for number, the vector's size */
+    size_t width; /* predictions per row: 2 for binary, the classes, 1 for number, the vector's size; a mask's
+                     classes */
     double threshold; /* binary and set: the probability from which a label is predicted */
     size_t top_k;     /* category */
     size_t rows;      /* the most that one evaluation is expected to add; more cost an allocation */
@@ -44,6 +47,22 @@ void et_metrics_add_values(et_metrics *metrics, const double *predictions, const
 /* Set: both [rows][width], the targets being 0 or 1. `unknown` [rows] counts a row's other labels. */
 void et_metrics_add_sets(et_metrics *metrics, const float *probabilities, const float *targets,
                          const int32_t *unknown, size_t rows);
+/* One mask: probabilities [pixels][width], targets [pixels] with -1 for a pixel that does not count. */
+void et_metrics_add_mask(et_metrics *metrics, const float *probabilities, const int32_t *targets,
+                         size_t pixels);
+/* One text, where each token was predicted from the true ones before it. `loss` is the sum over `targets`. */
+void et_metrics_add_tokens(et_metrics *metrics, double loss, size_t right, size_t targets);
+/* What was generated for a row, and its references as for et_overlap_add. Unless it is called, a report lacks
+ * the metrics that need generation. */
+et_status et_metrics_add_text(et_metrics *metrics, const char *text, const char *references, size_t count,
+                              et_error *err);
+
+/* The first of the likeliest classes. */
+static inline size_t et_likeliest(const float *probabilities, size_t classes) {
+    size_t best = 0;
+    for (size_t i = 1; i < classes; i++) best = probabilities[i] > probabilities[best] ? i : best;
+    return best;
+}
 
 /* Sets each metric of the kind, then `rows`, in the map `out`. What is undefined is null, and so is every
  * metric once a prediction was not finite. */
@@ -52,6 +71,7 @@ et_status et_metrics_report(et_metrics *metrics, json_t *out, et_error *err);
 typedef struct {
     const char *name; /* its key in a report */
     bool higher_is_better;
+    bool needs_generation;
 } et_metric;
 
 /* Finds `loss` too, which the trainer reports, and `accuracy` by its other name `accuracy_micro`. For any

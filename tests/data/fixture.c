@@ -1,5 +1,6 @@
 #include "data/fixture.h"
 
+#include "data/image_feature.h"
 #include "data/infer.h"
 
 #include <stdio.h>
@@ -16,12 +17,15 @@
     {                                                                                                        \
         .keys = feature_keys, .variants = (const et_schema *const[]) {                                       \
             FEATURE(number, role), FEATURE(binary, role), FEATURE(category, role), FEATURE(vector, role),    \
-                FEATURE(set, role), FEATURE(timeseries, role), __VA_ARGS__                                   \
+                FEATURE(set, role), FEATURE(timeseries, role), FEATURE(sequence, role), FEATURE(text, role), \
+                FEATURE(image, role), __VA_ARGS__                                                            \
         }                                                                                                    \
     }
 
-static const et_key feature_keys[] = {
-    {"name", ET_KEY_TEXT, .flags = ET_KEY_REQUIRED}, {"column", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE}, {0}};
+static const et_key feature_keys[] = {{"name", ET_KEY_TEXT, .flags = ET_KEY_REQUIRED},
+                                      {"column", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE},
+                                      {"tied", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE},
+                                      {0}};
 static const et_schema inputs = FEATURES(input, FEATURE(date, input), FEATURE(bag, input), NULL),
                        outputs = FEATURES(output, NULL);
 static const et_schema root = {.keys = (const et_key[]){
@@ -182,8 +186,8 @@ const char *show_table(fixture *f) {
 }
 
 const char *show_features(fixture *f) {
-    static const char *const types[] = {"number", "binary", "category", "vector",
-                                        "date",   "set",    "bag",      "timeseries"};
+    static const char *const types[] = {"number", "binary",     "category", "vector", "date", "set",
+                                        "bag",    "timeseries", "sequence", "text",   "image"};
     et_text text = {0};
     for (int i = 0; i < f->features->input_count + f->features->output_count; i++) {
         const et_feature *feature = &f->features->inputs[i];

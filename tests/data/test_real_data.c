@@ -69,13 +69,16 @@ DATA_TEST(tables_need_only_a_target) {
 }
 
 DATA_TEST(text_sets_are_read) {
-    assert_rejected(prepare(f, real_data(f, "sst2/train.tsv"), "", "label"), "no column is left");
+    assert_done(prepare(f, real_data(f, "sst2/train.tsv"), "", "label"));
     assert_int_equal(f->table->rows, 67349);
-    assert_rejected(prepare(f, real_data(f, "banking77/train.csv"), "", "category"), "no column is left");
+    assert_string_equal(show_features(f), "text:text > label:binary");
+    assert_done(prepare(f, real_data(f, "banking77/train.csv"), "", "category"));
     assert_int_equal(f->table->rows, 10003);
-    assert_heard("left out as free text: text");
-    assert_rejected(prepare(f, real_data(f, "scitldr/dev.jsonl"), "", "target"), "seems to hold free text");
+    assert_string_equal(show_features(f), "text:text > category:category");
+    assert_done(prepare(f, real_data(f, "scitldr/dev.jsonl"), "", "target"));
     assert_int_equal(f->table->rows, 619);
+    assert_string_equal(show_features(f), "source:text > target:text");
+    assert_heard("left out as notes on each sentence of a text: source_labels, rouge_scores");
 }
 
 DATA_TEST(test_files_bind_to_their_training_files) {

@@ -1,6 +1,8 @@
 /* Time series, and groups of columns. */
 #include "data/fixture.h"
 
+#include "data/sequence.h"
+
 #define SERIES(list, name, keys)                                                                             \
     list "_features: [{name: " name ", column: x, type: timeseries, preprocessing: {" keys "}}]\n"
 #define RAW(keys) SERIES("input", "x", "normalization: null, " keys)
@@ -153,6 +155,62 @@ DATA_TEST(unfit_groups_are_refused) {
                     ":3: column 'a_2': 'x' is not a number");
 }
 
+static void expect_steps(fixture *f, uint32_t row, const double *expected, size_t count) {
+    const et_feature *feature = f->features->inputs;
+    float values[32];
+    assert_int_equal(et_sequence_length(f->source, feature, row) * (size_t)feature->channels, count);
+    et_sequence_steps(f->source, feature, row, values);
+    for (size_t i = 0; i < count; i++) assert_near(values[i], expected[i], 1e-5);
+}
+
+DATA_TEST(rows_keep_their_lengths_unless_training_had_only_one) {
+    assert_done(fit_text(f, cells, RAW("padding_value: -1")));
+    assert_true(f->features->inputs->mean_length == 2);
+    expect_steps(f, 0, ROW(1, 2, 3));
+    expect_steps(f, 1, ROW(4));
+    expect_steps(f, 2, ROW(-1));
+    assert_done(fit_text(f, "x,y\n1 2 3,1.5\n4 5 6,2.5\n", RAW("padding: left")));
+    assert_done(bind_other(f, write_text(f, "x,z\n7 8,0\n"), false));
+    expect_steps(f, 0, ROW(0, 7, 8));
+}
+
+DATA_TEST(each_channel_is_normalised_alone) {
+    const char *text = "x;y\n[[1, 10], [2, 30]];1.5\n[[3, 50]];2.5\n;3.5\n";
+    assert_done(fit_text(f, text, SERIES("input", "x", "fill_value: 4 10")));
+    expect_steps(f, 0, ROW(-1, -1, 0, 0));
+    expect_steps(f, 2, ROW(2, -1));
+    expect_input(f, 1, ROW(1, 1, 0, 0));
+    assert_rejected(bind_other(f, write_text(f, "x;z\n[[1, 2]];0\n[[1, 2, 3]];0\n"), false),
+                    ":3: column 'x': the steps");
+    assert_rejected(bind_other(f, write_text(f, "x;z\n1 2;0\n"), false),
+                    "has 1 channels, but the model was trained on 2");
+    assert_rejected(fit_text(f, text, RAW("fill_value: 1 2 3")), "whole steps of 2");
+    assert_rejected(fit_text(f, "x;y\n[[1, 2], [3]];1\n[[1, 2]];2\n", RAW("")), "has several");
+}
+
+DATA_TEST(windows_over_a_group_have_its_columns_as_channels) {
+    f->files.validation = true;
+    assert_done(prepare(f, write_text(f, "a_1,a_2\n1,10\n2,30\n3,50\n4,\n5,90\n"),
+                        "input_features: [{name: past, column: 'a_*', preprocessing: {window_size: 2, "
+                        "normalization: null, padding_value: -1}}]\n"
+                        "output_features: [{name: next, column: 'a_*', preprocessing: {horizon: 1}}]",
+                        NULL));
+    expect_steps(f, 0, ROW(-1, -1, 1, 10));
+    expect_steps(f, 4, ROW(4, -1, 5, 90));
+    assert_int_equal(f->splits[ET_TRAINING].count, 3);
+    float values[2];
+    double restored[2];
+    et_gather_values(f->source, f->features->outputs, &(uint32_t){3}, 1, values, 2);
+    et_feature_restore(f->features->outputs, values, restored);
+    assert_near(restored[0], 5, 1e-5);
+    assert_near(restored[1], 90, 1e-4);
+    assert_done(prepare(f, f->path.text,
+                        "output_features: [{name: next, column: 'a_*', preprocessing: {horizon: 1}}]",
+                        "next"));
+    assert_string_equal(show_features(f), "next_history:timeseries > next:timeseries");
+    assert_int_equal(f->features->inputs->channels, 2);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         data_test(series_in_cells_are_padded_and_cut),
@@ -164,6 +222,9 @@ int main(void) {
         data_test(a_pattern_joins_columns_in_the_order_of_the_training_file),
         data_test(a_group_may_be_a_target_a_series_or_left_out),
         data_test(unfit_groups_are_refused),
+        data_test(rows_keep_their_lengths_unless_training_had_only_one),
+        data_test(each_channel_is_normalised_alone),
+        data_test(windows_over_a_group_have_its_columns_as_channels),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

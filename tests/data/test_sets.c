@@ -77,13 +77,13 @@ DATA_TEST(lists_of_labels_are_inferred_as_sets) {
     expect_items(f, 1, "");
 }
 
-DATA_TEST(lists_of_sentences_are_left_out) {
+DATA_TEST(lists_of_sentences_are_text) {
     et_text text = {0};
     et_text_puts(&text, "x,z,y\n");
     for (int i = 0; i < 40; i++)
         et_text_printf(&text, "\"['it is %d', 'and not %d']\",%d,%d.5\n", i, i + 1, i % 7, i);
     assert_done(prepare(f, write_built(f, &text), "", "y"));
-    assert_heard("left out as free text: x");
+    assert_string_equal(show_features(f), "x:text z:number > y:number");
 }
 
 DATA_TEST(a_set_target_marks_its_labels_and_counts_the_unseen) {
@@ -125,7 +125,7 @@ int main(void) {
         data_test(sets_ignore_repeats_and_bags_count_them),
         data_test(missing_sets_follow_their_strategy),
         data_test(lists_of_labels_are_inferred_as_sets),
-        data_test(lists_of_sentences_are_left_out),
+        data_test(lists_of_sentences_are_text),
         data_test(a_set_target_marks_its_labels_and_counts_the_unseen),
         data_test(a_row_far_fuller_than_any_in_training_keeps_its_commonest_tokens),
     };
