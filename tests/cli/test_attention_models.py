@@ -27,7 +27,7 @@ TABLE = {
     "p": RAW,
     "colour": {"type": "category", "encoder": {"type": "dense", "embedding_size": 2}},
     "q": RAW,
-    "pair": {"type": "vector", "encoder": {"type": "passthrough"}},
+    "pair": {"type": "vector", "preprocessing": {"normalization": None}, "encoder": {"type": "passthrough"}},
 }
 
 

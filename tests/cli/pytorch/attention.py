@@ -27,9 +27,7 @@ def recurrent(weights, owner, rows, module):
     parameters = {}
     for name, parameter in module.named_parameters():
         kind, source, layer, *reverse = name.split("_")
-        key = ".".join(
-            [owner, "rnn", layer[1:], *reverse, f"recurrent_{kind}" if source == "hh" else kind]
-        )
+        key = ".".join([owner, "rnn", layer[1:], *reverse, f"recurrent_{kind}" if source == "hh" else kind])
         parameters[name] = weights.get(key, torch.zeros_like(parameter)).t()
     states, _ = functional_call(module, parameters, (rnn.pack_sequence(rows, enforce_sorted=False),))
     return rnn.unpack_sequence(states)
@@ -107,7 +105,7 @@ def feature_tokens(weights):
     """Each row's tokens: p, q, pair and colour."""
     groups = {
         "p": torch.tensor(NUMBERS).split([1, 1, 2], 1),
-        "colour": [weights["encoders.colour.table"].view(-1, 2)[COLOUR]],
+        "colour": [weights["encoders.colour.table"].view(-1, 2)[1 + COLOUR]],  # after the unknown id
     }
     tokens = []
     for name, features in groups.items():
