@@ -3,6 +3,8 @@
 #include "model/embeddings.h"
 #include "model/image_encoders.h"
 #include "model/sequence_cnn.h"
+#include "model/sequence_rnn.h"
+#include "model/transformers.h"
 
 /* A column's ids, or its bins. */
 static et_columns columns_of(et_builder *builder, et_group group) {
@@ -261,8 +263,13 @@ SEQUENCE_SCHEMAS(stacked_cnn,
                  "and the first two and the last pool by 3.");
 SEQUENCE_SCHEMAS(stacked_parallel_cnn,
                  "Blocks in turn, each of convolutions side by side, then dense layers.");
+SEQUENCE_SCHEMAS(rnn, "Recurrent layers over the steps.");
+SEQUENCE_SCHEMAS(cnnrnn, "Convolutions along the steps, then recurrent layers.");
+SEQUENCE_SCHEMAS(transformer, "A code for each step's position, then blocks of self-attention.");
 
-#define SEQUENCE_VARIANTS(of) &parallel_cnn_##of, &stacked_cnn_##of, &stacked_parallel_cnn_##of
+#define SEQUENCE_VARIANTS(of)                                                                                \
+    &parallel_cnn_##of, &stacked_cnn_##of, &stacked_parallel_cnn_##of, &rnn_##of, &cnnrnn_##of,              \
+        &transformer_##of
 
 /* ---- Images ---- */
 
@@ -355,6 +362,9 @@ static const encoder encoders[] = {
     {&et_parallel_cnn_schema, SEQUENCES, .layers = et_build_parallel_cnn},
     {&et_stacked_cnn_schema, SEQUENCES, .layers = et_build_stacked_cnn},
     {&et_stacked_parallel_cnn_schema, SEQUENCES, .layers = et_build_stacked_parallel_cnn},
+    {&et_rnn_schema, SEQUENCES, .layers = et_build_rnn},
+    {&et_cnnrnn_schema, SEQUENCES, .layers = et_build_cnnrnn},
+    {&et_transformer_schema, SEQUENCES, .layers = et_build_transformer},
     {NULL, 1 << ET_IMAGE, .encode = image},
 };
 
