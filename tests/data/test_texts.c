@@ -119,7 +119,8 @@ static void expect_same_text(fixture *f, const et_feature *output, const char *c
 static void expect_round_trips(fixture *f, const char *yaml, const char *const *texts, uint32_t count) {
     et_text table = {0};
     et_text_puts(&table, "x\ty\n");
-    for (uint32_t row = 0; row < count; row++) et_text_printf(&table, "%u.5\t%s\n", row, texts[row]);
+    for (uint32_t row = 0; row < 2 * count; row++)
+        et_text_printf(&table, "%u.5\t%s\n", row, texts[row % count]);
     assert_done(prepare(f, write_built(f, &table), yaml, "y"));
     json_t *json;
     et_features *loaded;
