@@ -42,7 +42,7 @@ FEATURES = "output_features:\n- {name: y, type: binary}\ninput_features:\n- name
             "  encoder:\n    type: onehot\n    embedding_size: 8\n",
             ["config.yaml:8", "encoder.embedding_size"],
         ),
-        ("combiner:\n  type: tabnet\n", ["config.yaml:7", "tabnet"]),
+        ("combiner:\n  type: perceiver\n", ["config.yaml:7", "perceiver"]),
     ],
     ids=["misspelt", "repeated", "mistyped", "unused", "unsupported"],
 )
