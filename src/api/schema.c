@@ -38,8 +38,8 @@ INPUT_DEFAULTS(date);
 TYPE_DEFAULTS(set);
 INPUT_DEFAULTS(bag);
 TYPE_DEFAULTS(timeseries);
-INPUT_DEFAULTS(sequence);
-INPUT_DEFAULTS(text);
+TYPE_DEFAULTS(sequence);
+TYPE_DEFAULTS(text);
 TYPE_DEFAULTS(image);
 
 static const et_schema defaults_schema = {

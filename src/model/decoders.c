@@ -1,8 +1,9 @@
 #include "model/decoders.h"
 
+#include "data/image_feature.h"
 #include "model/encoders.h"
 #include "model/losses.h"
-#include "model/stack.h"
+#include "model/sequences.h"
 
 #include <math.h>
 
@@ -108,33 +109,54 @@ static const et_schema timeseries_output = {
     .help = "Numbers in order: a series in each cell, or a column's next values.",
     .keys = (const et_key[]){OUTPUT_SECTIONS(timeseries), {0}},
 };
+static const et_schema sequence_output = {
+    .name = "sequence",
+    .help = "Tokens in order.",
+    .keys = (const et_key[]){OUTPUT_SECTIONS(sequence), {0}},
+};
+static const et_schema text_output = {
+    .name = "text",
+    .help = "Words and punctuation.",
+    .keys = (const et_key[]){OUTPUT_SECTIONS(text), {0}},
+};
+static const et_schema image_output = {
+    .name = "image",
+    .help = "A mask: a class for each pixel of an input image.",
+    .keys = (const et_key[]){OUTPUT_SECTIONS(image), {0}},
+};
 
 const et_schema et_output_schema = {
     .name = "output feature",
     .keys =
         (const et_key[]){{"dependencies", ET_KEY_TEXT, ET_KEY_LIST, "[]",
                           .help = "Other outputs, whose last hidden values this one's decoder reads too."},
+                         {"reduce_input", ET_KEY_CHOICE, ET_KEY_NULLABLE, "sum", .choices = ET_REDUCERS,
+                          .unsupported = "attention_pooling",
+                          .help = "How the steps of an input whose `reduce_output` is null become a vector."},
                          {0}},
     .includes = ET_SCHEMAS(&et_feature_schema),
     .variants = ET_SCHEMAS(&number_output, &binary_output, &category_output, &vector_output, &set_output,
-                           &timeseries_output),
-    .unsupported_variants = "category_distribution sequence text image anomaly",
-    .ignored = "reduce_input reduce_dependencies input_size num_classes default_validation_metric",
-
+                           &timeseries_output, &sequence_output, &text_output, &image_output),
+    .unsupported_variants = "category_distribution anomaly",
+    .ignored = "reduce_dependencies input_size num_classes default_validation_metric",
 };
 
 static double clip_bound(const json_t *config, size_t which) {
     return json_number_value(json_array_get(et_get(config, "clip"), which));
 }
 
-et_status et_output_describe(et_output *out, const json_t *config, const et_feature *feature, et_pool *pool,
-                             et_error *err) {
+et_status et_output_describe(et_output *out, const json_t *config, const et_features *features, int index,
+                             et_pool *pool, et_error *err) {
+    const et_feature *feature = &features->outputs[index];
     const json_t *clip = et_get(config, "clip");
     if (json_is_array(clip) && (json_array_size(clip) != 2 || clip_bound(config, 0) > clip_bound(config, 1)))
         return et_fail(err, ET_INVALID, "output_features.%s.clip: expected [lowest, highest]", feature->name);
     *out = (et_output){.feature = feature,
                        .config = config,
                        .width = et_has_classes(feature) ? feature->classes : feature->width};
+    if (feature->type == ET_IMAGE)
+        out->width = (int64_t)feature->image.height * feature->image.width * feature->classes;
+    if (et_has_tokens(feature)) et_token_output_describe(out, features);
     return et_loss_describe(out, pool, err);
 }
 
@@ -180,21 +202,89 @@ et_status et_order_outputs(const et_model *model, int *order, et_error *err) {
     return ET_OK;
 }
 
-et_value et_build_decoder(et_builder *builder, const et_output *output, et_value hidden,
-                          et_value *last_hidden) {
-    const json_t *config = et_get(output->config, "decoder");
-    et_build_layer(builder, "decoders.%s", output->feature->name);
-    for (size_t i = 0; i < dependency_count(output); i++)
-        hidden = ET_APPLY(builder->graph, &et_op_concat, NULL, hidden,
-                          last_hidden[dependency(builder->model, output, i)]);
-    hidden = et_build_stack(builder, hidden, config, "num_fc_layers", "fc_");
-    last_hidden[output - builder->model->outputs] = hidden;
-    return et_build_projection(builder, hidden, config,
-                               output->feature->type == ET_BINARY ? 1 : output->width);
+static et_value join(et_builder *builder, et_value a, et_value b) {
+    return a == ET_NO_VALUE ? b : ET_APPLY(builder->graph, &et_op_concat, NULL, a, b);
 }
 
-et_value et_build_predictions(et_builder *builder, const et_output *output, et_value scores) {
+/* The input whose states a decoder of tokens reads: the first that is left as steps, or else the first with
+ * steps, or NULL. */
+static const et_encoded *main_sequence(const et_builder *builder) {
+    const et_encoded *found = NULL;
+    for (int i = builder->model->features->input_count - 1; i >= 0; i--) {
+        const et_encoded *input = &builder->encoded[i];
+        if (input->states.packing && (input->vector == ET_NO_VALUE || !found || found->vector != ET_NO_VALUE))
+            found = input;
+    }
+    return found;
+}
+
+/* Inputs that are left as steps join the vector by `reduce_input`, except the one that is `read` as steps. */
+static et_value join_steps(et_builder *builder, const et_output *output, et_value vector,
+                           const et_encoded *read) {
+    const et_features *features = builder->model->features;
+    for (int i = 0; i < features->input_count; i++) {
+        const et_encoded *input = &builder->encoded[i];
+        if (!input->states.packing || input->vector != ET_NO_VALUE || input == read) continue;
+        et_build_layer(builder, "decoders.%s.%s", output->feature->name, features->inputs[i].name);
+        et_value reduced = et_build_reduction(builder, output->config, "reduce_input", input->states);
+        if (reduced == ET_NO_VALUE)
+            return et_build_refuse(builder,
+                                   "this output needs the input as a vector, but both its reduce_input "
+                                   "and the encoder's reduce_output are null");
+        vector = join(builder, vector, reduced);
+    }
+    return vector;
+}
+
+static et_value join_dependencies(et_builder *builder, const et_output *output, et_value vector,
+                                  const et_value *last_hidden) {
+    for (size_t i = 0; i < dependency_count(output); i++) {
+        et_value other = last_hidden[dependency(builder->model, output, i)];
+        if (other == ET_NO_VALUE)
+            return et_build_refuse(builder,
+                                   "its dependency '%s' reads only steps, so it has no vector to share",
+                                   dependency_name(output, i));
+        vector = join(builder, vector, other);
+    }
+    return vector;
+}
+
+et_digested et_build_decoder_inputs(et_builder *builder, const et_output *output, et_value hidden,
+                                    et_value *last_hidden) {
+    const json_t *config = et_get(output->config, "decoder");
+    bool has_tokens = et_has_tokens(output->feature);
+    const et_generator *generator = has_tokens ? et_generator_of(output) : NULL;
+    const et_encoded *sequence = has_tokens ? main_sequence(builder) : NULL;
+    et_digested inputs = {.vector = join_steps(builder, output, hidden,
+                                               generator && generator->starts_from_vector ? NULL : sequence)};
+    if (sequence) inputs.states = sequence->states;
+    et_build_layer(builder, "decoders.%s", output->feature->name);
+    inputs.vector = join_dependencies(builder, output, inputs.vector, last_hidden);
+    if (inputs.vector == ET_NO_VALUE) {
+        builder->steps = inputs.states.packing;
+        inputs.states.values = et_build_stack(builder, inputs.states.values, config, "num_fc_layers", "fc_");
+        builder->steps = NULL;
+    } else if (output->feature->type != ET_IMAGE) {
+        inputs.vector = et_build_stack(builder, inputs.vector, config, "num_fc_layers", "fc_");
+    }
+    last_hidden[output - builder->model->outputs] = inputs.vector;
+    return inputs;
+}
+
+et_decoded et_build_decoder(et_builder *builder, const et_output *output, et_digested inputs) {
     et_feature_type type = output->feature->type;
+    if (et_has_tokens(output->feature)) return et_build_forced(builder, output, inputs.vector, inputs.states);
+    if (type == ET_IMAGE) return (et_decoded){.scores = et_build_mask_scores(builder, output, inputs.vector)};
+    return (et_decoded){.scores =
+                            et_build_projection(builder, inputs.vector, et_get(output->config, "decoder"),
+                                                type == ET_BINARY ? 1 : output->width)};
+}
+
+et_value et_build_predictions(et_builder *builder, const et_output *output, et_decoded decoded) {
+    et_feature_type type = output->feature->type;
+    et_value scores = decoded.scores;
+    if (et_has_tokens(output->feature)) return et_build_marks(builder, decoded);
+    if (type == ET_IMAGE) return et_build_mask_predictions(builder, scores);
     et_link link = type == ET_BINARY     ? ET_LINK_SIGMOID
                    : type == ET_CATEGORY ? ET_LINK_SOFTMAX
                                          : ET_LINK_IDENTITY;

@@ -2,7 +2,8 @@
 #ifndef ET_MODEL_DECODERS_H
 #define ET_MODEL_DECODERS_H
 
-#include "model/builder.h"
+#include "model/masks.h"
+#include "model/token_outputs.h"
 
 /* An item of `output_features`, with a variant for each type. */
 extern const et_schema et_output_schema;
@@ -15,16 +16,25 @@ static inline bool et_has_classes(const et_feature *feature) {
 }
 
 /* Reads a resolved output feature. */
-et_status et_output_describe(et_output *out, const json_t *config, const et_feature *feature, et_pool *pool,
-                             et_error *err);
+et_status et_output_describe(et_output *out, const json_t *config, const et_features *features, int index,
+                             et_pool *pool, et_error *err);
 /* Lists the outputs so that each follows its `dependencies`. */
 et_status et_order_outputs(const et_model *model, int *order, et_error *err);
 
-/* Raw scores: logits, or normalised values. `last_hidden` has an entry for each output: this reads those of
- * its dependencies, and sets its own. */
-et_value et_build_decoder(et_builder *builder, const et_output *output, et_value hidden,
-                          et_value *last_hidden);
-et_value et_build_predictions(et_builder *builder, const et_output *output, et_value scores);
+/* What reaches a decoder's own layers. Only a sequence or text output has states, or may have no vector. */
+typedef struct {
+    et_value vector;
+    et_sequence states;
+} et_digested;
+
+/* Joins the combiner's `hidden`, which may be none, to whatever else the output reads, and applies the
+ * decoder's dense layers. `last_hidden` has an entry for each output: this reads those of its dependencies,
+ * and sets its own. The decoder becomes the present layer. */
+et_digested et_build_decoder_inputs(et_builder *builder, const et_output *output, et_value hidden,
+                                    et_value *last_hidden);
+et_decoded et_build_decoder(et_builder *builder, const et_output *output, et_digested inputs);
+/* For a sequence or text output, these are its marks. */
+et_value et_build_predictions(et_builder *builder, const et_output *output, et_decoded decoded);
 
 /* One row of a number, vector or series output's predictions, in the data's units and clipped as configured.
  */

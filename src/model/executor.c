@@ -1,7 +1,10 @@
 #include "model/executor.h"
 
 #include "data/images.h"
+#include "graph/ops/vocabulary.h"
 #include "graph/passes.h"
+#include "model/generation.h"
+#include "model/token_outputs.h"
 
 #include <stdlib.h>
 
@@ -34,6 +37,7 @@ void et_executor_close(et_executor *executor) {
     free(executor->capacities);
     et_buffer_free(executor->batch);
     et_buffer_free(executor->predictions);
+    et_buffer_free(executor->cache);
     if (executor->is_lane)
         et_device_free(executor->device);
     else
@@ -43,21 +47,21 @@ void et_executor_close(et_executor *executor) {
 
 size_t et_executor_bytes(const et_executor *executor) {
     return (executor->is_lane ? 0 : et_buffer_bytes(executor->weights)) + et_buffer_bytes(executor->batch) +
-           et_buffer_bytes(executor->predictions) + et_device_arena_bytes(executor->device);
+           et_buffer_bytes(executor->predictions) + et_buffer_bytes(executor->cache) +
+           et_device_arena_bytes(executor->device);
 }
 
 static et_status make_plan(et_executor *executor, et_cached_plan *entry, et_error *err) {
     const et_model *model = executor->model;
     et_graph *graph;
     et_plan *plan;
-    ET_TRY(et_model_graph(model, entry->size, &graph, &entry->layout, err));
+    ET_TRY(et_model_graph(model, entry->size, &graph, &entry->layout, &entry->results, err));
     if (entry->size.mode == ET_TRAINING_STEP && executor->precision != ET_FLOAT32)
         et_graph_narrow(graph, executor->precision == ET_BFLOAT16 ? ET_BF16 : ET_F32);
     ET_TRY(et_plan_new(&plan, executor->device, graph, err));
     et_status status = et_buffer_reserve(&executor->batch, executor->device, entry->layout.bytes, err);
-    if (status == ET_OK && entry->size.mode == ET_PREDICTING)
-        status = et_buffer_reserve(&executor->predictions, executor->device,
-                                   et_predictions_offset(model, model->output_count, entry->size.rows), err);
+    if (status == ET_OK && entry->size.mode != ET_TRAINING_STEP)
+        status = et_buffer_reserve(&executor->predictions, executor->device, entry->results.bytes, err);
     if (status == ET_OK)
         entry->plan = plan;
     else
@@ -156,27 +160,63 @@ static et_status run(et_executor *executor, const et_cached_plan *entry, const e
 et_status et_executor_gradient(et_executor *executor, const et_shard *shard, et_buffer *results,
                                et_ledger *ledger, et_error *err) {
     const et_cached_plan *entry;
+    ET_TRY(et_check_tags(executor->model, shard, err));
     ET_TRY(find_plan(executor, ET_TRAINING_STEP, shard, &entry, err));
     return run(executor, entry, shard, results, ledger, err);
 }
 
-et_status et_executor_predict(et_executor *executor, const et_source *source, const uint32_t *rows,
-                              size_t count, float *const *predictions, et_error *err) {
+static void read_marks(const et_buffer *results, size_t offset, const et_output *output, size_t count,
+                       float *predictions) {
+    for (size_t i = 0; i < count; i++) {
+        float marks[ET_MARKS];
+        et_buffer_read(results, offset + i * sizeof marks, marks, sizeof marks);
+        et_token_row *row = et_token_row_at(output, predictions, i);
+        row->loss = marks[ET_MARK_LOSS];
+        row->right = marks[ET_MARK_RIGHT];
+        row->targets = marks[ET_MARK_TARGETS];
+    }
+}
+
+/* Fills the `predictions` from their row `first` on. */
+static et_status infer(et_executor *executor, et_mode mode, const et_shard *shard, float *const *predictions,
+                       size_t first, et_error *err) {
     const et_model *model = executor->model;
     const et_cached_plan *entry;
-    et_shard shard = {.source = source, .rows = rows, .count = count};
-    ET_TRY(et_stage_images(source, &(et_staging){.rows = rows, .count = count}, err));
-    ET_TRY(find_plan(executor, ET_PREDICTING, &shard, &entry, err));
-    ET_TRY(run(executor, entry, &shard, executor->predictions, NULL, err));
-    for (int o = 0; o < model->output_count; o++)
-        et_buffer_read(executor->predictions, et_predictions_offset(model, o, (int64_t)count), predictions[o],
-                       count * (size_t)model->outputs[o].width * sizeof(float));
+    ET_TRY(et_stage_images(shard->source, &(et_staging){.rows = shard->rows, .count = shard->count}, err));
+    ET_TRY(find_plan(executor, mode, shard, &entry, err));
+    ET_TRY(run(executor, entry, shard, executor->predictions, NULL, err));
+    for (int o = 0; o < model->output_count; o++) {
+        const et_output *output = &model->outputs[o];
+        size_t offset = et_predictions_offset(model, o, (int64_t)shard->count);
+        float *out = predictions[o] + first * (size_t)output->width;
+        if (!et_has_tokens(output->feature))
+            et_buffer_read(executor->predictions, offset, out,
+                           shard->count * (size_t)output->width * sizeof *out);
+        else if (mode == ET_SCORING)
+            read_marks(executor->predictions, offset, output, shard->count, out);
+        else
+            ET_TRY(et_generate(executor, output, &entry->results.handovers[o], shard, out, err));
+    }
     return ET_OK;
+}
+
+et_status et_executor_predict(et_executor *executor, const et_source *source, const uint32_t *rows,
+                              size_t count, float *const *predictions, et_error *err) {
+    et_shard shard = {.source = source, .rows = rows, .count = count};
+    return infer(executor, ET_PREDICTING, &shard, predictions, 0, err);
 }
 
 et_status et_executor_score(et_executor *executor, const et_source *source, const uint32_t *rows,
                             size_t count, float *const *predictions, et_error *err) {
-    return et_executor_predict(executor, source, rows, count, predictions, err);
+    const size_t most_rows = 64; /* each of their steps has a score for the whole vocabulary */
+    if (!executor->model->has_token_outputs)
+        return et_executor_predict(executor, source, rows, count, predictions, err);
+    for (size_t first = 0; first < count; first += most_rows) {
+        et_shard shard = {.source = source, .rows = rows + first, .count = ET_MIN(most_rows, count - first)};
+        ET_TRY(et_check_tags(executor->model, &shard, err));
+        ET_TRY(infer(executor, ET_SCORING, &shard, predictions, first, err));
+    }
+    return ET_OK;
 }
 
 et_status et_predictions_new(float ***out, et_pool *pool, const et_model *model, size_t count,

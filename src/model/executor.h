@@ -18,6 +18,7 @@ enum {
 typedef struct {
     et_plan *plan; /* NULL in a free entry */
     et_batch_layout layout;
+    et_results_layout results;
     et_plan_size size;
     uint64_t last_use;
 } et_cached_plan;
@@ -26,7 +27,7 @@ typedef struct {
     const et_model *model;
     et_device *device;
     et_precision precision;
-    et_buffer *weights, *batch, *predictions;
+    et_buffer *weights, *batch, *predictions, *cache;
     et_cached_plan plans[ET_CACHED_PLANS];
     int64_t *capacities; /* those of each entry's size, and then of the size that is wanted now */
     uint64_t uses;

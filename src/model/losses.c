@@ -1,6 +1,8 @@
 #include "model/losses.h"
 
 #include "base/text.h"
+#include "model/masks.h"
+#include "model/token_outputs.h"
 
 static const et_key loss_keys[] = {
     {"weight", ET_KEY_REAL, .fallback = "1", .max = 1e30, .help = "This output's factor in the total loss."},
@@ -68,6 +70,16 @@ static const et_schema category_focal = {
     .ignored = "alpha",
 };
 
+static const et_schema token_softmax = {
+    .name = "sequence_softmax_cross_entropy",
+    .help = "The cross-entropy of each token, given the true ones before it.",
+    .keys = (const et_key[]){{"label_smoothing", ET_KEY_REAL, ET_KEY_BELOW_MAX, "0", .max = 1,
+                              .help = "The share of each target that training spreads over all tokens."},
+                             {0}},
+    .ignored = "robust_lambda confidence_penalty unique",
+    .unsupported = "class_weights=null class_similarities=null class_similarities_temperature=0",
+};
+
 static const struct {
     const et_schema *schema;
     et_loss_kind kind;
@@ -115,6 +127,16 @@ const et_schema et_set_loss_schema = {
     .variants = ET_SCHEMAS(&sigmoids),
     .default_variant = "sigmoid_cross_entropy",
 };
+#define TOKEN_LOSS(type)                                                                                     \
+    const et_schema et_##type##_loss_schema = {                                                              \
+        .name = #type " loss",                                                                               \
+        .keys = loss_keys,                                                                                   \
+        .variants = ET_SCHEMAS(&token_softmax),                                                              \
+        .default_variant = "sequence_softmax_cross_entropy",                                                 \
+        .unsupported_variants = "sampled_softmax_cross_entropy sequence_sampled_softmax_cross_entropy "      \
+                                "next_token_softmax_cross_entropy"}
+TOKEN_LOSS(sequence);
+TOKEN_LOSS(text);
 
 static et_status weigh_by_label(float *weights, const json_t *map, const et_feature *feature, et_error *err) {
     const char *label;
@@ -169,7 +191,10 @@ et_status et_loss_describe(et_output *output, et_pool *pool, et_error *err) {
     return weigh_classes(output, loss, pool, err);
 }
 
-et_value et_build_loss(et_builder *builder, const et_output *output, et_value scores, et_value *dscores) {
+et_value et_build_loss(et_builder *builder, const et_output *output, et_decoded decoded, et_value *dscores) {
+    et_value scores = decoded.scores;
+    if (et_has_tokens(output->feature)) return et_build_token_loss(builder, output, decoded, dscores);
+    if (output->feature->type == ET_IMAGE) return et_build_mask_loss(builder, output, scores, dscores);
     et_group own = {&output->feature, 1};
     et_value targets =
         et_build_fields(builder, own, output->feature->type == ET_CATEGORY ? ET_FIELD_IDS : ET_FIELD_VALUES);

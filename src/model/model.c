@@ -15,33 +15,79 @@ size_t et_predictions_offset(const et_model *model, int output, int64_t rows) {
     return offset;
 }
 
-static void add_loss(et_builder *builder, int o, et_value scores) {
-    et_value dscores, loss = et_build_loss(builder, &builder->model->outputs[o], scores, &dscores);
-    et_build_seed(builder, scores, dscores);
+/* One build of the graph. */
+typedef struct {
+    et_builder builder;
+    et_mode mode;
+    et_results_layout results;
+} assembly;
+
+static void add_loss(et_builder *builder, int o, et_decoded decoded) {
+    et_value dscores, loss = et_build_loss(builder, &builder->model->outputs[o], decoded, &dscores);
+    et_build_seed(builder, decoded.scores, dscores);
     if (o == 0 && builder->penalty != ET_NO_VALUE)
         loss = ET_APPLY(builder->graph, &et_op_add, NULL, loss, builder->penalty);
     et_graph_output(builder->graph, loss, (et_place){ET_SLOT_RESULTS, et_loss_offset(builder->model, o)});
 }
 
-static void add_outputs(et_builder *builder, et_value hidden) {
+static void hand_over(et_graph *graph, et_context context, et_handover *handover, size_t *bytes) {
+    et_value_info *values = et_graph_alloc(graph, (size_t)context.count, sizeof *values);
+    *handover = (et_handover){values, context.count, context.packing};
+    for (int i = 0; i < context.count && graph->status == ET_OK; i++) {
+        values[i] = (et_value_info){*et_shape_of(graph, context.values[i]), {ET_SLOT_RESULTS, *bytes}};
+        et_graph_output(graph, context.values[i], values[i].place);
+        *bytes += et_align(et_bytes(&values[i].shape));
+    }
+}
+
+static void add_output(assembly *work, int o, et_value hidden, et_value *last_hidden) {
+    et_builder *builder = &work->builder;
+    const et_output *output = &builder->model->outputs[o];
+    et_digested inputs = et_build_decoder_inputs(builder, output, hidden, last_hidden);
+    if (builder->graph->status != ET_OK) return;
+    if (work->mode == ET_PREDICTING && et_has_tokens(output->feature))
+        hand_over(builder->graph, et_build_handover(builder, output, inputs.vector, inputs.states),
+                  &work->results.handovers[o], &work->results.bytes);
+    else if (builder->training)
+        add_loss(builder, o, et_build_decoder(builder, output, inputs));
+    else
+        et_graph_output(builder->graph,
+                        et_build_predictions(builder, output, et_build_decoder(builder, output, inputs)),
+                        (et_place){ET_SLOT_RESULTS, et_predictions_offset(builder->model, o, builder->rows)});
+}
+
+static void add_outputs(assembly *work, et_value hidden) {
+    et_builder *builder = &work->builder;
     const et_model *model = builder->model;
     et_value *last_hidden = et_graph_alloc(builder->graph, (size_t)model->output_count, sizeof *last_hidden);
-    if (!last_hidden) return;
-    for (int turn = 0; turn < model->output_count; turn++) {
-        int o = model->build_order[turn];
-        const et_output *output = &model->outputs[o];
-        et_value scores = et_build_decoder(builder, output, hidden, last_hidden);
-        if (builder->training)
-            add_loss(builder, o, scores);
-        else
-            et_graph_output(builder->graph, et_build_predictions(builder, output, scores),
-                            (et_place){ET_SLOT_RESULTS, et_predictions_offset(model, o, builder->rows)});
-    }
+    work->results = (et_results_layout){
+        et_graph_alloc(builder->graph, (size_t)model->output_count, sizeof *work->results.handovers),
+        et_predictions_offset(model, model->output_count, builder->rows)};
+    for (int turn = 0; turn < model->output_count && builder->graph->status == ET_OK; turn++)
+        add_output(work, model->build_order[turn], hidden, last_hidden);
     if (builder->training) et_build_backward_pass(builder);
 }
 
+/* None if every input is left as steps. */
+static et_value combine_inputs(et_builder *builder) {
+    const json_t *combiner = et_get(builder->model->config, "combiner");
+    et_value inputs = et_build_inputs(builder);
+    et_build_layer(builder, "combiner");
+    if (builder->model->has_token_outputs && et_text_is(combiner, "type", "tabm"))
+        return et_build_refuse(builder,
+                               "an ensemble cannot feed a sequence or a text; set combiner.type to concat");
+    if (inputs != ET_NO_VALUE) return et_build_combiner(builder, inputs);
+    if (!et_text_is(combiner, "type", "concat") || et_get_int(combiner, "num_fc_layers") > 0 ||
+        json_array_size(et_get(combiner, "fc_layers")) > 0)
+        et_build_refuse(builder,
+                        "every encoder's reduce_output is null, which leaves nothing to combine; use "
+                        "the type concat, without layers");
+    return ET_NO_VALUE;
+}
+
 /* On failure there is no graph to free. */
-static et_status build(et_builder *builder, et_error *err) {
+static et_status build(assembly *work, et_error *err) {
+    et_builder *builder = &work->builder;
     ET_TRY(et_graph_new(&builder->graph, err));
     et_graph *graph = builder->graph;
     *builder->layout = (et_batch_layout){.bytes = et_align(sizeof(et_batch_header))};
@@ -53,7 +99,7 @@ static et_status build(et_builder *builder, et_error *err) {
     builder->encoded = et_graph_alloc(graph, (size_t)model->features->input_count, sizeof *builder->encoded);
     if (!builder->declaring)
         builder->weights = et_graph_alloc(graph, (size_t)model->weights.count, sizeof *builder->weights);
-    if (graph->status == ET_OK) add_outputs(builder, et_build_combiner(builder, et_build_inputs(builder)));
+    if (graph->status == ET_OK) add_outputs(work, combine_inputs(builder));
     et_graph_optimise(graph);
     et_status status = et_graph_status(graph, err);
     if (status != ET_OK) et_graph_free(graph);
@@ -61,24 +107,26 @@ static et_status build(et_builder *builder, et_error *err) {
 }
 
 et_status et_model_graph(const et_model *model, et_plan_size size, et_graph **graph, et_batch_layout *layout,
-                         et_error *err) {
-    et_builder builder = {.model = model,
-                          .layout = layout,
-                          .rows = size.rows,
-                          .capacities = size.capacities,
-                          .training = size.mode == ET_TRAINING_STEP};
-    ET_TRY(build(&builder, err));
-    *graph = builder.graph;
+                         et_results_layout *results, et_error *err) {
+    assembly work = {{.model = model,
+                      .layout = layout,
+                      .rows = size.rows,
+                      .capacities = size.capacities,
+                      .training = size.mode == ET_TRAINING_STEP},
+                     .mode = size.mode};
+    ET_TRY(build(&work, err));
+    *graph = work.builder.graph;
+    *results = work.results;
     return ET_OK;
 }
 
 static et_status declare_weights(et_model *model, const et_notices *notices, et_error *err) {
     et_batch_layout layout;
-    et_builder builder = {
-        .model = model, .declaring = model, .notices = notices, .layout = &layout, .rows = 1};
-    ET_TRY(build(&builder, err));
+    assembly work = {{.model = model, .declaring = model, .notices = notices, .layout = &layout, .rows = 1},
+                     .mode = ET_SCORING};
+    ET_TRY(build(&work, err));
     et_weights_lay_out(&model->weights);
-    et_graph *graph = builder.graph;
+    et_graph *graph = work.builder.graph;
     et_status status = ET_OK;
     for (int n = 0; n < graph->node_count && status == ET_OK; n++) {
         et_call call;
@@ -109,9 +157,11 @@ static et_status describe(et_model *model, const et_notices *notices, et_error *
         return et_fail(err, ET_INVALID, "the config's features are not the ones that were fitted");
     model->output_count = features->output_count;
     ET_NEW(&model->pool, model->outputs, model->output_count, err);
-    for (int o = 0; o < model->output_count; o++)
-        ET_TRY(et_output_describe(&model->outputs[o], json_array_get(outputs, (size_t)o),
-                                  &features->outputs[o], &model->pool, err));
+    for (int o = 0; o < model->output_count; o++) {
+        ET_TRY(et_output_describe(&model->outputs[o], json_array_get(outputs, (size_t)o), features, o,
+                                  &model->pool, err));
+        model->has_token_outputs |= et_has_tokens(&features->outputs[o]);
+    }
     ET_NEW(&model->pool, model->build_order, model->output_count, err);
     ET_TRY(et_order_outputs(model, model->build_order, err));
     ET_NEW(&model->pool, model->packed, features->input_count + features->output_count, err);

@@ -14,6 +14,7 @@ enum {
     /* Predicting: each output's predictions. Training: laid out like the weights, with gradients for trained
      * tensors and this shard's part of each statistic, and then a float for each output's weighted loss. */
     ET_SLOT_RESULTS,
+    ET_SLOT_CACHE, /* generation's earlier steps */
     ET_SLOT_FIRST_FREE
 };
 
@@ -27,6 +28,7 @@ typedef struct {
     et_weights weights;
     const et_feature **packed; /* the features whose lengths shape a plan */
     int packed_count;
+    bool has_token_outputs;
     double flops_per_row; /* of a forward pass */
 } et_model;
 
@@ -36,6 +38,7 @@ void et_model_free(et_model *model); /* accepts NULL */
 
 typedef enum {
     ET_PREDICTING,
+    ET_SCORING, /* predicting, except that sequence and text outputs read their targets and give marks */
     ET_TRAINING_STEP
 } et_mode;
 
@@ -46,9 +49,21 @@ typedef struct {
     int64_t *capacities; /* [packed_count] */
 } et_plan_size;
 
-/* Builds the optimised graph. The layout's fields belong to it. */
+/* What a predicting plan leaves after the predictions, for generating a sequence or text output. */
+typedef struct {
+    et_value_info *values;
+    int count;
+    const et_packing *packing; /* of those with steps, or NULL */
+} et_handover;
+
+typedef struct {
+    et_handover *handovers; /* [output_count] */
+    size_t bytes;
+} et_results_layout;
+
+/* Builds the optimised graph. The layouts' arrays belong to it. A training step sets no `results`. */
 et_status et_model_graph(const et_model *model, et_plan_size size, et_graph **graph, et_batch_layout *layout,
-                         et_error *err);
+                         et_results_layout *results, et_error *err);
 
 /* Where an output's predictions start in the results. With `output_count`, the size of them all. */
 size_t et_predictions_offset(const et_model *model, int output, int64_t rows);

@@ -2,8 +2,8 @@
 #ifndef ET_MODEL_OUTPUT_H
 #define ET_MODEL_OUTPUT_H
 
-#include "data/feature.h"
 #include "graph/ops.h"
+#include "model/packing.h"
 
 typedef struct {
     const et_feature *feature;
@@ -12,7 +12,21 @@ typedef struct {
     double loss_weight;
     const float *class_weights; /* [classes], or NULL */
     int64_t width; /* of a prediction: the probability of each class, the values, or an et_token_row */
+
+    /* Sequences and texts: */
+    int most_tokens; /* in a prediction */
+    int beam_width;
+    double length_penalty;
+    const et_feature *tagged; /* the input whose steps a tagger labels; NULL for a generator */
 } et_output;
+
+/* What a decoder gives: logits, or normalised values. */
+typedef struct {
+    et_value scores;
+    /* A sequence's or a text's are for each step of the true tokens: */
+    et_value targets;
+    const et_packing *packing;
+} et_decoded;
 
 /* One row of a sequence or text output's predictions. */
 typedef struct {

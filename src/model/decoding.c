@@ -1,0 +1,67 @@
+#include "model/decoding.h"
+
+#include "graph/ops/cache.h"
+#include "graph/ops/position.h"
+#include "graph/planner.h"
+#include "model/embeddings.h"
+
+et_value et_decode_positions(et_builder *builder, et_token_cursor at, et_value x, et_value table) {
+    if (!at.step)
+        return ET_APPLY(builder->graph, &et_op_add_positions, NULL, x, table, builder->steps->offsets);
+    et_value codes = et_build_token_embedding(builder, at.step->inputs[ET_STEP_POSITIONS], NULL, table, 1);
+    return ET_APPLY(builder->graph, &et_op_add, NULL, x, codes);
+}
+
+static et_value new_cache(et_builder *builder, et_stepping *step, int64_t width) {
+    et_shape shape = ET_SHAPE(ET_F32, step->slots, width);
+    et_place place = {ET_SLOT_CACHE, step->cache_bytes};
+    step->cache_bytes += et_align(et_bytes(&shape));
+    return et_graph_input(builder->graph, shape, place);
+}
+
+static void keep(et_builder *builder, const et_stepping *step, et_value x, et_value cache) {
+    ET_NODE(builder->graph, &et_op_keep, NULL, x, step->inputs[ET_STEP_SLOTS], cache);
+}
+
+static et_value recall(et_builder *builder, const et_stepping *step, et_value first, et_value cache) {
+    return ET_APPLY(builder->graph, &et_op_recall, NULL, first, cache, step->inputs[ET_STEP_PARENTS]);
+}
+
+et_value et_decode_recurrent(et_builder *builder, et_token_cursor at, et_value x, et_recurrent layer,
+                             et_value first) {
+    et_recurrent_state state = {first, first}, caches = {0};
+    if (!at.step) return et_build_recurrent(builder, x, layer, &state);
+    caches.hidden = new_cache(builder, at.step, layer.width);
+    state.hidden = recall(builder, at.step, first, caches.hidden);
+    if (layer.cell == ET_CELL_LSTM) {
+        caches.cell = new_cache(builder, at.step, layer.width);
+        state.cell = recall(builder, at.step, first, caches.cell);
+    }
+    x = et_build_recurrent(builder, x, layer, &state);
+    keep(builder, at.step, state.hidden, caches.hidden);
+    if (layer.cell == ET_CELL_LSTM) keep(builder, at.step, state.cell, caches.cell);
+    return x;
+}
+
+static et_value attend_rows(et_builder *builder, et_value x, et_sequence memory, int64_t heads,
+                            double dropout) {
+    et_attend_attrs attrs = {heads, .causal = !memory.packing, .dropout = et_build_dropout(builder, dropout)};
+    return ET_APPLY(builder->graph, &et_op_attend, &attrs, x, builder->steps->offsets, memory.values,
+                    memory.packing ? memory.packing->offsets : ET_NO_VALUE,
+                    attrs.dropout.rate > 0 ? et_build_draw(builder) : ET_NO_VALUE);
+}
+
+et_value et_decode_attention(et_builder *builder, et_token_cursor at, et_value x, int64_t heads,
+                             double dropout) {
+    if (!at.step) return attend_rows(builder, x, (et_sequence){0}, heads, dropout);
+    et_value cache = new_cache(builder, at.step, et_build_width(builder, x) / 3 * 2);
+    keep(builder, at.step, x, cache);
+    return ET_APPLY(builder->graph, &et_op_attend_cached, &heads, x, cache, at.step->inputs[ET_STEP_PASTS]);
+}
+
+et_value et_decode_memory(et_builder *builder, et_token_cursor at, et_value x, et_sequence memory,
+                          int64_t heads, double dropout) {
+    if (!at.step) return attend_rows(builder, x, memory, heads, dropout);
+    return ET_APPLY(builder->graph, &et_op_attend_cached, &heads, x, memory.values,
+                    at.step->inputs[ET_STEP_SOURCES]);
+}

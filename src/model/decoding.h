@@ -1,0 +1,46 @@
+/* What a decoder of tokens builds with. The same layers serve two kinds of graph: one reads whole rows of
+ * true tokens, and the other takes one step of a search (search.h) and finds the earlier steps in a cache. */
+#ifndef ET_MODEL_DECODING_H
+#define ET_MODEL_DECODING_H
+
+#include "model/recurrent_layers.h"
+#include "model/transformer_layers.h"
+
+/* A step's inputs, all int32 with a row for each hypothesis. */
+typedef enum {
+    ET_STEP_TOKENS,
+    ET_STEP_POSITIONS,
+    ET_STEP_SLOTS,
+    ET_STEP_PARENTS,
+    ET_STEP_PASTS,   /* the list of its slots, from the start to its own */
+    ET_STEP_SOURCES, /* the list of its row's steps in the memory */
+    ET_STEP_INPUTS
+} et_step_input;
+
+typedef struct {
+    et_value inputs[ET_STEP_INPUTS];
+    int64_t slots;
+    size_t cache_bytes; /* that the layers so far have taken in ET_SLOT_CACHE */
+} et_stepping;
+
+/* Where a decoder is. Whole rows are packed as `builder->steps` says. */
+typedef struct {
+    et_value tokens;
+    et_stepping *step; /* NULL for whole rows */
+} et_token_cursor;
+
+/* `table` has a code for each position. */
+et_value et_decode_positions(et_builder *builder, et_token_cursor at, et_value x, et_value table);
+
+/* Every state starts as `first` [rows, width]. */
+et_value et_decode_recurrent(et_builder *builder, et_token_cursor at, et_value x, et_recurrent layer,
+                             et_value first);
+
+/* Attention of the queries, keys and values in `x` to the steps up to their own, and of the queries in `x` to
+ * a memory of keys and values. */
+et_value et_decode_attention(et_builder *builder, et_token_cursor at, et_value x, int64_t heads,
+                             double dropout);
+et_value et_decode_memory(et_builder *builder, et_token_cursor at, et_value x, et_sequence memory,
+                          int64_t heads, double dropout);
+
+#endif
