@@ -137,7 +137,7 @@ static void expect_round_trips(fixture *f, const char *yaml, const char *const *
 DATA_TEST(detokenizing_restores_the_training_texts_spacing) {
     static const char *const english[] = {"A man's T-shirt (red) says \"hi\", and he waves.",
                                           "He says \"no\" & goes. Why, then?"},
-                             *const french[] = {"Pourquoi ? Il dit : « non », c'est tout."},
+                             *const french[] = {"Alors, pourquoi ? Il dit : « non », c'est tout."},
                              *const tokenized[] = {"it 's here , at last ."}, *const letters[] = {"a b-c"};
     expect_round_trips(f, OUTPUT("text", ""), english, 2);
     expect_round_trips(f, OUTPUT("text", ""), french, 1);
