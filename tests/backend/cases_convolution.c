@@ -68,6 +68,7 @@ static void visit_layer(case_visitor *visitor, const layer *l, unsigned fused, e
 
 static void convolutions(case_visitor *visitor) {
     for (unsigned i = 0; i < ET_COUNT(layers); i++) visit_layer(visitor, &layers[i], i % 4, ET_F32);
+    for (unsigned i = 0; i < ET_COUNT(layers); i += 3) visit_layer(visitor, &layers[i], i % 4, ET_BF16);
 }
 
 /* Winograd's transforms cost about two bits. */

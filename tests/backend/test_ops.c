@@ -8,8 +8,9 @@ enum {
     MOST_THREADS = 3
 };
 
-static bool is_product(const et_op *op) {
-    return et_find_kernel(et_kernels_portable, op)->product != NULL;
+static bool may_go_to_onednn(const et_op *op) {
+    const et_kernel_entry *entry = et_find_kernel(et_kernels_portable, op);
+    return entry->product || entry->convolution;
 }
 
 static void check_own_kernels(const trial *t, const char *expected, double tolerance, const char *isa) {
@@ -45,7 +46,7 @@ static void compare_with_reference(const op_case *one, case_visitor *visitor) {
     trial_open(&t, one, false);
     char *expected = trial_run(&t, reference_device());
     if (!which->bfloat16) check_own_kernels(&t, expected, visitor->tolerance, which->isa);
-    if (is_product(one->op)) check_onednn(&t, expected, visitor->tolerance, which->isa);
+    if (may_go_to_onednn(one->op)) check_onednn(&t, expected, visitor->tolerance, which->isa);
     free(expected);
     trial_close(&t);
     visitor->checked++;
@@ -55,7 +56,7 @@ static void compare_all(comparison which) {
     require_isa(which.isa);
     const op_cases *row;
     for (size_t i = 0; (row = cases_at(i)); i++)
-        if (!which.bfloat16 || is_product(row->op))
+        if (!which.bfloat16 || may_go_to_onednn(row->op))
             assert_true(visit_cases(row, compare_with_reference, &which) > 0);
 }
 

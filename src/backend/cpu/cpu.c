@@ -19,10 +19,13 @@ static int threads_for(et_cost cost, int available) {
     return (int)ET_MAX(1, ET_MIN(deserved, available));
 }
 
-static bool wants_onednn(const cpu_device *cpu, const et_call *call, et_cost cost) {
+/* By cost, a float32 convolution is never oneDNN's, which has no Winograd method for it. */
+static bool wants_onednn(const cpu_device *cpu, const et_kernel_entry *entry, const et_call *call,
+                         et_cost cost) {
+    if (!entry->product && !entry->convolution) return false;
     if (call->in[0].shape.dtype == ET_BF16) return true;
     if (cpu->products != ET_PRODUCTS_BY_COST) return cpu->products == ET_PRODUCTS_ONEDNN;
-    return !cpu->device.plans_vary && cost.flops >= cpu->isa.onednn_flops;
+    return entry->product && !cpu->device.plans_vary && cost.flops >= cpu->isa.onednn_flops;
 }
 
 static et_status lower_to_onednn(cpu_device *cpu, et_step *step, const et_kernel_entry *entry,
@@ -30,12 +33,17 @@ static et_status lower_to_onednn(cpu_device *cpu, et_step *step, const et_kernel
     int threads = cpu->device.info.threads;
     if (!cpu->onednn) ET_TRY(et_onednn_open(&cpu->onednn, threads, err));
     cpu->device.opens_regions = true;
-    et_product sizes = entry->product(&step->call);
-    et_onednn_product *product;
+    et_dtype operands = step->call.in[0].shape.dtype;
+    et_onednn_primitive *primitive;
     size_t scratch_bytes;
-    ET_TRY(et_onednn_product_new(&product, cpu->onednn, &sizes, step->call.in[0].shape.dtype, &scratch_bytes,
-                                 err));
-    step->primitive = product;
+    if (entry->product) {
+        et_product sizes = entry->product(&step->call);
+        ET_TRY(et_onednn_product_new(&primitive, cpu->onednn, &sizes, operands, &scratch_bytes, err));
+    } else {
+        et_convolution sizes = entry->convolution(&step->call);
+        ET_TRY(et_onednn_convolution_new(&primitive, cpu->onednn, &sizes, operands, &scratch_bytes, err));
+    }
+    step->primitive = primitive;
     step->kernel = entry->finish;
     step->scratch_bytes = (scratch_bytes + (size_t)threads - 1) / (size_t)threads;
     return ET_OK;
@@ -49,7 +57,7 @@ static et_status lower(et_device *device, et_step *step, et_error *err) {
         return et_fail(err, ET_FAILED, "%s: the CPU has no kernel for %s", step->node->layer, op->name);
     et_cost cost = et_call_cost(op, &step->call);
     step->threads = threads_for(cost, device->info.threads);
-    if (entry->product && wants_onednn(cpu, &step->call, cost)) return lower_to_onednn(cpu, step, entry, err);
+    if (wants_onednn(cpu, entry, &step->call, cost)) return lower_to_onednn(cpu, step, entry, err);
     step->kernel = entry->run;
     step->scratch_bytes = entry->scratch_floats ? entry->scratch_floats(&step->call) * sizeof(float) : 0;
     if (entry->workspace_floats) {
@@ -92,8 +100,8 @@ static et_status run(const et_plan *plan, et_ledger *ledger, et_error *err) {
     for (region work = {plan, plan->steps, plan->steps, ledger}; work.first < last; work.first = work.end) {
         note_phase(ledger, work.first);
         if (work.first->primitive)
-            ET_TRY(et_onednn_product_run(work.first->primitive, &work.first->call, plan->bound[ET_SLOT_ARENA],
-                                         err));
+            ET_TRY(et_onednn_primitive_run(work.first->primitive, &work.first->call,
+                                           plan->bound[ET_SLOT_ARENA], err));
         /* The team is whole or absent: libgomp ends and restarts threads whenever its size changes. */
         bool parallel = false;
         do {
@@ -110,7 +118,7 @@ static et_status new_lane(et_device **out, const et_device *parent, et_error *er
 }
 
 static void free_primitive(void *primitive) {
-    et_onednn_product_free(primitive);
+    et_onednn_primitive_free(primitive);
 }
 
 static void close_device(et_device *device) {

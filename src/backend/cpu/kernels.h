@@ -4,6 +4,7 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/product.h"
+#include "graph/ops/convolution.h"
 
 typedef struct {
     const et_op *op; /* NULL ends a table */
@@ -17,6 +18,9 @@ typedef struct {
     /* For a kernel that works in phases: memory that its workers share, as `call->workspace`. Only such a
      * kernel may wait for its team (et_team_wait), and then every worker must. */
     size_t (*workspace_floats)(const et_call *call);
+
+    /* For convolutions, which oneDNN can compute too, before `finish`: */
+    et_convolution (*convolution)(const et_call *call);
 } et_kernel_entry;
 
 /* Lists of tables, ended by NULL. Work is split by output, or a sum into parts that follow from the shapes,

@@ -1,8 +1,10 @@
-/* Matrix products by oneDNN. Its headers, and the differences between 2.x and 3.x, stay in onednn.c. */
+/* Products and convolutions by oneDNN. Its headers, and what differs between 2.x and 3.x, stay in onednn.c.
+ */
 #ifndef ET_BACKEND_CPU_ONEDNN_H
 #define ET_BACKEND_CPU_ONEDNN_H
 
 #include "backend/cpu/product.h"
+#include "graph/ops/convolution.h"
 
 /* oneDNN's cache of generated kernels is global, and unbounded in bytes. Plans keep their own primitives, so
  * it need only hold a few. */
@@ -11,17 +13,21 @@ enum {
 };
 
 typedef struct et_onednn et_onednn;
-typedef struct et_onednn_product et_onednn_product;
+typedef struct et_onednn_primitive et_onednn_primitive;
 
 /* A primitive run by another number of threads than it was made for gives wrong values or hangs. So all of an
  * et_onednn's primitives are made for `threads`, and refuse to run with any other team. */
 et_status et_onednn_open(et_onednn **out, int threads, et_error *err);
 void et_onednn_close(et_onednn *library); /* accepts NULL */
 
-et_status et_onednn_product_new(et_onednn_product **out, et_onednn *library, const et_product *product,
+/* The operands are a call's first two inputs, and the result is float32. */
+et_status et_onednn_product_new(et_onednn_primitive **out, et_onednn *library, const et_product *product,
                                 et_dtype operands, size_t *scratch_bytes, et_error *err);
-void et_onednn_product_free(et_onednn_product *product); /* accepts NULL */
-et_status et_onednn_product_run(const et_onednn_product *product, const et_call *call, void *scratch,
-                                et_error *err);
+et_status et_onednn_convolution_new(et_onednn_primitive **out, et_onednn *library,
+                                    const et_convolution *convolution, et_dtype operands,
+                                    size_t *scratch_bytes, et_error *err);
+void et_onednn_primitive_free(et_onednn_primitive *primitive); /* accepts NULL */
+et_status et_onednn_primitive_run(const et_onednn_primitive *primitive, const et_call *call, void *scratch,
+                                  et_error *err);
 
 #endif

@@ -3,22 +3,23 @@
  */
 #include "graph/ops/convolution.h"
 
-static et_convolution relate(const et_call *call, const et_shape *x, const et_shape *w, const et_shape *y) {
+static et_convolution relate(const et_call *call, int result, const et_shape *x, const et_shape *w,
+                             const et_shape *y) {
     const et_convolve_attrs *attrs = call->attrs;
-    return (et_convolution){x->dims[0], w->dims[2], w->dims[3], x->dims[1],  x->dims[2],   y->dims[1],
-                            y->dims[2], w->dims[0], w->dims[1], attrs->down, attrs->across};
+    return (et_convolution){result,     x->dims[0], w->dims[2], w->dims[3], x->dims[1],  x->dims[2],
+                            y->dims[1], y->dims[2], w->dims[0], w->dims[1], attrs->down, attrs->across};
 }
 
 et_convolution et_convolve_sizes(const et_call *call) {
-    return relate(call, &call->in[0].shape, &call->in[1].shape, &call->out[0].shape);
+    return relate(call, ET_COMPUTES_Y, &call->in[0].shape, &call->in[1].shape, &call->out[0].shape);
 }
 
 et_convolution et_convolve_transposed_sizes(const et_call *call) {
-    return relate(call, &call->out[0].shape, &call->in[1].shape, &call->in[0].shape);
+    return relate(call, ET_COMPUTES_X, &call->out[0].shape, &call->in[1].shape, &call->in[0].shape);
 }
 
 et_convolution et_convolve_weight_grad_sizes(const et_call *call) {
-    return relate(call, &call->in[0].shape, &call->out[0].shape, &call->in[1].shape);
+    return relate(call, ET_COMPUTES_W, &call->in[0].shape, &call->out[0].shape, &call->in[1].shape);
 }
 
 /* ---- Shapes ---- */
@@ -214,6 +215,7 @@ const et_op et_op_convolve = {
     .name = "convolve",
     .attrs_size = sizeof(et_convolve_attrs),
     .input_count = 3,
+    .narrows = ET_INPUT(0) | ET_INPUT(1),
     .shape = convolve_shape,
     .flops = convolve_flops,
     .reference = convolve_reference,
@@ -225,6 +227,7 @@ const et_op et_op_convolve_transposed = {
     .name = "convolve_transposed",
     .attrs_size = sizeof(et_convolve_attrs),
     .input_count = 3,
+    .narrows = ET_INPUT(0) | ET_INPUT(1),
     .shape = transposed_shape,
     .flops = transposed_flops,
     .reference = transposed_reference,
@@ -236,6 +239,7 @@ const et_op et_op_convolve_input_grad = {
     .name = "convolve_input_grad",
     .attrs_size = sizeof(et_convolve_attrs),
     .input_count = 4,
+    .narrows = ET_INPUT(0) | ET_INPUT(1),
     .shape = transposed_shape,
     .flops = transposed_flops,
     .reference = transposed_reference,
@@ -246,6 +250,7 @@ const et_op et_op_convolve_weight_grad = {
     .name = "convolve_weight_grad",
     .attrs_size = sizeof(et_convolve_attrs),
     .input_count = 2,
+    .narrows = ET_INPUT(0) | ET_INPUT(1),
     .shape = weight_grad_shape,
     .flops = weight_grad_flops,
     .reference = weight_grad_reference,

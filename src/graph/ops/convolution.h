@@ -42,6 +42,11 @@ extern const et_op et_op_convolve_weight_grad;
 /* The three tensors that any of these ops relates, named as in et_op_convolve, and the way the kernel moves.
  */
 typedef struct {
+    enum {
+        ET_COMPUTES_Y,
+        ET_COMPUTES_X,
+        ET_COMPUTES_W
+    } result;
     int64_t batch, channels, filters;
     int64_t x_height, x_width, y_height, y_width, w_height, w_width;
     et_sliding down, across;

@@ -45,15 +45,19 @@ static sweep_axis adjoint_axis(sweep_axis forward, int64_t phase) {
 /* The call's sweep number `index`. False after the last. */
 typedef bool sweeps(const et_call *call, int64_t index, sweep *out);
 
-static void attach_tensors(sweep *s, const et_call *call) {
+static epilogue epilogue_of(const et_call *call) {
     const et_convolve_attrs *attrs = call->attrs;
+    return (epilogue){.bias = call->in[2].data,
+                      .relu = attrs->relu,
+                      .gate = call->input_count > 3 ? call->in[3].data : NULL,
+                      .gate_scale = attrs->gate_scale};
+}
+
+static void attach_tensors(sweep *s, const et_call *call) {
     s->x = call->in[0].data;
     s->w = call->in[1].data;
     s->y = call->out[0].data;
-    s->after = (epilogue){.bias = call->in[2].data,
-                          .relu = attrs->relu,
-                          .gate = call->input_count > 3 ? call->in[3].data : NULL,
-                          .gate_scale = attrs->gate_scale};
+    s->after = epilogue_of(call);
 }
 
 static bool forward_sweeps(const et_call *call, int64_t index, sweep *out) {
@@ -125,6 +129,13 @@ static size_t adjoint_workspace(const et_call *call) {
     return sweeps_workspace(adjoint_sweeps, call);
 }
 
+KERNEL(finish) {
+    const et_shape *shape = &call->out[0].shape;
+    const epilogue after = epilogue_of(call);
+    const et_product p = {.n = et_width(shape), .c.row = et_width(shape)};
+    finish_block(&after, &p, call->out[0].data, 0, et_worker_share(worker, et_height(shape), 1), (et_range){0, p.n});
+}
+
 /* ---- The gradient of the weights ---- */
 
 /* A job sums one part of the places for one cell. Parts make up for a want of cells, and follow from the
@@ -179,9 +190,9 @@ static size_t weight_grad_workspace(const et_call *call) {
 }
 
 KERNELS(convolution) = {
-    {&et_op_convolve, forward, forward_scratch, .workspace_floats = forward_workspace},
-    {&et_op_convolve_transposed, adjoint, adjoint_scratch, .workspace_floats = adjoint_workspace},
-    {&et_op_convolve_input_grad, adjoint, adjoint_scratch, .workspace_floats = adjoint_workspace},
-    {&et_op_convolve_weight_grad, weight_grad, weight_grad_scratch, .workspace_floats = weight_grad_workspace},
+    {&et_op_convolve, forward, forward_scratch, .finish = finish, forward_workspace, et_convolve_sizes},
+    {&et_op_convolve_transposed, adjoint, adjoint_scratch, .finish = finish, adjoint_workspace, et_convolve_transposed_sizes},
+    {&et_op_convolve_input_grad, adjoint, adjoint_scratch, .finish = finish, adjoint_workspace, et_convolve_transposed_sizes},
+    {&et_op_convolve_weight_grad, weight_grad, weight_grad_scratch, .workspace_floats = weight_grad_workspace, et_convolve_weight_grad_sizes},
     {.op = NULL},
 };
