@@ -183,7 +183,7 @@ static et_status split(et_preparation *work, const json_t *options, const et_not
 
 static et_status fit(et_preparation *work, et_recipe *recipe, const et_notices *notices, et_error *err) {
     recipe->training_rows = work->splits[ET_TRAINING].rows.count;
-    ET_TRY(et_recipe_for_numbers(recipe, err));
+    ET_TRY(et_recipe_for_preprocessing(recipe, err));
     ET_TRY(resolve(work, err));
     const json_t *inputs = section_of(work, "input_features");
     int *bins;

@@ -15,8 +15,8 @@ typedef struct {
     int cores; /* the budget */
 } et_recipe;
 
-/* Before fitting: how numbers are preprocessed and encoded. */
-et_status et_recipe_for_numbers(const et_recipe *recipe, et_error *err);
+/* Before fitting: how features are preprocessed, and numbers encoded. */
+et_status et_recipe_for_preprocessing(const et_recipe *recipe, et_error *err);
 /* After fitting: the other encoders, and the combiner. */
 et_status et_recipe_for_model(const et_recipe *recipe, const et_features *features, et_error *err);
 /* Once the model's cost is known: the `trainer` section. */
