@@ -11,7 +11,12 @@ typedef enum {
     ET_AFTER
 } et_side;
 
-/* [earlier occurrences in the text, modulo 2][side]: the times that it touched a word, less those it did not.
+/* Of two symbols that touch, either could be the cause, so a symbol before another counts for little. */
+enum {
+    ET_VOTES_OF_A_WORD = 1024
+};
+
+/* [earlier occurrences in the text, modulo 2][side]: the votes for touching, less those against.
  */
 typedef struct {
     int64_t lead[2][2];

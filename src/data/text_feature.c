@@ -123,7 +123,7 @@ static int length_limit(const json_t *section) {
 static int count_cell(et_census *census, cutter *cell, uint32_t level, uint32_t rows, int limit) {
     int length = 1 + !start_cell(cell, level);
     bool after_word = false;
-    ptrdiff_t symbol = -1; /* the word before, if it is one */
+    ptrdiff_t symbol = -1; /* the token before among the census' words, if it is a symbol */
     census->cell++;
     for (et_span token; length < limit && next_token(cell, &token); length++) {
         et_word *word = et_census_meet(census, token);
@@ -131,7 +131,8 @@ static int count_cell(et_census *census, cutter *cell, uint32_t level, uint32_t 
         word->count += rows;
         bool is_word = et_is_word(token.text);
         int vote = cell->tokens.follows_space ? -1 : 1;
-        if (!is_word && after_word) word->spacing.lead[word->repeats % 2][ET_BEFORE] += vote;
+        if (!is_word && (after_word || symbol >= 0))
+            word->spacing.lead[word->repeats % 2][ET_BEFORE] += after_word ? ET_VOTES_OF_A_WORD * vote : vote;
         if (is_word && symbol >= 0)
             census->words[symbol].spacing.lead[census->words[symbol].repeats % 2][ET_AFTER] += vote;
         after_word = is_word;

@@ -1,5 +1,9 @@
-/* What is fitted for dates, sets, series and groups: from training rows alone, and safe to read back. */
+/* What is fitted for dates, sets, series, texts and groups: from training rows alone, and safe to read back.
+ */
 #include "data/fixture.h"
+
+#include "data/sequence.h"
+#include "data/spacing.h"
 
 enum {
     ROWS = 12,
@@ -8,8 +12,11 @@ enum {
 
 static const char config[] =
     "input_features: [{name: day, type: date}, {name: tags, type: bag}, {name: steps, type: timeseries},\n"
+    "  {name: words, column: tags, type: sequence}, {name: both, column: 'g*', preprocessing: {window_size: "
+    "2}},\n"
     "  {name: 'g*', type: vector}, {name: g1, type: timeseries, preprocessing: {window_size: 3}}]\n"
-    "output_features: [{name: labels, type: set}, {name: g2, type: timeseries, preprocessing: {horizon: "
+    "output_features: [{name: said, column: labels, type: text},\n"
+    "  {name: labels, type: set}, {name: g2, type: timeseries, preprocessing: {horizon: "
     "2}}]\n"
     "preprocessing: {split: {type: fixed}}\n";
 
@@ -35,6 +42,15 @@ static uint64_t hash_gathers(const et_source *source, const et_features *feature
         for (uint32_t row = 0; row < ROWS; row++) {
             float values[2][ROOM] = {{0}};
             int32_t ids[ROOM] = {0};
+            if (et_has_tokens(feature)) {
+                et_text text = {0};
+                et_sequence_tokens(source, feature, row, 0, et_sequence_length(source, feature, row), ids);
+                et_detokenize(feature, ids, ROOM, &text);
+                hash = et_hash_text(text.data, hash);
+                et_text_free(&text);
+                continue;
+            }
+            if (feature->type == ET_TIMESERIES) et_sequence_steps(source, feature, row, values[1]);
             if (feature->type != ET_BAG) et_gather_values(source, feature, &row, 1, values[0], ROOM);
             if (feature->type == ET_DATE) et_gather_positions(source, feature, &row, 1, values[1], ROOM);
             if (feature->type == ET_DATE || feature->type == ET_BAG)
