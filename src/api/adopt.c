@@ -54,8 +54,17 @@ static et_status compare_features(const comparison *sides, const json_t *list, c
     return ET_OK;
 }
 
+/* Each item has had its defaults added, which are not a difference. */
+static et_status compare_items(const comparison *sides, const json_t *list, const json_t *saved,
+                               et_error *err) {
+    for (size_t i = 0; i < json_array_size(list); i++)
+        ET_TRY(compare_maps(sides, json_array_get(list, i), json_array_get(saved, i), err));
+    return ET_OK;
+}
+
 static bool touches_no_weight(const char *key) {
-    static const char *const keys[] = {"loss", "threshold", "top_k", "clip", "dropout", "fc_dropout"};
+    static const char *const keys[] = {"loss",    "threshold",  "top_k",       "clip",
+                                       "dropout", "fc_dropout", "augmentation"};
     for (size_t i = 0; i < ET_COUNT(keys); i++)
         if (strcmp(key, keys[i]) == 0) return true;
     return false;
@@ -85,6 +94,8 @@ static et_status compare_key(const comparison *sides, const json_t *section, jso
     if (strcmp(key, "input_features") == 0 || strcmp(key, "output_features") == 0)
         return compare_features(sides, now, old, err);
     if (json_is_object(now) && json_is_object(old)) return compare_maps(sides, now, old, err);
+    if (et_get(json_array_get(now, 0), "type") && json_array_size(now) == json_array_size(old))
+        return compare_items(sides, now, old, err);
     return refuse(sides, section, key, old, err);
 }
 

@@ -212,7 +212,7 @@ DATA_TEST(other_formats_are_named) {
     expect(f, "[mm],PAR1\n1,2\n", "[mm]|PAR1/1|2");
     assert_rejected(open_table(f, write_bytes(f, "zero.csv", "a,b\n1,\0\n22222,3\n", 16), ""),
                     ":2: holds a zero byte");
-    assert_rejected(open_table(f, f->folder.text, ""), "cannot read");
+    assert_rejected(open_table(f, f->folder.text, ""), "is a folder, and holds no JPEG or PNG");
 }
 
 DATA_TEST(idx_files_come_in_pairs) {

@@ -1,5 +1,7 @@
 /* The readers of data files, and the parsers of cells. */
 #include "data/date.h"
+#include "data/image/codec.h"
+#include "data/image/resize.h"
 #include "data/store.h"
 #include "fuzz/fuzz.h"
 
@@ -73,6 +75,32 @@ void fuzz_lines(et_span input) {
     read_files((et_input[]){{"a.en", .content = {input.text, half}},
                             {"a.de", .content = {input.text + half, input.length - half}}},
                2, &options);
+}
+
+/* The length varies the size that the picture is brought to. */
+void fuzz_image(et_span input) {
+    enum {
+        MOST_PIXELS = 1 << 16, /* larger ones are only slower */
+        SIDE = 7
+    };
+    int choice = (int)(input.length % 840);
+    et_image_spec spec = {1 + choice % SIDE, 1 + choice % 5, 1 + choice % 4, .crops = choice % 3 == 0};
+    et_decoding how = {.shape_only = true, .as_marks = choice % 8 > 5};
+    et_bench bench = {0};
+    et_picture picture;
+    et_error err = {""};
+    bool small = accepted(et_decode_picture(&picture, input, how, &bench, &err), &err) &&
+                 picture.height * picture.width <= MOST_PIXELS;
+    how = (et_decoding){false, how.as_marks, spec.height, spec.width};
+    if (small && accepted(et_decode_picture(&picture, input, how, &bench, &err), &err)) {
+        static uint32_t marks[MOST_PIXELS];
+        float pixels[SIDE * SIDE * 4];
+        et_picture_marks(&picture, picture.height - 1, true, marks);
+        require(et_resize(&picture, &spec, pixels, &bench, &err) == ET_OK);
+        for (size_t i = 0; i < et_image_values(&spec); i++)
+            require(pixels[i] >= 0 && pixels[i] < ET_WHITE + 0.5);
+    }
+    et_bench_free(&bench);
 }
 
 /* The C library is the judge of numbers that it also reads. */

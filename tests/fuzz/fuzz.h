@@ -33,6 +33,7 @@ static inline char *copy_of(et_span input) {
 void fuzz_table(et_span input);
 void fuzz_lines(et_span input);
 void fuzz_cell(et_span input);
+void fuzz_image(et_span input);
 
 void fuzz_config(et_span input);
 void fuzz_set(et_span input);

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+from PIL import Image
 
 CONFIG = """
 input_features:
@@ -36,6 +37,18 @@ def saved(save, *arrays, **named):
     file = io.BytesIO()
     save(file, *arrays, **named)
     return file.getvalue()
+
+
+def image_files():
+    picture = Image.fromarray(np.arange(16 * 12 * 3, dtype="u1").reshape(16, 12, 3))
+    exif = Image.Exif()
+    exif[0x112] = 6
+    return [
+        saved(picture.save, "JPEG", exif=exif),
+        saved(picture.convert("CMYK").save, "JPEG", progressive=True),
+        *(saved(picture.convert(mode).save, "PNG") for mode in ("1", "LA", "RGBA")),
+        saved(picture.quantize(4).save, "PNG", transparency=0),
+    ]
 
 
 def trained_files(etude, folder):
@@ -74,6 +87,7 @@ def make_seeds(run):
             *(saved(save, x=x, y=x[:, 0, 0]) for save in (np.savez, np.savez_compressed)),
         ],
         "idx": [b"\0\0\x08\x02\0\0\0\2\0\0\0\3abcdef", b"\0\0\x0d\x01\0\0\0\2abcdefgh"],
+        "image": image_files(),
         "lines": ["a b\r\n1\n\nc d\n2\n\n\n"],
         "cell": [
             "-12.50",
