@@ -7,6 +7,7 @@
 #include "base/machine.h"
 #include "data/images.h"
 #include "model/encoders.h"
+#include "train/optimizer.h"
 #include "train/recipe.h"
 #include "train/sampling.h"
 #include "train/settings.h"
@@ -271,6 +272,7 @@ static et_status resolve_and_build(et_preparation *work, const et_notices *notic
     et_status status = pattern ? et_weights_freeze(&work->model->weights, pattern, err) : ET_OK;
     if (status == ET_INVALID)
         et_config_blame(work->config, trainer, "layers_to_freeze_regex", err, "%s", err->message);
+    et_optimizer_choose_tables(et_get(trainer, "optimizer"), &work->model->weights);
     return status;
 }
 
