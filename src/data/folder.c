@@ -253,7 +253,6 @@ static et_status add_records(et_builder *builder, et_span listing, et_chunk *chu
     };
     static const char *const names[] = {"image", "label", "mask", "split"};
     static const uint32_t flags[] = {0, ET_COLUMN_CLASSES, 0, ET_COLUMN_SPLITS};
-    static const et_dictionary none_missing = {0}; /* a class may be called NA */
     const char *end = listing.text + listing.length;
     et_span cells[COLUMNS + 1];
     bool used[COLUMNS] = {false};
@@ -273,7 +272,7 @@ static et_status add_records(et_builder *builder, et_span listing, et_chunk *chu
             if (!used[i]) continue;
             ET_TRY(et_chunk_widen(chunk, place + 1, err));
             chunk->columns[place].column = positions[i];
-            et_piece_add(&chunk->columns[place++].piece, cells[i], &none_missing);
+            et_piece_add(&chunk->columns[place++].piece, cells[i], builder->listed_missing);
         }
         if (++chunk->rows == CHUNK_ROWS || at == end) ET_TRY(et_builder_add(builder, chunk, err));
     }
@@ -281,7 +280,9 @@ static et_status add_records(et_builder *builder, et_span listing, et_chunk *chu
 }
 
 et_status et_read_listing(et_builder *builder, et_span listing, et_error *err) {
+    static const et_dictionary no_spellings = {0}; /* a class may be called NA */
     et_chunk chunk = {0};
+    if (!builder->listed_missing) builder->listed_missing = &no_spellings;
     builder->draft->has_header = true;
     builder->decimal_mark = '.';
     et_status status = add_records(builder, listing, &chunk, err);
