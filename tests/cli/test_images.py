@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import yaml
 from PIL import Image, ImageOps
+
 from support import (
     each_step,
     etude,

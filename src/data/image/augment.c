@@ -244,11 +244,7 @@ static float mean_grey(const et_image_spec *spec, const float *pixels, size_t co
 }
 
 static void scale_about(float pivot, float factor, float *pixels, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        float value = pivot + factor * (pixels[i] - pivot);
-        value = value > 0 ? value : 0;
-        pixels[i] = value < ET_WHITE ? value : ET_WHITE;
-    }
+    for (size_t i = 0; i < count; i++) pixels[i] = et_within_range(pivot + factor * (pixels[i] - pivot));
 }
 
 float *et_augment_pixels(const et_augmentation *augmentation, uint64_t key, const et_image_spec *spec,

@@ -54,21 +54,26 @@ const void *et_feed_find(const et_feed *feed, uint32_t row) {
     return feed->ready && place != ET_NO_ROW ? feed->ready + place * feed->bytes : NULL;
 }
 
-static void store(const et_image_spec *spec, const float *restrict pixels, void *out) {
+/* `pixels` is used up. */
+static void store(const et_image_spec *spec, float *restrict pixels, void *out) {
     size_t count = et_image_values(spec);
     uint8_t *restrict bytes = out;
-    if (spec->precise) memcpy(out, pixels, count * sizeof *pixels);
-    for (size_t i = 0; !spec->precise && i < count; i++) {
-        float value = pixels[i] > 0 ? pixels[i] + 0.5F : 0;
-        bytes[i] = (uint8_t)(int32_t)(value < ET_WHITE ? value : ET_WHITE);
+    if (spec->precise) {
+        memcpy(out, pixels, count * sizeof *pixels);
+        return;
     }
+    for (size_t i = 0; i < count; i++)
+        pixels[i] = et_within_range(pixels[i]); /* apart, each loop is vectorised */
+    for (size_t i = 0; i < count; i++) bytes[i] = (uint8_t)(int32_t)(pixels[i] + 0.5F);
 }
 
 static void load(const et_image_spec *spec, const void *in, float *restrict pixels) {
     size_t count = et_image_values(spec);
     const uint8_t *restrict bytes = in;
-    if (spec->precise) memcpy(pixels, in, count * sizeof *pixels);
-    for (size_t i = 0; !spec->precise && i < count; i++) pixels[i] = bytes[i];
+    if (spec->precise)
+        memcpy(pixels, in, count * sizeof *pixels);
+    else
+        for (size_t i = 0; i < count; i++) pixels[i] = bytes[i];
 }
 
 /* What is augmented is the picture as it would be kept, so keeping changes no bit. */

@@ -41,6 +41,11 @@ static inline size_t et_image_values(const et_image_spec *spec) {
     return (size_t)spec->height * (size_t)spec->width * (size_t)spec->channels;
 }
 
+static inline float et_within_range(float value) {
+    value = value > 0 ? value : 0;
+    return value < ET_WHITE ? value : ET_WHITE;
+}
+
 /* Row `y` as [width, spec->channels]. Alpha that is not asked for is laid over white. */
 void et_picture_row(const et_picture *picture, int y, const et_image_spec *spec, float *out);
 /* Row `y` of a mask, as the marks of et_image_spec. */

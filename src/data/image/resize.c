@@ -3,6 +3,10 @@
 #include <math.h>
 #include <string.h>
 
+enum {
+    LANES = 4
+};
+
 /* Along one axis, each new pixel is a weighted sum of `count` neighbouring old ones. */
 typedef struct {
     int count;
@@ -33,17 +37,17 @@ static void weigh(taps *axis, int from, int to, bool crops) {
     }
 }
 
+/* Takes four channels at a time, so it reads up to three values past the line. */
 static inline __attribute__((always_inline)) void mix_across(const taps *axis, const float *line, int width,
-                                                             int channels, float *out) {
+                                                             ptrdiff_t channels, float *out) {
+    typedef float quad __attribute__((vector_size(LANES * sizeof(float)), aligned(sizeof(float))));
     const float *weights = axis->weights;
     for (int x = 0; x < width; x++, weights += axis->count) {
-        const float *in = line + (ptrdiff_t)axis->first[x] * channels;
-        for (int c = 0; c < channels; c += 4, in += 4) {
-            int lanes = ET_MIN(channels - c, 4);
-            float sums[4] = {0};
-            for (int k = 0; k < axis->count; k++)
-                for (int i = 0; i < lanes; i++) sums[i] += weights[k] * in[k * channels + i];
-            for (int i = 0; i < lanes; i++) *out++ = sums[i];
+        const float *in = line + axis->first[x] * channels;
+        for (ptrdiff_t c = 0; c < channels; c += LANES) {
+            quad sums = {0};
+            for (int k = 0; k < axis->count; k++) sums += weights[k] * *(const quad *)(in + k * channels + c);
+            for (int i = 0; i < ET_MIN(channels - c, LANES); i++) *out++ = sums[i];
         }
     }
 }
@@ -61,7 +65,7 @@ et_status et_resize(const et_picture *picture, const et_image_spec *spec, float 
     size_t length = (size_t)picture->width * channels,
            weight_count = height * (size_t)down.count + width * (size_t)across.count;
     float *line;
-    ET_ALLOC(line, et_room_for(&bench->lines, 2 * length * sizeof *line), err);
+    ET_ALLOC(line, et_room_for(&bench->lines, (2 * length + LANES) * sizeof *line), err);
     ET_ALLOC(down.first,
              et_room_for(&bench->taps, (height + width) * sizeof(int) + weight_count * sizeof(float)), err);
     across.first = down.first + height;
@@ -72,7 +76,7 @@ et_status et_resize(const et_picture *picture, const et_image_spec *spec, float 
 
     float *sums = line + length;
     for (size_t y = 0; y < height; y++, out += width * channels) {
-        memset(sums, 0, length * sizeof *sums);
+        memset(sums, 0, (length + LANES) * sizeof *sums);
         for (int k = 0; k < down.count; k++) {
             float weight = *down.weights++;
             if (weight == 0) continue;
