@@ -7,7 +7,8 @@
 #include "backend/cpu/kernels/tiles.h"
 
 enum {
-    KEY_BLOCK = 48
+    KEY_BLOCK = 48,
+    SHORT_ROW_FLOATS = 1 << 15
 };
 
 /* Up to TILE_WIDTH queries of one head. */
@@ -204,6 +205,26 @@ static void clear_memory_gradient(const et_call *call, const et_head *h) {
     }
 }
 
+/* A head reads a little of each step, which the hardware does not foresee. So while the heads of one short
+ * row are at work, each fetches a part of the next. */
+INLINE void fetch_part(const et_tensor *tensor, const et_tensor *offsets, int64_t row, et_worker part) {
+    if (!tensor->data) return;
+    int64_t width = et_width(&tensor->shape), floats = et_row_length(offsets, row) * width;
+    const float *start = (const float *)tensor->data + et_row_start(offsets, row) * width;
+    et_range share = et_worker_share(part, floats <= SHORT_ROW_FLOATS ? floats : 0, LINE);
+    for (int64_t i = share.begin; i < share.end; i += LINE) __builtin_prefetch(start + i, 0, 2);
+}
+
+INLINE void fetch_row(const et_call *call, int64_t row, et_worker part, bool backward) {
+    fetch_part(&call->in[0], &call->in[1], row, part);
+    fetch_part(&call->in[2], &call->in[3], row, part);
+    fetch_part(&call->out[0], &call->in[1], row, part);
+    if (!backward) return;
+    fetch_part(&call->in[5], &call->in[1], row, part);
+    fetch_part(&call->in[7], &call->in[1], row, part);
+    fetch_part(&call->out[1], &call->in[3], row, part);
+}
+
 /* A worker takes whole heads: those that start within its share of the keys of all heads. */
 static void for_each_panel(const et_call *call, et_worker worker, bool backward, float *scratch) {
     const et_attend_attrs *attrs = call->attrs;
@@ -214,6 +235,8 @@ static void for_each_panel(const et_call *call, et_worker worker, bool backward,
     for (int64_t row = 0, start = 0; row < rows; row++) {
         for (p.head = 0; p.head < attrs->heads; p.head++, start += et_row_length(key_offsets, row)) {
             if (start < share.begin || start >= share.end) continue;
+            if (row + 1 < rows)
+                fetch_row(call, row + 1, (et_worker){(int)p.head, (int)attrs->heads, NULL}, backward);
             p.h = et_head_of(call, row, p.head);
             if (backward) clear_memory_gradient(call, &p.h);
             for (p.first = 0; p.first < p.h.queries; p.first += TILE_WIDTH) {
