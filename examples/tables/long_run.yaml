@@ -1,5 +1,5 @@
 # For a job that a scheduler may kill. The same line starts it and continues it:
-#   etude train data.csv --target COLUMN -c examples/long_run.yaml -o run --resume --time-limit 55m
+#   etude train data.csv --target COLUMN -c examples/tables/long_run.yaml -o run --resume --time-limit 55m
 trainer:
   epochs: 500
   early_stop: 30

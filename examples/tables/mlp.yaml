@@ -1,5 +1,5 @@
 # A plain network in place of the default ensemble, for any table:
-#   etude train data.csv --target COLUMN -c examples/mlp.yaml
+#   etude train data.csv --target COLUMN -c examples/tables/mlp.yaml
 combiner:
   type: concat
   num_fc_layers: 3

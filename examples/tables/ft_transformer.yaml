@@ -1,0 +1,8 @@
+# The FT-Transformer, for any table:
+#   etude train data.csv --target COLUMN -c examples/tables/ft_transformer.yaml
+combiner: {type: ft_transformer, num_layers: 2, hidden_size: 32, num_heads: 4, transformer_output_size: 64, norm_first: true}
+trainer:
+  epochs: 20
+  batch_size: 64
+  learning_rate: 0.003
+  learning_rate_scheduler: {decay: one_cycle}
