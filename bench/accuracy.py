@@ -1,7 +1,6 @@
 """How good the model is that Etude picks with no config, and what bfloat16 costs in accuracy."""
 
 import json
-import os
 import random
 import tempfile
 from collections.abc import Container
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
 
-from harness import Bench, Command, Json, dataset, peer_command, run_json, say
+from harness import Bench, Command, Json, dataset, fashion_mnist, peer_command, run_json, say
 from models import MEDIUM, vector_input
 from page import circumstances, table, verdict
 
@@ -97,9 +96,9 @@ def measure_folds(bench: Bench, small: SmallTable) -> Json:
 
 def measure_bfloat16(bench: Bench) -> Json:
     say("  Fashion-MNIST")
-    folder = Path(os.environ.get("DEMO_DATA") or "/usr/share/datasets/fashion-mnist")
+    training, test = fashion_mnist()
     config = MEDIUM.config([vector_input("image")], "label", FASHION_EPOCHS)
-    common: Command = [folder / "train-images-idx3-ubyte.gz", "--test", folder / "t10k-images-idx3-ubyte.gz"]
+    common: Command = [training, "--test", test]
     common += ["-c", bench.write("fashion.yaml", json.dumps(config))]
     mixed: Command = [*common, "--set", "trainer.use_mixed_precision=true"]
     trial = bench.train([*mixed, "--set", "trainer.epochs=1"], {"ETUDE_BFLOAT16": ""})

@@ -67,6 +67,16 @@ def dataset(name: str) -> Path:
     return path
 
 
+def fashion_mnist() -> tuple[Path, Path]:
+    """The training images and the test images."""
+    folder = Path(os.environ.get("DEMO_DATA") or "/usr/share/datasets/fashion-mnist")
+    return folder / "train-images-idx3-ubyte.gz", folder / "t10k-images-idx3-ubyte.gz"
+
+
+def settings(*assignments: str) -> Command:
+    return [word for assignment in assignments for word in ("--set", assignment)]
+
+
 @dataclass(frozen=True)
 class Bench:
     build: Path

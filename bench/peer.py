@@ -13,17 +13,17 @@ from models import Mlp
 class Peer:
     """It is held stopped between requests, so that its idle threads take nothing from the others."""
 
-    def __init__(self, bench: Bench, name: str, threads: int) -> None:
+    def __init__(self, bench: Bench, name: str, threads: int, script: str = "steps") -> None:
         self.threads = threads
         self.log = bench.work / f"{name}-{threads}.log"
-        command = [*peer_command(name, f"{name}_steps.py"), str(threads)]
+        command = [*peer_command(name, f"{name}_{script}.py"), str(threads)]
         environment = os.environ | {
             "PATH": f"{Path(command[0]).parent}{os.pathsep}{os.environ['PATH']}",  # its C++ compiler
             "TORCHINDUCTOR_CACHE_DIR": str(bench.work / "inductor"),
             "TORCHINDUCTOR_COMPILE_THREADS": "1",
             "OMP_NUM_THREADS": str(threads),
         }
-        with self.log.open("w") as log:
+        with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=environment, text=True
             )
@@ -40,12 +40,15 @@ class Peer:
         reply: Json = json.loads(line)
         return reply
 
-    def seconds_per_step(self, model: Mlp, data: Path, variant: str, epochs: int) -> float:
+    def ask(self, request: Json) -> Json:
         assert self.process.stdin
-        request = {"data": str(data), "widths": model.widths, "variant": variant, "epochs": epochs}
         self.process.send_signal(signal.SIGCONT)
         print(json.dumps(request), file=self.process.stdin, flush=True)
-        return float(self._receive()["seconds"]) / (epochs * model.batches)
+        return self._receive()
+
+    def seconds_per_step(self, model: Mlp, data: Path, variant: str, epochs: int) -> float:
+        request = {"data": str(data), "widths": model.widths, "variant": variant, "epochs": epochs}
+        return float(self.ask(request)["seconds"]) / (epochs * model.batches)
 
     def close(self) -> None:
         self.process.kill()

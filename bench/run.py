@@ -7,9 +7,11 @@ from pathlib import Path
 
 import accuracy
 import large_files
+import networks
 import overhead
 import process
 import recovery
+import scores
 import steps
 from harness import ROOT, Bench, BenchError, pin_to_two_cores, say
 from page import replace_section
@@ -18,6 +20,9 @@ PARTS = {
     "steps": (steps.measure, steps.render),
     "process": (process.measure, process.render),
     "accuracy": (accuracy.measure, accuracy.render),
+    "networks": (networks.measure, networks.render),
+    "generation": (networks.measure_generation, networks.render_generation),
+    "scores": (scores.measure, scores.render),
     "overhead": (overhead.measure, overhead.render),
     "data": (large_files.measure, large_files.render),
     "kills": (recovery.measure_kills, recovery.render_kills),

@@ -4,10 +4,12 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+Json = dict[str, Any]
 Inputs = NDArray[np.float32]  # [batches][batch][width]
 Labels = NDArray[np.int32]  # [batches][batch]
 Trainer = Callable[[int], float]  # trains for a number of epochs, and returns the seconds that they took
@@ -21,16 +23,23 @@ def limit_cores() -> int:
     return threads
 
 
-def serve(version: str, variants: Iterable[str], build: Builder) -> None:
+def answer_requests(version: str, variants: Iterable[str], answer: Callable[[Json], Json]) -> None:
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # whatever a framework prints goes to the log
     print(json.dumps({"version": version, "variants": list(variants)}), file=replies)
-    trainers: dict[tuple[str, str], Trainer] = {}
     for line in sys.stdin:
-        request = json.loads(line)
+        print(json.dumps(answer(json.loads(line))), file=replies)
+
+
+def serve(version: str, variants: Iterable[str], build: Builder) -> None:
+    trainers: dict[tuple[str, str], Trainer] = {}
+
+    def answer(request: Json) -> Json:
         key = (request["data"], request["variant"])
         if key not in trainers:
             data = np.load(request["data"])
             trainers[key] = build(request["widths"], data["x"], data["y"], request["variant"])
             trainers[key](1)  # compiles
-        print(json.dumps({"seconds": trainers[key](request["epochs"])}), file=replies)
+        return {"seconds": trainers[key](request["epochs"])}
+
+    answer_requests(version, variants, answer)
