@@ -8,13 +8,26 @@ import pytest
 from safetensors.numpy import load_file
 
 import twins
-from support import etude, floats, outcome, predict, refused, resumed_step, train, write_config, write_table
+from support import (
+    RAW,
+    etude,
+    floats,
+    outcome,
+    predict,
+    refused,
+    resumed_step,
+    train,
+    write_config,
+    write_table,
+)
 
 RANDOM = np.random.default_rng(3)
 CLASS = np.array([0, 1, 0, 2, 0, 1, 0, 0, 1, 2, 0, 1])  # by falling frequency, as the classes are
 LENGTHS = [5, 1, 9, 3, 14, 2, 7, 4, 11, 6, 8, 10]
 # Word n is the nth commonest, so its id is n + 4.
-SENTENCES = np.split(RANDOM.permutation(np.repeat(range(7), [20, 16, 14, 11, 9, 7, 3])), np.cumsum(LENGTHS)[:-1])
+SENTENCES = np.split(
+    RANDOM.permutation(np.repeat(range(7), [20, 16, 14, 11, 9, 7, 3])), np.cumsum(LENGTHS)[:-1]
+)
 SIGNALS = RANDOM.normal(size=(12, 40, 3)).round(2)
 RAGGED = [signal[: 2 * length + 1] for signal, length in zip(SIGNALS, LENGTHS, strict=True)]
 NO_LAYERS = {"num_fc_layers": 0}
@@ -29,7 +42,11 @@ def text(**encoder):
 
 
 def series(preprocessing=None, **encoder):
-    return {"type": "timeseries", "preprocessing": {"normalization": None} | (preprocessing or {}), "encoder": encoder}
+    return {
+        "type": "timeseries",
+        "preprocessing": {"normalization": None} | (preprocessing or {}),
+        "encoder": encoder,
+    }
 
 
 def task(trainer=None, **inputs):
@@ -49,7 +66,9 @@ def reducers():
     return task(
         words=text(type="embed", reduce_output="attention"),
         others=text(type="embed", reduce_output="last"),
-        ragged=series({"padding": "left"}, num_conv_layers=1, num_filters=2, reduce_output="concat", **NO_LAYERS),
+        ragged=series(
+            {"padding": "left"}, num_conv_layers=1, num_filters=2, reduce_output="concat", **NO_LAYERS
+        ),
     )
 
 
@@ -68,7 +87,11 @@ def odd_layers():
         {"filter_size": 4, "strides": 2, "pool_size": 3, "pool_strides": 2, "pool_function": "mean"},
         {"filter_size": 3, "padding": "valid", "norm": "layer", "activation": "gelu"},
     ]
-    return task(ragged=series(type="stacked_cnn", conv_layers=layers, num_filters=5, reduce_output="mean", **NO_LAYERS))
+    return task(
+        ragged=series(
+            type="stacked_cnn", conv_layers=layers, num_filters=5, reduce_output="mean", **NO_LAYERS
+        )
+    )
 
 
 def branches():
@@ -94,7 +117,9 @@ def test_a_prediction_does_not_depend_on_the_rows_beside_it():
     together = floats(predict("run", "data.jsonl")["label_probabilities_a"])
     rows = Path("data.jsonl").read_text().splitlines(keepends=True)
     Path("few.jsonl").write_text(rows[8] + rows[1] + rows[4])
-    assert floats(predict("run", "few.jsonl")["label_probabilities_a"]).tolist() == together[[8, 1, 4]].tolist()
+    assert (
+        floats(predict("run", "few.jsonl")["label_probabilities_a"]).tolist() == together[[8, 1, 4]].tolist()
+    )
 
 
 def test_a_resumed_run_ends_as_the_unbroken_one():
@@ -102,7 +127,9 @@ def test_a_resumed_run_ends_as_the_unbroken_one():
         {"batch_size": 4},
         words=text(num_filters=4, dropout=0.2, num_fc_layers=1, output_size=4),
         others={"type": "text", "tied": "words"},
-        ragged=series(type="stacked_cnn", num_conv_layers=2, num_filters=4, norm="batch", dropout=0.2, **NO_LAYERS),
+        ragged=series(
+            type="stacked_cnn", num_conv_layers=2, num_filters=4, norm="batch", dropout=0.2, **NO_LAYERS
+        ),
     )
     train(*arguments, "-o", "unbroken")
     train(*arguments, "--set", "trainer.epochs=1")
@@ -110,10 +137,28 @@ def test_a_resumed_run_ends_as_the_unbroken_one():
     assert outcome() == outcome("unbroken")
 
 
+def test_tied_inputs_of_any_type_have_one_set_of_weights():
+    columns = {name: SIGNALS[:, place, 0] for place, name in enumerate("pqr")} | {"y": CLASS}
+    curve = RAW | {"encoder": {"type": "ple", "num_bins": 3, "output_size": 2}}
+    inputs = {"p": curve, "q": curve | {"tied": "p"}, "r": curve}
+    train(write_table("data.csv", columns), "-c", write_config(inputs, {"y": "number"}))
+    tensors = load_file("run/model/model.safetensors")
+    assert {name.split(".")[1] for name in tensors if name.startswith("encoders.")} == {"p", "r"}
+    assert tensors["combiner.fc.0.weight"].shape[0] == 6
+
+
 def test_shards_draw_the_same_dropout():
     arguments = task(words=text(num_filters=4, dropout=0.3, pool_size=2, **NO_LAYERS))
     for shards in (1, 3):
-        train(*arguments, "--set", f"trainer.shards={shards}", "--set", "trainer.optimizer={type: sgd}", "-o", shards)
+        train(
+            *arguments,
+            "--set",
+            f"trainer.shards={shards}",
+            "--set",
+            "trainer.optimizer={type: sgd}",
+            "-o",
+            shards,
+        )
     whole, split = (load_file(f"{shards}/model/model.safetensors") for shards in (1, 3))
     for name, values in whole.items():
         np.testing.assert_allclose(split[name], values, atol=1e-5, err_msg=name)
@@ -122,7 +167,16 @@ def test_shards_draw_the_same_dropout():
 def test_mixed_precision_rounds_wide_convolutions(monkeypatch):
     monkeypatch.setenv("ETUDE_BFLOAT16", "simulate")
     layers = [{"strides": 1}, {"strides": 2}]
-    arguments = task(ragged=series(type="stacked_cnn", conv_layers=layers, num_filters=64, reduce_output="mean", activation="tanh", **NO_LAYERS))
+    arguments = task(
+        ragged=series(
+            type="stacked_cnn",
+            conv_layers=layers,
+            num_filters=64,
+            reduce_output="mean",
+            activation="tanh",
+            **NO_LAYERS,
+        )
+    )
     start, exact = twins.descend(arguments, 0, "start"), twins.descend(arguments, 1, "exact")
     mixed = twins.descend([*arguments, "--set", "trainer.use_mixed_precision=true"], 1, "mixed")
     for name in ("encoders.ragged.conv.0.weight", "encoders.ragged.conv.1.weight"):
@@ -133,8 +187,14 @@ def test_mixed_precision_rounds_wide_convolutions(monkeypatch):
 @pytest.mark.parametrize(
     ("inputs", "cause"),
     [
-        ({"signal": series(num_conv_layers=1, filter_size=41, padding="valid")}, "encoders.signal.conv.0: filter_size spans 41 steps"),
-        ({"signal": series(type="stacked_cnn", num_conv_layers=3, pool_size=8, pool_padding="valid")}, "encoders.signal.conv.1: pool_size spans 8 steps"),
+        (
+            {"signal": series(num_conv_layers=1, filter_size=41, padding="valid")},
+            "encoders.signal.conv.0: filter_size spans 41 steps",
+        ),
+        (
+            {"signal": series(type="stacked_cnn", num_conv_layers=3, pool_size=8, pool_padding="valid")},
+            "encoders.signal.conv.1: pool_size spans 8 steps",
+        ),
         ({"words": text(padding="valid")}, "encoders.words.conv.1: its result has other lengths"),
         ({"words": text(conv_layers=[])}, "conv_layers is empty"),
         ({"words": text() | {"tied": "nothing"}}, "tied to nothing, which is not an input"),

@@ -20,7 +20,11 @@ def convolve(weights, layer, rows, padding="same", stride=1, dilation=1):
     reach = (filters.shape[2] - 1) * dilation
 
     def padded(row):
-        ends = {"same": (reach // 2, reach - reach // 2), "causal": (reach, 0), "valid": (0, max(reach + 1 - len(row), 0))}
+        ends = {
+            "same": (reach // 2, reach - reach // 2),
+            "causal": (reach, 0),
+            "valid": (0, max(reach + 1 - len(row), 0)),
+        }
         return functional.pad(row.T, ends[padding])
 
     bias = weights.get(f"{layer}.bias")
@@ -74,8 +78,12 @@ def odd_layers(weights, training):
     first, second, third = (f"encoders.ragged.conv.{number}" for number in range(3))
     rows = convolve(weights, first, map(torch.tensor, RAGGED), "causal", dilation=2)
     rows = batch_norm(weights, first, torch.cat(rows), training).relu().split([len(row) for row in rows])
-    rows = [functional.avg_pool1d(row.relu().T, 3, 2, 1).T for row in convolve(weights, second, rows, stride=2)]
-    rows = [functional.gelu(layer_norm(weights, third, row)) for row in convolve(weights, third, rows, "valid")]
+    rows = [
+        functional.avg_pool1d(row.relu().T, 3, 2, 1).T for row in convolve(weights, second, rows, stride=2)
+    ]
+    rows = [
+        functional.gelu(layer_norm(weights, third, row)) for row in convolve(weights, third, rows, "valid")
+    ]
     return classify(weights, "label", reduce(rows, lambda row: row.mean(0)), CLASS)
 
 

@@ -7,8 +7,7 @@
 #include "backend/cpu/kernels/tiles.h"
 
 enum {
-    BLOCK_TILES = 8,
-    BLOCK_SIDE = BLOCK_TILES * TILE_ROWS, /* of the windows in a block of the result, or of dw's rows */
+    BLOCK_SIDE = 8 * TILE_ROWS, /* of the windows in a block of the result, or of dw's rows */
     VIEW_FLOATS = BLOCK_SIDE * BLOCK_DEPTH,
     MOST_PARTS = 32,       /* of dw's sum over steps */
     PART_STEPS = 512,      /* at least */
@@ -79,10 +78,6 @@ static view view_windows(windows *of, et_range rows, et_range columns, float *ro
 
 INLINE et_range block_from(int64_t begin, int64_t size, int64_t end) {
     return (et_range){begin, ET_MIN(begin + size, end)};
-}
-
-static size_t scratch_for(int64_t width) {
-    return (size_t)(VIEW_FLOATS + BLOCK_DEPTH * ET_MIN(round_up(width, TILE_WIDTH), BLOCK_WIDTH));
 }
 
 /* ---- The result, and the input's gradient ---- */
@@ -168,7 +163,8 @@ KERNEL(input_grad) {
 }
 
 static size_t product_scratch(const et_call *call) {
-    return scratch_for(et_width(&call->out[0].shape));
+    int64_t width = round_up(et_width(&call->out[0].shape), TILE_WIDTH);
+    return (size_t)(VIEW_FLOATS + BLOCK_DEPTH * ET_MIN(width, BLOCK_WIDTH));
 }
 
 /* ---- The weights' gradient ---- */
@@ -206,19 +202,32 @@ static void add_rows(float *sums, const float *x, int64_t stride, int64_t rows, 
     });
 }
 
+/* The `count` steps from `first` on, as far as there are any. A long signal lies in no cache. */
+INLINE lookahead look_at_steps(const et_tensor *values, int64_t first, int64_t count, int64_t tiles) {
+    int64_t width = et_width(&values->shape),
+            floats = ET_MIN(count, et_height(&values->shape) - first) * width;
+    return floats > 0 ? look_at((const float *)values->data + first * width, 0, 1, floats, tiles)
+                      : (lookahead){0};
+}
+
 /* Adds the steps' share to some rows and columns of dw, and with its first row to dbias. */
 static void add_steps(const et_call *call, windows *of, et_range steps, et_range rows, et_range columns,
                       gradients sums, float *scratch) {
     int64_t filters = et_width(&call->in[3].shape);
     const float *dy = (const float *)call->in[3].data + steps.begin * filters + columns.begin;
-    strip s = {.b = scratch + VIEW_FLOATS,
+    float *packed_b = scratch + VIEW_FLOATS;
+    strip s = {.b = packed_b,
                .a_row = 1,
                .c_row = filters,
                .depth = steps.end - steps.begin,
                .width = columns.end - columns.begin,
                .accumulate = true};
-    pack_b_rows(dy, filters, s.depth, s.width, scratch + VIEW_FLOATS);
+    pack_b_rows(dy, filters, s.depth, s.width, packed_b);
     if (rows.begin == 0) add_rows(sums.dbias + columns.begin, dy, filters, s.depth, s.width);
+    int64_t tiles = ((rows.end - rows.begin) / TILE_ROWS + 1) * ET_MAX(s.width / TILE_WIDTH, 1);
+    int64_t span = s.depth * of->window.stride;
+    s.next_a = look_at_steps(&call->in[0], seek(of, steps.begin) + of->window.before + span, span, tiles);
+    s.next_b = look_at_steps(&call->in[3], steps.end, s.depth, tiles);
     for (int64_t first = rows.begin; first < rows.end; first += BLOCK_SIDE) {
         et_range block = block_from(first, BLOCK_SIDE, rows.end);
         view a = view_windows(of, steps, block, scratch);
