@@ -9,7 +9,9 @@ typedef struct {
 } layer;
 
 #define SQUARE(taps, stride, dilation, padding)                                                              \
-    taps, taps, {stride, dilation, padding, padding}, {stride, dilation, padding, padding}
+    taps, taps, {stride, dilation, padding, padding}, {                                                      \
+        stride, dilation, padding, padding                                                                   \
+    }
 
 static const layer layers[] = {
     /* By patches: */
@@ -23,11 +25,12 @@ static const layer layers[] = {
     {1, 7, 8, 2, 3, SQUARE(3, 1, 2, 2)},
     {1, 9, 9, 2, 3, SQUARE(3, 2, 2, 1)},
     {1, 11, 9, 3, 2, SQUARE(4, 3, 2, 4)},
-    {1, 2, 1, 2, 2, SQUARE(2, 4, 1, 3)}, /* the stride and the padding exceed the image */
-    {2, 1, 1, 9, 9, SQUARE(3, 1, 1, 1)},
+    {1, 2, 1, 2, 2, SQUARE(2, 4, 1, 3)},  /* the stride and the padding exceed the image */
+    {2, 1, 1, 70, 9, SQUARE(3, 1, 1, 1)}, /* blocks of terms that are all padding */
+    {2, 4, 3, 3, 16, SQUARE(3, 1, 1, 1)}, /* summed in place */
     {1, 6, 7, 4, 6, 2, 5, {1, 2, 0, 1}, {2, 1, 3, 0}},
-    {1, 3, 3, 70, 66, SQUARE(3, 2, 1, 1)},  /* blocks of terms that cut a tap */
-    {1, 2, 2, 3, 261, SQUARE(2, 1, 1, 0)},  /* two cells across */
+    {1, 3, 3, 70, 66, SQUARE(3, 2, 1, 1)}, /* blocks of terms that cut a tap */
+    {1, 2, 2, 3, 261, SQUARE(2, 1, 1, 0)}, /* two cells across */
     {3, 23, 25, 1, 2, SQUARE(2, 1, 1, 0)}, /* blocks of pixels, and partial sums */
 
     /* By Winograd's method: */
@@ -67,8 +70,12 @@ static void visit_layer(case_visitor *visitor, const layer *l, unsigned fused, e
 }
 
 static void convolutions(case_visitor *visitor) {
+    const layer in_place = {1, 2, 3, 16, 16, SQUARE(1, 1, 1, 0)};
     for (unsigned i = 0; i < ET_COUNT(layers); i++) visit_layer(visitor, &layers[i], i % 4, ET_F32);
-    for (unsigned i = 0; i < ET_COUNT(layers); i += 3) visit_layer(visitor, &layers[i], i % 4, ET_BF16);
+    for (unsigned fused = 0; fused < 4; fused++) {
+        visit_layer(visitor, &in_place, fused, ET_F32);
+        visit_layer(visitor, &layers[1 + fused], fused, ET_BF16);
+    }
 }
 
 /* Winograd's transforms cost about two bits. */

@@ -88,14 +88,14 @@ TEST(every_kernel_has_cases) {
     }
 }
 
-static void check_last_row_alone(const char *isa, int64_t rows, int64_t inputs, int64_t outputs) {
-    op_case batch = {&et_op_dense, &(et_activate_attrs){0},
-                     .in = {{ET_SHAPE(ET_F32, rows, inputs)}, {ET_SHAPE(ET_F32, inputs, outputs)}}};
+static void check_last_row_alone(const char *isa, op_case batch) {
     op_case single = batch;
     single.in[0].shape.dims[0] = 1;
     trial all, one;
     trial_open(&all, &batch, false);
     trial_open(&one, &single, false);
+    int64_t rows = batch.in[0].shape.dims[0], inputs = et_elements(&single.in[0].shape);
+    int64_t outputs = et_elements(&one.tensors[FIRST_OUTPUT].shape);
     memcpy(trial_floats(&one, one.image, 0), trial_floats(&all, all.image, 0) + (rows - 1) * inputs,
            (size_t)inputs * sizeof(float));
     char *together = trial_run(&all, cpu_device(isa, 2, ET_PRODUCTS_OWN));
@@ -109,10 +109,24 @@ static void check_last_row_alone(const char *isa, int64_t rows, int64_t inputs, 
 }
 
 TEST(a_dense_rows_bits_do_not_depend_on_its_batch) {
+    const et_activate_attrs plain = {0};
     for (int i = 0; usable_isa(i); i++) {
         for (int64_t rows = 2; rows < 130; rows = 2 * rows + 1) {
-            check_last_row_alone(isa_name(i), rows, 300, 37);
-            check_last_row_alone(isa_name(i), rows, 45, 1);
+            check_last_row_alone(isa_name(i), (op_case){&et_op_dense, &plain,
+                                                        .in = {IN(NORMAL, rows, 300), IN(NORMAL, 300, 37)}});
+            check_last_row_alone(isa_name(i), (op_case){&et_op_dense, &plain,
+                                                        .in = {IN(NORMAL, rows, 45), IN(NORMAL, 45, 1)}});
+        }
+    }
+}
+
+TEST(a_convolved_images_bits_do_not_depend_on_its_batch) {
+    for (int i = 0; usable_isa(i); i++) {
+        for (int64_t stride = 1; stride <= 2; stride++) { /* by Winograd's method, and by patches */
+            const et_convolve_attrs attrs = {.down = {stride, 1, 1, 1}, .across = {stride, 1, 1, 1}};
+            check_last_row_alone(isa_name(i), (op_case){&et_op_convolve, &attrs,
+                                                        .in = {IN(NORMAL, 23, 7, 8, 9),
+                                                               IN(NORMAL, 3, 3, 9, 16), IN(NORMAL, 16)}});
         }
     }
 }
@@ -178,6 +192,7 @@ int main(void) {
         cmocka_unit_test(avx512_kernels_match_the_reference),
         cmocka_unit_test(bfloat16_products_match_the_reference),
         cmocka_unit_test(a_dense_rows_bits_do_not_depend_on_its_batch),
+        cmocka_unit_test(a_convolved_images_bits_do_not_depend_on_its_batch),
         cmocka_unit_test(gradients_match_differences),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,9 +6,17 @@
 
 /* ---- From calls to sweeps ---- */
 
-static sweep_axis forward_axis(et_sliding sliding, int64_t inputs, int64_t outputs, int64_t taps, int64_t tap_floats) {
-    return (sweep_axis){inputs, outputs, taps, -sliding.before, sliding.stride, sliding.dilation,
-                        .weight_step = tap_floats, .place_step = 1, .places = outputs};
+static sweep_axis forward_axis(et_sliding sliding, int64_t inputs, int64_t outputs, int64_t taps,
+                               int64_t tap_floats) {
+    return (sweep_axis){inputs,
+                        outputs,
+                        taps,
+                        -sliding.before,
+                        sliding.stride,
+                        sliding.dilation,
+                        .weight_step = tap_floats,
+                        .place_step = 1,
+                        .places = outputs};
 }
 
 static sweep forward_sweep(et_convolution c) {
@@ -70,8 +78,12 @@ static bool adjoint_sweeps(const et_call *call, int64_t index, sweep *out) {
     sweep forward = forward_sweep(et_convolve_transposed_sizes(call));
     int64_t down = ET_MIN(forward.down.stride, forward.down.inputs);
     int64_t across = ET_MIN(forward.across.stride, forward.across.inputs);
-    *out = (sweep){forward.batch, forward.filters, forward.channels, adjoint_axis(forward.down, index / across),
-                   adjoint_axis(forward.across, index % across), .adjoint = true};
+    *out = (sweep){forward.batch,
+                   forward.filters,
+                   forward.channels,
+                   adjoint_axis(forward.down, index / across),
+                   adjoint_axis(forward.across, index % across),
+                   .adjoint = true};
     attach_tensors(out, call);
     return index < down * across;
 }
@@ -133,7 +145,8 @@ KERNEL(finish) {
     const et_shape *shape = &call->out[0].shape;
     const epilogue after = epilogue_of(call);
     const et_product p = {.n = et_width(shape), .c.row = et_width(shape)};
-    finish_block(&after, &p, call->out[0].data, 0, et_worker_share(worker, et_height(shape), 1), (et_range){0, p.n});
+    finish_block(&after, &p, call->out[0].data, 0, et_worker_share(worker, et_height(shape), 1),
+                 (et_range){0, p.n});
 }
 
 /* ---- The gradient of the weights ---- */
@@ -170,14 +183,17 @@ KERNEL(weight_grad) {
         gradient_job job = {
             {layout->places * part / plan.parts, layout->places * (part + 1) / plan.parts},
             block_at(cell / plan.cells_across * layout->cell_rows, layout->cell_rows, layout->rows),
-            block_at(cell % plan.cells_across * layout->cell_columns, layout->cell_columns, plan.sweep.filters),
+            block_at(cell % plan.cells_across * layout->cell_columns, layout->cell_columns,
+                     plan.sweep.filters),
             part ? call->workspace + (part - 1) * floats : dw};
-        (suits_winograd(&plan.sweep) ? gradient_by_winograd : gradient_by_patches)(&plan.sweep, &job, scratch);
+        (suits_winograd(&plan.sweep) ? gradient_by_winograd : gradient_by_patches)(&plan.sweep, &job,
+                                                                                   scratch);
     }
     if (plan.parts == 1) return;
     et_team_wait(worker);
     et_range share = et_worker_share(worker, floats, LINE);
-    for (const float *part = call->workspace; part < call->workspace + (plan.parts - 1) * floats; part += floats)
+    for (const float *part = call->workspace; part < call->workspace + (plan.parts - 1) * floats;
+         part += floats)
         FOR_VECTORS(i, lanes, share.begin, share.end, { v_add_to(dw + i, v_load(part + i, lanes), lanes); });
 }
 
@@ -191,8 +207,11 @@ static size_t weight_grad_workspace(const et_call *call) {
 
 KERNELS(convolution) = {
     {&et_op_convolve, forward, forward_scratch, .finish = finish, forward_workspace, et_convolve_sizes},
-    {&et_op_convolve_transposed, adjoint, adjoint_scratch, .finish = finish, adjoint_workspace, et_convolve_transposed_sizes},
-    {&et_op_convolve_input_grad, adjoint, adjoint_scratch, .finish = finish, adjoint_workspace, et_convolve_transposed_sizes},
-    {&et_op_convolve_weight_grad, weight_grad, weight_grad_scratch, .workspace_floats = weight_grad_workspace, et_convolve_weight_grad_sizes},
+    {&et_op_convolve_transposed, adjoint, adjoint_scratch, .finish = finish, adjoint_workspace,
+     et_convolve_transposed_sizes},
+    {&et_op_convolve_input_grad, adjoint, adjoint_scratch, .finish = finish, adjoint_workspace,
+     et_convolve_transposed_sizes},
+    {&et_op_convolve_weight_grad, weight_grad, weight_grad_scratch, .workspace_floats = weight_grad_workspace,
+     et_convolve_weight_grad_sizes},
     {.op = NULL},
 };

@@ -23,7 +23,8 @@ INLINE void add_products(vf sums[TILE_ROWS][TILE_VECTORS], const float *a, int64
 }
 
 /* `p` is narrowed to one panel. */
-INLINE void multiply_tile(const panel_product *p, int64_t row, cursor *ahead, const int rows, const int vectors) {
+INLINE void multiply_tile(const panel_product *p, int64_t row, cursor *ahead, const int rows,
+                          const int vectors) {
     const int64_t a_row = p->a_row, a_column = p->a_column, b_row = p->b_row, c_row = p->c_row;
     const float *a = p->a + row * a_row, *b = p->b;
     float *c = p->c + row * c_row;
@@ -75,7 +76,8 @@ void multiply_panels(const panel_product *whole) {
         ahead[i] = (cursor){(const char *)(p.ahead[i].floats ? p.ahead[i].from : p.b),
                             p.ahead[i].floats * (int64_t)sizeof(float) / fetches};
     for (int64_t panel = 0; panel < panels; panel++) {
-        int64_t first = panel * TILE_WIDTH, wanted = ET_MIN((p.width - first + LANES - 1) / LANES, TILE_VECTORS);
+        int64_t first = panel * TILE_WIDTH,
+                wanted = ET_MIN((p.width - first + LANES - 1) / LANES, TILE_VECTORS);
         p.b = whole->b + panel * p.b_panel;
         p.c = whole->c + first;
         p.bias = whole->bias ? whole->bias + first : NULL;

@@ -1,5 +1,5 @@
-/* Any sweep, as a matrix product. The inputs of each output, its patch, are gathered for a few pixels at a time
- * and never leave the cache. */
+/* Any sweep, as a matrix product. The inputs of each output, its patch, are gathered for a few pixels at a
+ * time and never leave the cache. */
 #ifndef ET_KERNELS_PATCHES_H
 #define ET_KERNELS_PATCHES_H
 

@@ -9,7 +9,7 @@
 
 typedef struct {
     int64_t inputs, outputs, taps;
-    int64_t origin, stride, dilation; /* tap t of output i reads input origin + i * stride + t * dilation */
+    int64_t origin, stride, dilation;  /* tap t of output i reads input origin + i * stride + t * dilation */
     int64_t first_weight, weight_step; /* that tap's weights start first_weight + t * weight_step into w */
     int64_t first_place, place_step, places; /* that output is number first_place + i * place_step of y's */
 } sweep_axis;

@@ -1,18 +1,14 @@
-/* A worker takes a block of tiles through all three stages (spread, multiply, collect) while it is in the cache.
- * The block lies in planes, each a matrix [tiles, channels] for one point. */
+/* A worker takes a block of tiles through all three stages (spread, multiply, collect) while it is in the
+ * cache. The block lies in planes, each a matrix [tiles, channels] for one point. */
 #include "backend/cpu/kernels/winograd.h"
 
 #include "backend/cpu/kernels/winograd_transforms.h"
 
-#ifndef TUNE
-#define TUNE(name, value) value
-#endif
-#define BLOCK_TILES TUNE(BT, 48)
-#define WEIGHT_FLOATS TUNE(WF, (10 << 18))
-#define GRADIENT_TILES TUNE(GT, 64)
-#define CELL_ROWS TUNE(CR, 128)
-#define CELL_COLUMNS TUNE(CC, 128)
 enum {
+    BLOCK_TILES = 36,
+    WEIGHT_FLOATS = 10 << 18, /* spread at once, for the third-level cache */
+    GRADIENT_TILES = 64,
+    CELL_SIDE = 128,
     PACKED_CHANNELS = 32, /* of a panel of weights, spread together */
     PACKED_TAP = PACKED_CHANNELS * TILE_WIDTH
 };
@@ -75,14 +71,16 @@ static images outputs_of(const sweep *s) {
     return (images){s->y, s->down.outputs, s->across.outputs, s->filters, 0, 0};
 }
 
-/* Where the `span` by `span` pixels of a tile start, in floats. Those outside the image get a negative place. */
+/* Where the `span` by `span` pixels of a tile start, in floats. Those outside the image get a negative place.
+ */
 INLINE void locate(const images *in, const tiling *t, int64_t tile, const int span, int64_t *places) {
     const int64_t outside = INT64_MIN / 2, band = tile / t->across, image = band / t->down;
     int64_t top = in->top + band % t->down * t->side, left = in->left + tile % t->across * t->side;
     int64_t rows[MOST_POINTS], columns[MOST_POINTS];
     for (int i = 0; i < span; i++) {
         int64_t row = top + i, column = left + i;
-        rows[i] = row >= 0 && row < in->height ? (image * in->height + row) * in->width * in->channels : outside;
+        rows[i] =
+            row >= 0 && row < in->height ? (image * in->height + row) * in->width * in->channels : outside;
         columns[i] = column >= 0 && column < in->width ? column * in->channels : outside;
     }
     for (int i = 0; i < span; i++)
@@ -107,9 +105,10 @@ static int64_t plane_for(int64_t floats) {
     return (round_up(floats, LINE) / LINE | 1) * LINE;
 }
 
-/* `span` tells the inputs of the tiles, side + 2 wide, from the gradients of their outputs. */
-INLINE void spread_tiles(images in, tiling t, et_range tiles, et_range channels, const float *zeros, planes to,
-                         const int side, const int span) {
+/* A `span` of side + 2 means the tiles' inputs, and one of `side` the gradients of their outputs. `zeros`
+ * stand in for a pixel outside the image. */
+INLINE void spread_tiles(images in, tiling t, et_range tiles, et_range channels, const float *zeros,
+                         planes to, const int side, const int span) {
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++, to.data += to.pitch) {
         int64_t places[MOST_POINTS * MOST_POINTS];
         const float *pixels[MOST_POINTS * MOST_POINTS];
@@ -123,15 +122,18 @@ INLINE void spread_tiles(images in, tiling t, et_range tiles, et_range channels,
     }
 }
 
-static void spread_x(const sweep *s, tiling t, et_range tiles, et_range channels, const float *zeros, planes to) {
+static void spread_x(const sweep *s, tiling t, et_range tiles, et_range channels, const float *zeros,
+                     planes to) {
     WITH_SIDE(t.side, spread_tiles(inputs_of(s), t, tiles, channels, zeros, to, side, side + 2));
 }
 
-static void spread_dy(const sweep *s, tiling t, et_range tiles, et_range filters, const float *zeros, planes to) {
+static void spread_dy(const sweep *s, tiling t, et_range tiles, et_range filters, const float *zeros,
+                      planes to) {
     WITH_SIDE(t.side, spread_tiles(outputs_of(s), t, tiles, filters, zeros, to, side, side));
 }
 
-INLINE void collect_y(const sweep *s, tiling t, et_range tiles, et_range filters, planes from, const int side) {
+INLINE void collect_y(const sweep *s, tiling t, et_range tiles, et_range filters, planes from,
+                      const int side) {
     const images out = outputs_of(s);
     const float *bias = s->after.bias, *gate = s->after.gate;
     const vf least = v_splat(s->after.relu ? 0 : -INFINITY), gate_scale = v_splat(s->after.gate_scale);
@@ -143,10 +145,11 @@ INLINE void collect_y(const sweep *s, tiling t, et_range tiles, et_range filters
             vf shift = bias ? v_load(bias + j, lanes) : v_splat(0);
             TRANSFORM_SQUARE(collect_outputs, side, side + 2, side,
                              v_load(from.data + at * from.plane + j - filters.begin, LANES), {
-                if (places[at] < 0) continue;
-                if (gate) v = v_where(v_load(gate + places[at] + j, lanes) > 0, v * gate_scale);
-                v_store(y + places[at] + j, v_max(least, v + shift), lanes);
-            });
+                                 if (places[at] < 0) continue;
+                                 if (gate)
+                                     v = v_where(v_load(gate + places[at] + j, lanes) > 0, v * gate_scale);
+                                 v_store(y + places[at] + j, v_max(least, v + shift), lanes);
+                             });
         });
     }
 }
@@ -160,7 +163,8 @@ static int64_t filters_at_once(const sweep *s, const tiling *t) {
 }
 
 /* Each plane is a row of panels [channels, TILE_WIDTH]. */
-INLINE void spread_w(const sweep *s, et_range filters, planes to, et_worker worker, float *packed, const int side) {
+INLINE void spread_w(const sweep *s, et_range filters, planes to, et_worker worker, float *packed,
+                     const int side) {
     const int64_t panels = (size_of(filters) + TILE_WIDTH - 1) / TILE_WIDTH, channels = s->channels;
     et_range share = et_worker_share(worker, (channels + PACKED_CHANNELS - 1) / PACKED_CHANNELS * panels, 1);
     for (int64_t i = share.begin; i < share.end; i++) {
@@ -171,7 +175,8 @@ INLINE void spread_w(const sweep *s, et_range filters, planes to, et_worker work
                          filters.begin + first, packed + tap * PACKED_TAP);
         float *panel = to.data + first * channels + some.begin * TILE_WIDTH;
         for (int64_t k = 0; k < size_of(some) * TILE_WIDTH; k += LANES)
-            TRANSFORM_SQUARE(spread_weights, side, TAPS, side + 2, v_load(packed + at * PACKED_TAP + k, LANES),
+            TRANSFORM_SQUARE(spread_weights, side, TAPS, side + 2,
+                             v_load(packed + at * PACKED_TAP + k, LANES),
                              v_store(panel + at * to.plane + k, v, LANES));
     }
 }
@@ -182,7 +187,8 @@ static int64_t block_plane(const sweep *s, const tiling *t) {
 }
 
 /* A point's products replace the inputs of the point before it, which are spent and still in the cache. */
-static void sweep_block(const sweep *s, tiling t, et_range tiles, et_range filters, planes weights, float *scratch) {
+static void sweep_block(const sweep *s, tiling t, et_range tiles, et_range filters, planes weights,
+                        float *scratch) {
     const int64_t plane = block_plane(s, &t), zero_floats = round_up(s->channels, LINE);
     planes sums = {scratch + zero_floats, pitch_for(size_of(filters)), plane};
     planes inputs = {sums.data + plane, pitch_for(s->channels), plane};
@@ -206,8 +212,6 @@ static void sweep_block(const sweep *s, tiling t, et_range tiles, et_range filte
         p.c = sums.data + point * plane;
         p.ahead[0] = piece_of(all_weights, next_panel, next_panel + weights.plane, all_weights.floats);
         p.ahead[1] = piece_of(point % 2 ? y : x, point / 2, point / 2 + 1, t.points / 2);
-        if (TUNE(NP, 0) & 1) p.ahead[0].floats = 0;
-        if (TUNE(NP, 0) & 2) p.ahead[1].floats = 0;
         multiply_panels(&p);
     }
     WITH_SIDE(t.side, collect_y(s, t, tiles, filters, sums, side));
@@ -244,10 +248,16 @@ size_t winograd_scratch(const sweep *s) {
 
 gradient_layout winograd_gradient_layout(const sweep *s) {
     tiling t = tiling_of(s);
-    int64_t rows = even_block(s->channels, CELL_ROWS, LINE), columns = even_block(s->filters, CELL_COLUMNS, TILE_WIDTH);
-    int64_t plane = plane_for(GRADIENT_TILES * (rows + LINE + columns + LINE)) + plane_for(rows * (columns + LINE));
-    return (gradient_layout){t.count, s->channels, rows, columns, .least_places = (int64_t)4 * GRADIENT_TILES,
-                             .scratch_floats = (size_t)(CELL_ROWS + CELL_COLUMNS + t.points * plane)};
+    int64_t rows = even_block(s->channels, CELL_SIDE, LINE),
+            columns = even_block(s->filters, CELL_SIDE, TILE_WIDTH);
+    int64_t plane =
+        plane_for(GRADIENT_TILES * (rows + LINE + columns + LINE)) + plane_for(rows * (columns + LINE));
+    return (gradient_layout){t.count,
+                             s->channels,
+                             rows,
+                             columns,
+                             .least_places = (int64_t)4 * GRADIENT_TILES,
+                             .scratch_floats = (size_t)(CELL_SIDE + t.points * plane)};
 }
 
 INLINE void collect_dw(const sweep *s, const gradient_job *job, planes sums, const int side) {
@@ -255,19 +265,22 @@ INLINE void collect_dw(const sweep *s, const gradient_job *job, planes sums, con
     for (int64_t channel = job->rows.begin; channel < job->rows.end; channel++, sums.data += sums.pitch) {
         float *dw = job->dw + channel * s->filters + job->columns.begin;
         FOR_VECTORS(j, lanes, 0, size_of(job->columns), {
-            TRANSFORM_SQUARE(collect_weights, side, side + 2, TAPS, v_load(sums.data + at * sums.plane + j, LANES),
+            TRANSFORM_SQUARE(collect_weights, side, side + 2, TAPS,
+                             v_load(sums.data + at * sums.plane + j, LANES),
                              v_store(dw + at * tap_floats + j, v, lanes));
         });
     }
 }
 
+/* A plane holds x and then dy. The sums stay spread until the last block has been added. */
 void gradient_by_winograd(const sweep *s, const gradient_job *job, float *scratch) {
     const tiling t = tiling_of(s);
     const int64_t channels = size_of(job->rows), filters = size_of(job->columns);
     const int64_t plane = plane_for(GRADIENT_TILES * (pitch_for(channels) + pitch_for(filters)));
-    const planes x = {scratch + CELL_ROWS + CELL_COLUMNS, pitch_for(channels), plane};
+    const planes x = {scratch + CELL_SIDE, pitch_for(channels), plane};
     const planes dy = {x.data + GRADIENT_TILES * x.pitch, pitch_for(filters), plane};
     const planes sums = {x.data + t.points * plane, dy.pitch, plane_for(channels * dy.pitch)};
+    const bool whole = channels == s->channels && filters == s->filters;
     const int64_t block = even_block(size_of(job->places), GRADIENT_TILES, 1);
     panel_product p = {.rows = channels,
                        .width = filters,
@@ -276,27 +289,23 @@ void gradient_by_winograd(const sweep *s, const gradient_job *job, float *scratc
                        .b_row = dy.pitch,
                        .b_panel = TILE_WIDTH,
                        .c_row = sums.pitch};
-    memset(scratch, 0, (CELL_ROWS + CELL_COLUMNS) * sizeof(float));
+    memset(scratch, 0, CELL_SIDE * sizeof(float));
     for (int64_t first = job->places.begin; first < job->places.end; first += block) {
         et_range tiles = block_at(first, block, job->places.end);
         spread_x(s, t, tiles, job->rows, scratch, x);
         spread_dy(s, t, tiles, job->columns, scratch, dy);
         stream next_x = coming(sweep_input(s), &t, tiles, block + t.across / 2);
         stream next_dy = coming(sweep_result(s), &t, tiles, block);
-        if (channels < s->channels) next_x.floats = 0;
-        if (filters < s->filters) next_dy.floats = 0;
         p.depth = size_of(tiles);
         for (int64_t point = 0; point < t.points; point++) {
             bool last = point + 1 == t.points;
             p.a = x.data + point * plane;
             p.b = dy.data + point * plane;
             p.c = sums.data + point * sums.plane;
-            p.ahead[0] = (stream){p.c + sums.plane, last ? 0 : sums.plane};
-            if (TUNE(X1, 0)) p.ahead[0] = (stream){p.a + plane, last ? 0 : plane};
-            p.ahead[1] = piece_of(point % 2 ? next_dy : next_x, point / 2, point / 2 + 1, t.points / 2);
-            if (!p.ahead[1].floats) p.ahead[1] = (stream){p.a + plane, last ? 0 : plane};
-        if (TUNE(NP, 0) & 1) p.ahead[0].floats = 0;
-        if (TUNE(NP, 0) & 2) p.ahead[1].floats = 0;
+            p.ahead[0] = (stream){p.a + plane, last ? 0 : plane};
+            p.ahead[1] = whole
+                             ? piece_of(point % 2 ? next_dy : next_x, point / 2, point / 2 + 1, t.points / 2)
+                             : (stream){p.c + sums.plane, last ? 0 : sums.plane};
             multiply_panels(&p);
         }
         p.accumulate = true;

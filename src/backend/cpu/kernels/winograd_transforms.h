@@ -4,7 +4,8 @@
  *     y = A' ((G w) * (B' x))        dw = G' ((A dy) * (B' x))
  *
  * Each product is the value of a polynomial at one point: 0, +-1 and infinity for a side of 2, and 0, +-NEAR,
- * +-FAR and infinity for 4. These lose fewer bits than the customary 1 and 2. Every lane is transformed alike.
+ * +-FAR and infinity for 4. These lose fewer bits than the customary 1 and 2. Every lane is transformed
+ * alike.
  */
 #ifndef ET_KERNELS_WINOGRAD_TRANSFORMS_H
 #define ET_KERNELS_WINOGRAD_TRANSFORMS_H
@@ -108,8 +109,8 @@ INLINE void collect_weights(const vf *m, vf *w, const int side) {
 }
 
 /* Applies `transform` down and then across a square of `from` by `from` vectors, which makes it `to` by `to`.
- * `read` gives vector `at` of the first, in the order of rows, and `write` disposes of `v`, vector `at` of the
- * second. */
+ * `read` gives vector `at` of the first, in the order of rows, and `write` disposes of `v`, vector `at` of
+ * the second. */
 #define TRANSFORM_SQUARE(transform, side, from, to, read, write)                                             \
     do {                                                                                                     \
         vf halfway[MOST_POINTS][MOST_POINTS], before[MOST_POINTS], after[MOST_POINTS];                       \
