@@ -230,6 +230,15 @@ void et_adapt_regimen(et_regimen *regimen, const et_model *model, double rows) {
                                 attends ? 0.001 : 0.005, 0.05};
 }
 
+/* A network's loss on new rows turns up, as it grows sure of itself, while its accuracy still improves. */
+const char *et_selection_metric(const et_model *model) {
+    const et_features *features = model->features;
+    bool has_network = model->packed_count > 0;
+    for (int i = 0; i < features->input_count; i++) has_network |= features->inputs[i].type == ET_IMAGE;
+    return has_network && features->output_count == 1 && features->outputs[0].type == ET_CATEGORY ? "accuracy"
+                                                                                                  : NULL;
+}
+
 int64_t et_scoring_batch(const et_model *model, int64_t shard_rows) {
     const double flops_per_batch = 20e9;            /* which stands for the memory that it takes */
     if (writes_tokens(model->features)) return 512; /* generation takes one step of each row at a time */

@@ -24,6 +24,9 @@ typedef struct {
 /* Changes a table's regimen to suit the model's networks, if it has any. */
 void et_adapt_regimen(et_regimen *regimen, const et_model *model, double rows);
 
+/* What picks the best epoch, or NULL for the loss. */
+const char *et_selection_metric(const et_model *model);
+
 /* The rows to score at once, given those of a shard in training. */
 int64_t et_scoring_batch(const et_model *model, int64_t shard_rows);
 

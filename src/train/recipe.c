@@ -121,6 +121,9 @@ static et_status choose_training(json_t *trainer, const json_t *written, double 
                     err));
     ET_TRY(et_offer_within(trainer, written, "optimizer", "type",
                            json_pack("{ss sf}", "type", "adamw", "weight_decay", regimen.decay), err));
+    if (!et_get(written, "validation_field"))
+        ET_TRY(et_offer(trainer, written, json_pack("{ss*}", "validation_metric", et_selection_metric(model)),
+                        err));
     const json_t *scheduler = et_get(written, "learning_rate_scheduler");
     bool own_warm_up =
         et_get_real(scheduler, "warmup_fraction") > 0 || et_get_real(scheduler, "warmup_evaluations") > 0;
