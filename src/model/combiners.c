@@ -53,10 +53,19 @@ static et_value into_members(et_builder *builder, et_value x, int64_t members) {
     return ET_APPLY(builder->graph, &et_op_member_scale, NULL, x, et_build_weight(builder, scale));
 }
 
+static bool has_layers(const json_t *config) {
+    return !et_text_is(config, "type", concat_schema.name) || et_get_int(config, "num_fc_layers") > 0 ||
+           json_array_size(et_get(config, "fc_layers")) > 0;
+}
+
 et_value et_build_combiner(et_builder *builder, et_value inputs) {
     const json_t *config = et_get(builder->model->config, "combiner");
     et_build_layer(builder, "combiner");
-    if (inputs == ET_NO_VALUE) return ET_NO_VALUE;
+    if (inputs == ET_NO_VALUE) {
+        if (has_layers(config) && builder->graph->status == ET_OK)
+            et_notice(builder->notices, "the combiner is left out, as every encoder's reduce_output is null");
+        return ET_NO_VALUE;
+    }
     if (et_text_is(config, "type", et_tabnet_schema.name)) return et_build_tabnet(builder, inputs, config);
     if (et_text_is(config, "type", et_transformer_combiner_schema.name))
         return et_build_transformer_combiner(builder, config);
