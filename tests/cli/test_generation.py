@@ -67,7 +67,7 @@ def generated(targets):
         table, ids = predict("before", data), vocabulary(targets)
         rows = [[ids[token] for token in text.split()] for text in table["y_predictions"]]
         padded = [row + [0] * (MOST_TOKENS - len(row)) for row in rows]
-        return np.column_stack([np.log(floats(table["y_probability"])), padded])
+        return np.column_stack([floats(table["y_log_probability"]), padded])
 
     return read
 
@@ -94,22 +94,22 @@ def reversing(decoder, rows=48, **trainer):
     "decoder", [LSTM, TRANSFORMER | {"beam_width": 3}], ids=["greedy_lstm", "transformer_beam"]
 )
 def test_a_generated_row_has_the_probability_that_scoring_gives_it_whatever_its_neighbours(decoder):
-    train(*reversing(decoder, batch_size=8, eval_batch_size=200), "-o", "run")
+    train(*reversing(decoder, epochs=6, batch_size=8, learning_rate=0.02, eval_batch_size=200), "-o", "run")
     sources = reversals(160, 1)["source"]  # more rows than are searched at once
     table = predict("run", write_table("new.csv", {"source": sources}))
-    texts, probabilities = table["y_predictions"], floats(table["y_probability"])
+    texts, logs = table["y_predictions"], floats(table["y_log_probability"])
     assert len({len(text) for text in texts}) > 1
     assert set(" ".join(texts).split()) <= set("abcde")
 
     few = predict("run", write_table("few.csv", {"source": sources[:-8:-1]}))
     assert few["y_predictions"] == texts[:-8:-1]
-    np.testing.assert_allclose(floats(few["y_probability"]), probabilities[:-8:-1], rtol=1e-5)
+    np.testing.assert_allclose(floats(few["y_log_probability"]), logs[:-8:-1], rtol=1e-5)
 
     ended = [i for i, text in enumerate(texts) if 0 < len(text.split()) <= 4]
     own = {"source": [sources[i] for i in ended], "y": [texts[i] for i in ended]}
     metrics = evaluate("run", write_table("own.csv", own))["y"]
     tokens = sum(len(text.split()) + 1 for text in own["y"])
-    assert metrics["loss"] == pytest.approx(-np.log(probabilities[ended]).sum() / tokens, rel=1e-4)
+    assert metrics["loss"] == pytest.approx(-logs[ended].sum() / tokens, rel=1e-4)
     assert metrics["sequence_accuracy"] == 1
     if "beam_width" not in decoder:
         assert metrics["token_accuracy"] == 1

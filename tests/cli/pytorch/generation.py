@@ -32,7 +32,7 @@ def tokenized(texts):
 
 
 def sources(weights):
-    return [weights["encoders.source.table"][ids] for ids in tokenized(SOURCES)]
+    return [weights["encoders.source.embedding.table"][ids] for ids in tokenized(SOURCES)]
 
 
 def result_row(log_probability, ids):
