@@ -9,21 +9,23 @@ enum {
     HYPOTHESES_AT_ONCE = 144
 };
 
-/* An open row. Its live hypotheses are the slots from `first` up to `end`. */
+/* An open row. It numbers its hypotheses as they arise, and those from `first` up to `end` are live. */
 typedef struct et_beam {
     int32_t first, end;
     double best; /* the score of the best one that has ended */
     int ended;
 } et_beam;
 
-static int32_t slots_per_beam(const et_output *output) {
-    return output->beam_width * output->most_tokens;
+/* The beams' slots alternate, so that short rows leave the end of a cache untouched. */
+static int32_t slot_of(const et_search *search, const et_beam *beam, int32_t number) {
+    return number * search->beam_count + (int32_t)(beam - search->beams);
 }
 
-static void open_row(et_search *search, int index) {
-    int32_t first = index * slots_per_beam(search->output), row = search->next_row++;
-    search->beams[index] = (et_beam){first, first + 1, -INFINITY, 0};
-    search->slots[first] = (et_hypothesis){.token = ET_START_TOKEN, .parent = -1 - row, .row = row};
+static void open_row(et_search *search, et_beam *beam) {
+    int32_t row = search->next_row++;
+    *beam = (et_beam){.end = 1, .best = -INFINITY};
+    search->slots[slot_of(search, beam, 0)] =
+        (et_hypothesis){.token = ET_START_TOKEN, .parent = -1 - row, .row = row};
     et_token_row *result = et_token_row_at(search->output, search->predictions, (size_t)row);
     result->length = 0;
     result->log_probability = NAN; /* it stays so if the model's scores are not numbers */
@@ -31,10 +33,10 @@ static void open_row(et_search *search, int index) {
 
 static void list_live(et_search *search) {
     search->live_count = 0;
-    for (int index = 0; index < search->beam_count; index++) {
-        const et_beam *beam = &search->beams[index];
-        if (beam->first == beam->end && search->next_row < search->rows) open_row(search, index);
-        for (int32_t slot = beam->first; slot < beam->end; slot++) search->live[search->live_count++] = slot;
+    for (et_beam *beam = search->beams; beam < search->beams + search->beam_count; beam++) {
+        if (beam->first == beam->end && search->next_row < search->rows) open_row(search, beam);
+        for (int32_t number = beam->first; number < beam->end; number++)
+            search->live[search->live_count++] = slot_of(search, beam, number);
     }
 }
 
@@ -44,7 +46,7 @@ et_status et_search_start(et_search *search, const et_output *output, size_t row
     *search = (et_search){.output = output,
                           .rows = (int32_t)rows,
                           .beam_count = beams,
-                          .slot_count = beams * slots_per_beam(output),
+                          .slot_count = beams * output->beam_width * output->most_tokens,
                           .most_live = beams * output->beam_width};
     search->predictions = predictions;
     ET_NEW(pool, search->beams, beams, err);
@@ -76,17 +78,18 @@ static void advance_beam(et_search *search, et_beam *beam, const int32_t *tokens
     float *scores = search->ranked_scores;
     for (int32_t i = 0; i < room; i++) scores[i] = -INFINITY;
     for (int32_t i = 0; i < (beam->end - first) * width; i++)
-        et_rank_token(i, search->slots[first + i / width].log_probability + log_probabilities[i],
-                      search->ranked, scores, room);
+        et_rank_token(
+            i, search->slots[slot_of(search, beam, first + i / width)].log_probability + log_probabilities[i],
+            search->ranked, scores, room);
     beam->first = beam->end;
     for (int32_t i = 0; i < room && scores[i] > -INFINITY; i++) {
-        int32_t parent = first + search->ranked[i] / width;
+        int32_t parent = slot_of(search, beam, first + search->ranked[i] / width);
         et_hypothesis next = {tokens[search->ranked[i]], search->slots[parent].position + 1, parent,
                               search->slots[parent].row, scores[i]};
         if (next.token == ET_END_TOKEN || next.position == search->output->most_tokens)
             end_hypothesis(search, beam, &next);
         else
-            search->slots[beam->end++] = next;
+            search->slots[slot_of(search, beam, beam->end++)] = next;
     }
 }
 

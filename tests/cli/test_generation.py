@@ -91,10 +91,10 @@ def reversing(decoder, rows=48, **trainer):
 
 
 @pytest.mark.parametrize(
-    "decoder", [LSTM, TRANSFORMER | {"beam_width": 3}], ids=["greedy_lstm", "transformer_beam"]
+    "decoder", [LSTM, TRANSFORMER | {"beam_width": 3, "norm_first": True, "tie_embeddings": False}], ids=["greedy_lstm", "transformer_beam"]
 )
 def test_a_generated_row_has_the_probability_that_scoring_gives_it_whatever_its_neighbours(decoder):
-    train(*reversing(decoder, epochs=6, batch_size=8, learning_rate=0.02, eval_batch_size=200), "-o", "run")
+    train(*reversing(decoder, rows=120, epochs=4, batch_size=8, learning_rate=0.02, eval_batch_size=200), "-o", "run")
     sources = reversals(160, 1)["source"]  # more rows than are searched at once
     table = predict("run", write_table("new.csv", {"source": sources}))
     texts, logs = table["y_predictions"], floats(table["y_log_probability"])

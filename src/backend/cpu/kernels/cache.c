@@ -42,6 +42,14 @@ INLINE void softmax_in_place(float *scores, int64_t count, float scale) {
     FOR_VECTORS(j, lanes, 0, count, { v_store(scores + j, v_load(scores + j, lanes) * factor, lanes); });
 }
 
+enum {
+    AHEAD = 2 /* keys that are being fetched */
+};
+
+INLINE void fetch(const float *from, int64_t count) {
+    for (int64_t i = 0; i < count; i += LINE) __builtin_prefetch(from + i, 0, 2);
+}
+
 /* Each slot is read whole and in order, for all heads at once: the cache is too large to stay near. */
 KERNEL(attend_cached) {
     const float *cache = call->in[1].data;
@@ -55,7 +63,8 @@ KERNEL(attend_cached) {
         int64_t length = et_list_length(list, longest);
         for (int64_t j = 0; j < length; j++) {
             const float *key = cache + 2 * width * list[j];
-            for (int64_t i = 0; i < width; i += LINE) __builtin_prefetch(key + width + i, 0, 2);
+            if (j + AHEAD < length) fetch(cache + 2 * width * list[j + AHEAD], width);
+            fetch(key + width, width);
             for (int64_t head = 0; head < heads; head++) {
                 vf sum = {0};
                 FOR_VECTORS(i, lanes, head * size, (head + 1) * size,
