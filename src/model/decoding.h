@@ -6,6 +6,12 @@
 #include "model/recurrent_layers.h"
 #include "model/transformer_layers.h"
 
+/* A step's own buffers. */
+enum {
+    ET_SLOT_CACHE = ET_SLOT_FIRST_FREE,
+    ET_SLOT_PANELS /* its layers' weights, as graph/ops/prepacked.h arranges them */
+};
+
 /* A step's inputs, all int32 with a row for each hypothesis. */
 typedef enum {
     ET_STEP_TOKENS,

@@ -38,6 +38,7 @@ void et_executor_close(et_executor *executor) {
     et_buffer_free(executor->batch);
     et_buffer_free(executor->predictions);
     et_buffer_free(executor->cache);
+    et_buffer_free(executor->panels);
     if (executor->is_lane)
         et_device_free(executor->device);
     else
@@ -48,7 +49,7 @@ void et_executor_close(et_executor *executor) {
 size_t et_executor_bytes(const et_executor *executor) {
     return (executor->is_lane ? 0 : et_buffer_bytes(executor->weights)) + et_buffer_bytes(executor->batch) +
            et_buffer_bytes(executor->predictions) + et_buffer_bytes(executor->cache) +
-           et_device_arena_bytes(executor->device);
+           et_buffer_bytes(executor->panels) + et_device_arena_bytes(executor->device);
 }
 
 static et_status make_plan(et_executor *executor, et_cached_plan *entry, et_error *err) {

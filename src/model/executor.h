@@ -27,7 +27,10 @@ typedef struct {
     const et_model *model;
     et_device *device;
     et_precision precision;
-    et_buffer *weights, *batch, *predictions, *cache;
+    et_buffer *weights, *batch, *predictions;
+    et_buffer *cache, *panels;   /* for generation */
+    const et_output *panels_for; /* the decoder whose present weights they hold, if that is known */
+    bool weights_are_final;      /* its owner may promise this once they are loaded */
     et_cached_plan plans[ET_CACHED_PLANS];
     int64_t *capacities; /* those of each entry's size, and then of the size that is wanted now */
     uint64_t uses;

@@ -1,5 +1,6 @@
 #include "model/generation.h"
 
+#include "graph/ops/prepacked.h"
 #include "graph/ops/vocabulary.h"
 #include "graph/passes.h"
 #include "graph/planner.h"
@@ -75,6 +76,60 @@ static void build_step(const generation *g, et_graph *graph, et_stepping *step) 
     et_graph_optimise(graph);
 }
 
+static et_status run_plan(const et_executor *executor, et_plan *plan, et_error *err) {
+    et_buffer *slots[ET_MAX_SLOTS] = {[ET_SLOT_WEIGHTS] = executor->weights,
+                                      [ET_SLOT_BATCH] = executor->batch,
+                                      [ET_SLOT_RESULTS] = executor->predictions,
+                                      [ET_SLOT_CACHE] = executor->cache,
+                                      [ET_SLOT_PANELS] = executor->panels};
+    return et_plan_run(plan, slots, NULL, err);
+}
+
+/* Has the step's dense layers read their weights from panels, and gives the size of them all. `arranging`
+ * gets the nodes that make the panels. */
+static size_t use_panels(et_graph *step, et_graph *arranging) {
+    size_t bytes = 0;
+    for (et_node *node = step->nodes; node < step->nodes + step->node_count; node++) {
+        bool transposed = node->op == &et_op_dense_transposed;
+        if (!transposed && node->op != &et_op_dense) continue;
+        et_value_info w = step->values[node->inputs[1]];
+        et_place place = {ET_SLOT_PANELS, bytes};
+        et_shape shape = et_panels_shape(w.shape.dims[transposed], w.shape.dims[!transposed]);
+        bytes += et_bytes(&shape);
+        et_value weights = et_graph_input(arranging, w.shape, w.place);
+        et_graph_output(arranging, ET_APPLY(arranging, &et_op_prepack, &transposed, weights), place);
+
+        et_dense_prepacked_attrs *attrs = et_graph_alloc(step, 1, sizeof *attrs);
+        if (!attrs) break;
+        attrs->width = w.shape.dims[!transposed];
+        attrs->relu = !transposed && ((const et_activate_attrs *)node->attrs)->kind == ET_RELU;
+        node->op = &et_op_dense_prepacked;
+        node->attrs = attrs;
+        node->inputs[1] = et_graph_input(step, shape, place);
+    }
+    return bytes;
+}
+
+/* Every plan of a decoder has the same panels, so only the first fills them. */
+static et_status arrange_weights(generation *g, et_graph *step, et_error *err) {
+    et_executor *executor = g->executor;
+    et_graph *arranging;
+    et_plan *plan;
+    ET_TRY(et_graph_new(&arranging, err));
+    size_t bytes = use_panels(step, arranging);
+    if (executor->panels_for == g->output || step->status != ET_OK) {
+        et_graph_free(arranging);
+        return ET_OK;
+    }
+    executor->panels_for = NULL;
+    ET_TRY(et_plan_new(&plan, executor->device, arranging, err));
+    et_status status = et_buffer_reserve(&executor->panels, executor->device, bytes, err);
+    if (status == ET_OK) status = run_plan(executor, plan, err);
+    if (status == ET_OK) executor->panels_for = g->output;
+    et_plan_free(plan);
+    return status;
+}
+
 /* Planning a step costs far less than running it, so each plan has just the rows that are live. The cache's
  * layout does not depend on them. */
 static et_status plan_step(generation *g, et_error *err) {
@@ -87,6 +142,11 @@ static et_status plan_step(generation *g, et_error *err) {
     et_stepping step = {.slots = g->search.slot_count};
     ET_TRY(et_graph_new(&graph, err));
     build_step(g, graph, &step);
+    et_status status = arrange_weights(g, graph, err);
+    if (status != ET_OK) {
+        et_graph_free(graph);
+        return status;
+    }
     ET_TRY(et_plan_new(&g->plan, executor->device, graph, err));
     return et_buffer_reserve(&executor->cache, executor->device, step.cache_bytes, err);
 }
@@ -116,11 +176,7 @@ static et_status take_step(generation *g, et_error *err) {
     et_executor *executor = g->executor;
     if (g->planned != g->search.live_count) ET_TRY(plan_step(g, err));
     et_buffer_fill(executor->batch, form_step, g);
-    et_buffer *slots[ET_MAX_SLOTS] = {[ET_SLOT_WEIGHTS] = executor->weights,
-                                      [ET_SLOT_BATCH] = executor->batch,
-                                      [ET_SLOT_RESULTS] = executor->predictions,
-                                      [ET_SLOT_CACHE] = executor->cache};
-    ET_TRY(et_plan_run(g->plan, slots, NULL, err));
+    ET_TRY(run_plan(executor, g->plan, err));
     read_choices(g, executor->batch, g->results);
     et_search_advance(&g->search, g->tokens, g->log_probabilities);
     return ET_OK;
@@ -170,6 +226,7 @@ et_status et_generate(et_executor *executor, const et_output *output, const et_h
     if (status == ET_OK)
         status = output->tagged ? collect_tags(&g, rows, predictions, err)
                                 : search_rows(&g, rows->count, predictions, err);
+    if (!executor->weights_are_final) executor->panels_for = NULL;
     et_plan_free(g.plan);
     et_pool_free(&g.pool);
     return status;

@@ -14,7 +14,6 @@ enum {
     /* Predicting: each output's predictions. Training: laid out like the weights, with gradients for trained
      * tensors and this shard's part of each statistic, and then a float for each output's weighted loss. */
     ET_SLOT_RESULTS,
-    ET_SLOT_CACHE, /* generation's earlier steps */
     ET_SLOT_FIRST_FREE
 };
 

@@ -1,6 +1,7 @@
 /* The ops that score a vocabulary and decode step by step. */
 #include "cases.h"
 #include "graph/ops/cache.h"
+#include "graph/ops/prepacked.h"
 #include "graph/ops/vocabulary.h"
 
 #define I32(...) ET_SHAPE(ET_I32, __VA_ARGS__)
@@ -68,6 +69,23 @@ static void attend_cached(case_visitor *visitor) {
     }
 }
 
+static void prepack(case_visitor *visitor) {
+    static const bool transposed[] = {false, true};
+    for (size_t t = 0; t < ET_COUNT(transposed); t++)
+        for (size_t v = 0; v < ET_COUNT(vocabularies); v++)
+            CASE(visitor, .attrs = &transposed[t], .in = {IN(CONSTANT, 19, vocabularies[v])});
+}
+
+static void dense_prepacked(case_visitor *visitor) {
+    static const int64_t heights[] = {1, 2, 7, 17, 5};
+    for (size_t v = 0; v < ET_COUNT(vocabularies); v++) {
+        et_dense_prepacked_attrs attrs = {vocabularies[v], .relu = v % 2};
+        CASE(visitor, .attrs = &attrs,
+             .in = {IN(CONSTANT, heights[v], 45), LIKE(CONSTANT, et_panels_shape(45, attrs.width)),
+                    only_if(v != 2, IN(CONSTANT, attrs.width))});
+    }
+}
+
 const op_cases generation_cases[] = {
     {&et_op_dense_transposed, dense_transposed, LONG_SUM},
     {&et_op_token_loss, token_loss, LONG_SUM},
@@ -76,5 +94,7 @@ const op_cases generation_cases[] = {
     {&et_op_keep, keep, EXACT},
     {&et_op_recall, recall, EXACT},
     {&et_op_attend_cached, attend_cached, LONG_SUM},
+    {&et_op_prepack, prepack, EXACT},
+    {&et_op_dense_prepacked, dense_prepacked, LONG_SUM},
     {.op = NULL},
 };

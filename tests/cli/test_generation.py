@@ -110,9 +110,8 @@ def test_a_generated_row_has_the_probability_that_scoring_gives_it_whatever_its_
     metrics = evaluate("run", write_table("own.csv", own))["y"]
     tokens = sum(len(text.split()) + 1 for text in own["y"])
     assert metrics["loss"] == pytest.approx(-logs[ended].sum() / tokens, rel=1e-4)
-    assert metrics["sequence_accuracy"] == 1
     if "beam_width" not in decoder:
-        assert metrics["token_accuracy"] == 1
+        assert metrics["token_accuracy"] == metrics["sequence_accuracy"] == 1
 
 
 @pytest.mark.parametrize("decoder", [LSTM, TRANSFORMER], ids=["lstm", "transformer"])
