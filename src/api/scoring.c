@@ -82,6 +82,7 @@ static et_status load_weights(et_scoring *scoring, const json_t *options, et_err
     /* Our own products give a row the same bits whatever its neighbours and the threads. */
     ET_TRY(et_open_device(&scoring->device, threads, ET_PRODUCTS_OWN, err));
     ET_TRY(et_executor_open(&scoring->executor, model, scoring->device, ET_FLOAT32, err));
+    scoring->executor.weights_are_final = true;
     return et_weights_load(&model->weights, scoring->executor.weights, scoring->saved.weights_path.text, err);
 }
 
