@@ -35,7 +35,7 @@ typedef struct {
 } panel_product;
 
 #define multiply_panels ISA(et_multiply_panels)
-void multiply_panels(const panel_product *p);
+void multiply_panels(const panel_product *whole);
 
 /* The distance between rows of `width` floats that keeps a column from crowding a few sets of the cache. */
 INLINE int64_t pitch_for(int64_t width) {
