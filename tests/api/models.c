@@ -42,7 +42,11 @@ static void write_row(et_text *csv, int row) {
     if (row % 8 > 2) et_text_printf(csv, "%.3f", x[0] + x[2] * x[2]);
     et_text_printf(csv, ",%s,", row % 5 == 4 ? "" : x[1] + x[9] > 0 ? "true" : "false");
     if (row % 10 < 8) et_text_printf(csv, "g%d", row % 3);
-    et_text_printf(csv, ",%.3f %.3f\n", x[6] - x[7], x[8] * x[0]);
+    et_text_printf(csv, ",%.3f %.3f", x[6] - x[7], x[8] * x[0]);
+    for (int text = 0; text < 2; text++)
+        for (int word = 0; word < 2 + (row + text) % 4; word++)
+            et_text_printf(csv, "%cw%d", word ? ' ' : ',', (row * 7 + text + word / 2 * 13) % 80);
+    et_text_puts(csv, "\n");
 }
 
 int write_table(void **state) {
@@ -54,7 +58,7 @@ int write_table(void **state) {
     assert_ok(et_path_join(&table, folder.text, "table.csv", &err));
     assert_ok(et_path_join(&config, folder.text, "config.yaml", &err));
     et_text csv = {0};
-    et_text_puts(&csv, "a,b,c,d,e,flag,shape,size,town,point,price,sold,grade,place\n");
+    et_text_puts(&csv, "a,b,c,d,e,flag,shape,size,town,point,price,sold,grade,place,question,answer\n");
     for (int row = 0; row < TABLE_ROWS; row++) write_row(&csv, row);
     assert_ok(et_write_file(table.text, csv.data, csv.length, &err));
     et_text_free(&csv);
