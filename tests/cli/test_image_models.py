@@ -1,0 +1,130 @@
+"""Models for images and masks: against their twins in PyTorch, resumed, and misconfigured."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import twins
+from support import RAW, etude, floats, outcome, parse_table, predict, refused, train, write_config, write_table
+
+CLASS = np.array([0, 1, 0, 2, 0, 1])  # by falling frequency, as the classes are
+NUMBER = np.array([0.5, -1, 2, 0.25, -0.75, 1.5])
+IGNORED = 255
+CLASS_WEIGHTS = [0.5, 2, 1]
+
+
+def pixels(height, width, channels=3):
+    return np.random.default_rng(0).integers(256, size=(len(CLASS), height, width, channels), dtype=np.uint8)
+
+
+def masks(height, width):
+    values = np.array([0, 1, 2, IGNORED], np.uint8)
+    return np.random.default_rng(1).choice(values, (len(CLASS), height, width), p=[0.4, 0.3, 0.2, 0.1])
+
+
+def write_images(name, images):
+    paths = [f"{name}{row}.png" for row in range(len(images))]
+    for path, image in zip(paths, images, strict=True):
+        Image.fromarray(image.squeeze()).save(path)
+    return paths
+
+
+def task(shape, encoder, mask=None, inputs=None, layers=()):
+    """A classifier, or with the keys of a `mask`, a segmenter."""
+    columns = {"image": write_images("image", pixels(*shape)), "number": NUMBER}
+    if mask is None:
+        columns["label"], outputs = np.array(list("abc"))[CLASS], {"label": "category"}
+    else:
+        columns["mask"], outputs = write_images("mask", masks(*shape[:2])), {"mask": {"type": "image"} | mask}
+    inputs = {"image": {"type": "image", "encoder": encoder}} | (inputs or {})
+    return [write_table("data.csv", columns), "-c", write_config(inputs, outputs, layers)]
+
+
+def resnet(depth):
+    return {"type": "resnet", "model_variant": depth, "out_channels": 2, "use_pretrained": False}
+
+
+VARIED_LAYERS = [
+    {"out_channels": 9, "kernel_size": [2, 4], "padding": "same", "norm": "batch", "use_bias": False},
+    {"stride": [1, 2], "padding": [1, 2], "dilation": 2, "pool_kernel_size": 3, "pool_stride": 2, "pool_padding": 1},
+    {"kernel_size": 1, "norm": "layer", "activation": "tanh", "pool_kernel_size": None},
+    {"padding": 1, "pool_function": "average", "pool_kernel_size": [2, 3], "pool_padding": [1, 0]},
+]
+UNET = {"type": "unet", "stack_depth": 2, "out_channels": 3}
+SEGNET = {"type": "segnet", "out_channels": 3}
+TASKS = {
+    "default_cnn": lambda: task((11, 12, 1), {"type": "stacked_cnn"}),
+    "varied_cnn": lambda: task(
+        (21, 26), {"type": "stacked_cnn", "conv_layers": VARIED_LAYERS, "out_channels": 5, "output_size": 7}
+    ),
+    "resnet18": lambda: task((40, 35), resnet(18)),
+    "resnet50": lambda: task((40, 35), resnet(50)),
+    "unet": lambda: task((14, 9), UNET, {"loss": {"class_weights": CLASS_WEIGHTS}}),
+    "unet_with_context": lambda: task(
+        (8, 10), UNET | {"conv_norm": None}, {"decoder": {"conv_norm": None, "upsampling": "nearest"}}, {"number": RAW}, [4]
+    ),
+    "unet_over_resnet": lambda: task((40, 35), resnet(18), {"decoder": {"upsampling": "bilinear"}}),
+    "segnet": lambda: task((45, 34), SEGNET, {"decoder": {"type": "segnet"}}),
+}
+
+
+def predicted_masks(data):
+    """The class of each pixel."""
+    etude("predict", "before", data, "-o", "predictions.csv")
+    paths = parse_table(Path("predictions.csv").read_text())["mask_predictions"]
+    return np.array([np.asarray(Image.open(path)) for path in paths])
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_outputs_and_gradients_match_pytorch(name):
+    outputs = predicted_masks if "net" in name and not name.startswith("resnet") else twins.numeric_outputs
+    twins.check("images", name, TASKS[name], outputs)
+
+
+@pytest.mark.parametrize(("depth", "parameters"), [(18, 11_176_512), (34, 21_284_672), (50, 23_508_032)])
+@pytest.mark.large
+def test_a_resnet_has_torchvisions_parameters(depth, parameters):
+    arguments = task((8, 8), {"type": "resnet", "model_variant": depth})
+    summary = train(*arguments, "--set", "trainer.train_steps=1", "--set", "preprocessing.split.probabilities=[1, 0, 0]")
+    assert summary["parameters"] == parameters + ((2048 if depth == 50 else 512) + 1) * 3
+
+
+DROPPING = {"type": "stacked_cnn", "out_channels": 4, "conv_norm": "batch", "conv_dropout": 0.2, "fc_dropout": 0.2}
+SMALL_BATCHES = ["--validation", "data.csv", "--set", "trainer.batch_size=4", "--set", "trainer.shards=1"]
+
+
+@pytest.mark.parametrize("mask", [None, {}], ids=["classes", "mask"])
+def test_a_resumed_run_equals_an_unbroken_one(mask):
+    arguments = [*task((11, 12), DROPPING, mask), *SMALL_BATCHES]
+    train(*arguments, "--set", "trainer.epochs=4", "-o", "whole")
+    train(*arguments, "--set", "trainer.epochs=2", "-o", "parts")
+    train(*arguments, "--set", "trainer.epochs=4", "-o", "parts", "--resume")
+    assert outcome("parts") == outcome("whole")
+
+
+def test_a_prediction_does_not_depend_on_its_neighbours():
+    train(*task((20, 20), resnet(18)), *SMALL_BATCHES, "-o", "run")
+    together = floats(predict("run", "data.csv")["label_probabilities_a"])
+    alone = floats(predict("run", write_table("one.csv", {"image": ["image3.png"]}))["label_probabilities_a"])
+    assert len(set(together)) == len(CLASS)
+    assert alone[0] == pytest.approx(together[3], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "mask", "words"),
+    [
+        ({"kernel_size": 5}, None, "conv.1: the kernel spans 5 x 5 pixels, but its input has only 2 x 3"),
+        ({"padding": "full"}, None, "padding: expected valid, same or a number"),
+        ({"stride": [1, 2, 3]}, None, "stride: expected one value, or [down, across]"),
+        ({"pool_padding": 2}, None, "pool_padding is more than half"),
+        ({"num_conv_layers": 2, "conv_layers": [{}]}, None, "num_conv_layers is not the length"),
+        (resnet(20), None, "model_variant: the choices are"),
+        (resnet(18) | {"use_pretrained": True}, None, "use_pretrained"),
+        (SEGNET, None, "down.3: the pool spans 2 x 2 pixels, but its input has only 1 x 1"),
+        (UNET, {"decoder": {"type": "segnet"}}, "the segnet decoder needs the segnet encoder"),
+    ],
+)
+def test_a_model_that_cannot_fit_is_refused(encoder, mask, words):
+    assert words in refused("train", *task((9, 10), {"type": "stacked_cnn"} | encoder, mask), "-o", "run")
