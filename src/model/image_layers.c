@@ -30,10 +30,17 @@ static et_value bias_of(et_builder *builder, int64_t filters, int64_t fan_in) {
 
 et_value et_build_filters(et_builder *builder, et_value x, et_filters f) {
     et_shape shape = et_map_shape(builder, x);
-    if (!et_convolved_size(shape.dims[1], f.height, f.down) ||
-        !et_convolved_size(shape.dims[2], f.width, f.across))
+    int64_t rows = et_convolved_size(shape.dims[1], f.height, f.down);
+    int64_t columns = et_convolved_size(shape.dims[2], f.width, f.across);
+    if (!rows || !columns)
         return refuse_window(builder, "the kernel", (f.height - 1) * f.down.dilation + 1,
                              (f.width - 1) * f.across.dilation + 1, shape);
+    const double most_values = 0x1p31;
+    if ((double)rows * (double)columns * (double)f.filters > most_values)
+        return et_build_refuse(builder,
+                               "one image would become %" PRId64 " x %" PRId64 " x %" PRId64
+                               " values, which is too many",
+                               rows, columns, f.filters);
     int64_t taps = f.height * f.width, channels = shape.dims[3];
     et_value weight = et_build_weight(
         builder, (et_weight){"weight", ET_SHAPE(ET_F32, f.height, f.width, channels, f.filters),

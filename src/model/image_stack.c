@@ -131,6 +131,14 @@ static et_value flatten(et_builder *builder, et_value x) {
                       ET_SHAPE(ET_F32, shape.dims[0], shape.dims[1] * shape.dims[2] * shape.dims[3]));
 }
 
+static et_activation activation_of(et_layer_keys keys) {
+    return et_activation_of(et_layer_choice(keys, "activation", ET_ACTIVATIONS));
+}
+
+static double dropout_of(et_layer_keys keys) {
+    return json_number_value(et_layer_setting(keys, "dropout"));
+}
+
 static et_value activate(et_builder *builder, et_value x, et_layer_keys keys) {
     et_norm norm = et_layer_norm(keys);
     if (norm.kind == ET_LAYER_NORM) {
@@ -138,9 +146,7 @@ static et_value activate(et_builder *builder, et_value x, et_layer_keys keys) {
         x = et_reshape(builder->graph, et_build_norm(builder, flatten(builder, x), norm), shape);
         norm.kind = ET_NO_NORM;
     }
-    return et_build_normed_activation(builder, x, norm,
-                                      et_activation_of(et_layer_choice(keys, "activation", ET_ACTIVATIONS)),
-                                      json_number_value(et_layer_setting(keys, "dropout")));
+    return et_build_normed_activation(builder, x, norm, activation_of(keys), dropout_of(keys));
 }
 
 static et_pool_axis pool_axis_of(et_builder *builder, et_layer_keys keys, size_t axis) {
@@ -149,12 +155,33 @@ static et_pool_axis pool_axis_of(et_builder *builder, et_layer_keys keys, size_t
                           number(builder, keys, "pool_padding", axis, 0)};
 }
 
-static et_value pool(et_builder *builder, et_value x, et_layer_keys keys) {
+static const et_op *pool_op(et_layer_keys keys) {
+    return et_layer_choice(keys, "pool_function", POOL_FUNCTIONS) ? &et_op_average_pool : &et_op_max_pool;
+}
+
+/* Whether one op does all that follows the filters. It leaves no map for a decoder of masks. */
+static bool fuses(et_builder *builder, et_layer_keys keys) {
+    const et_features *features = builder->model->features;
+    for (int o = 0; o < features->output_count; o++)
+        if (features->outputs[o].type == ET_IMAGE) return false;
+    for (size_t axis = 0; axis < 2; axis++) {
+        et_pool_axis windows = pool_axis_of(builder, keys, axis);
+        if (windows.size != 2 || windows.stride != 2 || windows.padding) return false;
+    }
+    return builder->training && et_layer_norm(keys).kind == ET_BATCH_NORM && activation_of(keys) == ET_RELU &&
+           dropout_of(keys) == 0 && pool_op(keys) == &et_op_max_pool;
+}
+
+static et_value layer(et_builder *builder, et_value x, et_layer_keys keys, int64_t channels,
+                      et_pyramid *pyramid) {
+    x = convolve(builder, x, keys, channels);
+    if (fuses(builder, keys)) return et_build_pooled_norm(builder, x, et_layer_norm(keys));
+    x = activate(builder, x, keys);
     if (json_is_null(et_layer_setting(keys, "pool_kernel_size"))) return x;
+    et_pyramid_add(pyramid, (struct et_level){.map = x});
     et_pool_attrs windows = {.down = pool_axis_of(builder, keys, 0),
                              .across = pool_axis_of(builder, keys, 1)};
-    bool averages = et_layer_choice(keys, "pool_function", POOL_FUNCTIONS) > 0;
-    return et_build_pool(builder, x, averages ? &et_op_average_pool : &et_op_max_pool, windows, NULL);
+    return et_build_pool(builder, x, pool_op(keys), windows, NULL);
 }
 
 et_value et_build_image_stack(et_builder *builder, const json_t *config, et_value x, et_pyramid *pyramid) {
@@ -170,9 +197,7 @@ et_value et_build_image_stack(et_builder *builder, const json_t *config, et_valu
         et_layer_keys keys = {json_array_get(listed, i), config, "conv_"};
         int64_t channels = json_integer_value(et_layer_setting(keys, "out_channels")) << (by_default ? i : 0);
         et_build_layer(builder, "%s.conv.%zu", owner, i);
-        et_value map = activate(builder, convolve(builder, x, keys, channels), keys);
-        x = pool(builder, map, keys);
-        if (x != map) et_pyramid_add(pyramid, (struct et_level){.map = map});
+        x = layer(builder, x, keys, channels, pyramid);
     }
     pyramid->bottom = x;
     builder->graph->layer = owner;

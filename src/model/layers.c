@@ -1,5 +1,7 @@
 #include "model/layers.h"
 
+#include "graph/ops/resample.h"
+
 et_activation et_activation_of(int choice) {
     int kind = ET_RELU + choice;
     return kind < ET_ACTIVATION_COUNT ? (et_activation)kind : kind == ET_ACTIVATION_COUNT ? ET_SILU : ET_ELU;
@@ -17,30 +19,48 @@ et_value et_build_linear(et_builder *builder, et_value x, et_linear linear) {
     return ET_APPLY(builder->graph, &et_op_dense, NULL, x, w, b);
 }
 
+typedef struct {
+    et_value scale, shift, mean, variance;
+} norm_weights;
+
+static norm_weights weights_of(et_builder *builder, et_value x, et_norm norm) {
+    et_shape shape = ET_SHAPE(ET_F32, et_build_width(builder, x));
+    norm_weights own = {0};
+    own.scale = et_build_weight(builder, (et_weight){"norm.weight", shape, .initializer = ET_INIT_ONES});
+    own.shift = et_build_weight(builder, (et_weight){"norm.bias", shape, .initializer = ET_INIT_ZEROS});
+    if (norm.kind == ET_LAYER_NORM) return own;
+    own.mean = et_build_weight(builder, (et_weight){"norm.running_mean", shape, ET_INIT_ZEROS,
+                                                    .is_statistic = true, .momentum = norm.momentum});
+    own.variance = et_build_weight(builder, (et_weight){"norm.running_var", shape, ET_INIT_ONES,
+                                                        .is_statistic = true, .momentum = norm.momentum});
+    return own;
+}
+
+/* Delivers a training norm's statistics, and gives its result. */
+static et_value tracked(et_builder *builder, norm_weights own, const et_node *node) {
+    bool informative =
+        builder->graph->status == ET_OK &&
+        et_height(et_shape_of(builder->graph, node->inputs[0])) > 1; /* one row has no variance */
+    et_build_statistic(builder, own.mean, informative ? node->outputs[2] : ET_NO_VALUE);
+    et_build_statistic(builder, own.variance, informative ? node->outputs[3] : ET_NO_VALUE);
+    return node->outputs[0];
+}
+
 /* Only a batch norm takes a ReLU or a residual. */
 static et_value normalise(et_builder *builder, et_value x, et_norm norm, bool relu, et_value residual) {
     if (norm.kind == ET_NO_NORM) return x;
     et_graph *graph = builder->graph;
     et_norm_attrs attrs = {norm.epsilon, relu};
-    et_shape shape = ET_SHAPE(ET_F32, et_build_width(builder, x));
-    et_value scale = et_build_weight(builder, (et_weight){"norm.weight", shape, .initializer = ET_INIT_ONES});
-    et_value shift = et_build_weight(builder, (et_weight){"norm.bias", shape, .initializer = ET_INIT_ZEROS});
-    if (norm.kind == ET_LAYER_NORM) return ET_APPLY(graph, &et_op_layer_norm, &attrs, x, scale, shift);
-
-    et_value mean = et_build_weight(builder, (et_weight){"norm.running_mean", shape, ET_INIT_ZEROS,
-                                                         .is_statistic = true, .momentum = norm.momentum});
-    et_value variance =
-        et_build_weight(builder, (et_weight){"norm.running_var", shape, ET_INIT_ONES, .is_statistic = true,
-                                             .momentum = norm.momentum});
+    norm_weights own = weights_of(builder, x, norm);
+    if (norm.kind == ET_LAYER_NORM)
+        return ET_APPLY(graph, &et_op_layer_norm, &attrs, x, own.scale, own.shift);
     if (!builder->training)
-        return ET_APPLY(graph, &et_op_batch_norm_frozen, &attrs, x, scale, shift, mean, variance, residual);
+        return ET_APPLY(graph, &et_op_batch_norm_frozen, &attrs, x, own.scale, own.shift, own.mean,
+                        own.variance, residual);
     et_value offsets = builder->steps ? builder->steps->offsets : ET_NO_VALUE;
-    const et_node *node =
-        ET_NODE(graph, &et_op_batch_norm, &attrs, x, scale, shift, builder->share, offsets, residual);
-    bool informative = et_height(et_shape_of(graph, x)) > 1; /* one row has no variance */
-    et_build_statistic(builder, mean, informative ? node->outputs[2] : ET_NO_VALUE);
-    et_build_statistic(builder, variance, informative ? node->outputs[3] : ET_NO_VALUE);
-    return node->outputs[0];
+    return tracked(builder, own,
+                   ET_NODE(graph, &et_op_batch_norm, &attrs, x, own.scale, own.shift, builder->share, offsets,
+                           residual));
 }
 
 et_value et_build_norm(et_builder *builder, et_value x, et_norm norm) {
@@ -56,4 +76,12 @@ et_value et_build_normed_activation(et_builder *builder, et_value x, et_norm nor
 
 et_value et_build_normed_residual(et_builder *builder, et_value x, et_norm norm, et_value residual) {
     return normalise(builder, x, norm, true, residual);
+}
+
+et_value et_build_pooled_norm(et_builder *builder, et_value x, et_norm norm) {
+    et_norm_attrs attrs = {norm.epsilon, true};
+    norm_weights own = weights_of(builder, x, norm);
+    return tracked(
+        builder, own,
+        ET_NODE(builder->graph, &et_op_pooled_norm, &attrs, x, own.scale, own.shift, builder->share));
 }

@@ -42,5 +42,7 @@ et_value et_build_normed_activation(et_builder *builder, et_value x, et_norm nor
                                     double dropout);
 /* ReLU(norm(x) + residual), for a batch norm. */
 et_value et_build_normed_residual(et_builder *builder, et_value x, et_norm norm, et_value residual);
+/* For training only: a batch norm of images, a ReLU and a 2 x 2 max pool. */
+et_value et_build_pooled_norm(et_builder *builder, et_value x, et_norm norm);
 
 #endif

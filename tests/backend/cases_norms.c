@@ -1,5 +1,6 @@
 /* Batch and layer norms. */
 #include "cases.h"
+#include "graph/ops/resample.h"
 
 #include <math.h>
 
@@ -61,11 +62,30 @@ static void norms(case_visitor *visitor) {
     with_spare_steps(visitor);
 }
 
+static void visit_pooled_norm(case_visitor *visitor, operand x, bool sharp) {
+    const int64_t *dims = x.shape.dims;
+    operand line = IN(NORMAL, dims[3]), dy = IN(NORMAL, dims[0], dims[1] / 2, dims[2] / 2, dims[3]);
+    if (visitor->op == &et_op_pooled_norm)
+        CASE(visitor, &(et_norm_attrs){1e-3F, true}, {x, line, line, IN(POSITIVE, 1)}, sharp);
+    else
+        CASE(visitor, .in = {dy, x, line, IN(POSITIVE, 2, dims[3]), line});
+}
+
+static void pooled_norms(case_visitor *visitor) {
+    visit_pooled_norm(visitor, IN(NORMAL, 1, 3, 5, 2), false);
+    visit_pooled_norm(visitor, IN(NORMAL, 1, 2, 2, 1), true);
+    visit_pooled_norm(visitor, IN(NORMAL, 3, 4, 6, 32), true);
+    visit_pooled_norm(visitor, IN(NORMAL, 25, 7, 3, 9), true);
+    visit_pooled_norm(visitor, IN(ZERO_OR_ONE, 2, 5, 4, 19), true); /* with ties */
+}
+
 const op_cases norm_cases[] = {
     {&et_op_batch_norm, norms, LONG_SUM},
     {&et_op_batch_norm_replay, norms, LONG_SUM},
     {&et_op_batch_norm_frozen, norms, LONG_SUM},
     {&et_op_batch_norm_grad, norms, LONG_SUM},
+    {&et_op_pooled_norm, pooled_norms, LONG_SUM},
+    {&et_op_pooled_norm_grad, pooled_norms, LONG_SUM},
     {&et_op_layer_norm, norms, LONG_SUM},
     {&et_op_layer_norm_grad, norms, LONG_SUM},
     {NULL, NULL, 0},

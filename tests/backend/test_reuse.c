@@ -58,8 +58,8 @@ static et_graph *training_step(void) {
         weights[i] = given(&net, ET_SHAPE(ET_F32, 1, 1, CHANNELS, CHANNELS));
         et_node pool = i == 2 ? *ET_NODE(graph, &et_op_max_pool, &halving, x) : (et_node){.outputs = {x}};
         et_value y = ET_APPLY(graph, &et_op_convolve, &pointwise, pool.outputs[0], weights[i]);
-        x = ET_APPLY(graph, &et_op_batch_norm, (&(et_norm_attrs){1e-5F, true}), y, line, line, share, ET_NO_VALUE,
-                     i == 3 ? x : ET_NO_VALUE);
+        x = ET_APPLY(graph, &et_op_batch_norm, (&(et_norm_attrs){1e-5F, true}), y, line, line, share,
+                     ET_NO_VALUE, i == 3 ? x : ET_NO_VALUE);
         if (i == 2) x = ET_APPLY(graph, &et_op_unpool, &halving, x, pool.outputs[1]);
     }
     et_value seed = given(&net, MAP);
@@ -142,7 +142,8 @@ static size_t run_view(bool read_again) {
     et_graph *graph = net.graph;
     et_shape flat = ET_SHAPE(ET_F32, et_elements(&MAP));
     et_value x = given(&net, MAP), twice = ET_APPLY(graph, &et_op_add, NULL, x, x);
-    et_value relu = ET_APPLY(graph, &et_op_activate, &(et_activate_attrs){.kind = ET_RELU}, et_reshape(graph, twice, flat));
+    et_value relu = ET_APPLY(graph, &et_op_activate, &(et_activate_attrs){.kind = ET_RELU},
+                             et_reshape(graph, twice, flat));
     deliver(&net, ET_APPLY(graph, &et_op_add, NULL, et_reshape(graph, relu, MAP), read_again ? twice : x));
     size_t arena = run(graph, cpu_device(isa_name(0), 2, ET_PRODUCTS_OWN), actual);
     for (uint64_t i = 0; i < (uint64_t)et_elements(&MAP); i++)

@@ -1,5 +1,6 @@
 /* Batch and layer normalisation. They differ in the lines that they normalise: columns, or rows. */
 #include "graph/ops.h"
+#include "graph/ops/resample.h"
 #include "graph/packed.h"
 
 #include <math.h>
@@ -68,8 +69,8 @@ static void normalise(const et_call *call, lines layout, int64_t line, standard 
 }
 
 /* With a `shift`, the gradient passes only where the norm's result was positive. */
-static void normalise_backward(const et_call *call, lines layout, const float *shift) {
-    const float *dy = call->in[0].data, *x = call->in[1].data, *scale = call->in[2].data;
+static void normalise_backward(const et_call *call, lines layout, const float *dy, const float *shift) {
+    const float *x = call->in[1].data, *scale = call->in[2].data;
     float *dx = call->out[0].data, *dscale = call->out[1].data, *dshift = call->out[2].data;
     for (int64_t column = 0; column < layout.width; column++) dscale[column] = dshift[column] = 0;
     for (int64_t line = 0; line < layout.count; line++) {
@@ -122,10 +123,14 @@ static bool residual_norm_shape(et_call *call) {
            (!residual->rank || et_same_dims(residual, &call->in[0].shape));
 }
 
-static bool batch_norm_shape(et_call *call) {
+static void shape_statistics(et_call *call) {
     int64_t width = et_width(&call->in[0].shape);
     call->out[1].shape = ET_SHAPE(ET_F32, 2, width);
     call->out[2].shape = call->out[3].shape = ET_SHAPE(ET_F32, width);
+}
+
+static bool batch_norm_shape(et_call *call) {
+    shape_statistics(call);
     return residual_norm_shape(call);
 }
 
@@ -133,17 +138,20 @@ static void clear_spare_steps(const et_call *call) {
     if (call->in[OFFSETS].data) et_clear_spare_steps(&call->out[0], &call->in[OFFSETS]);
 }
 
-static void batch_norm_reference(const et_call *call) {
-    lines layout = columns_of(&call->in[0].shape, &call->in[OFFSETS]);
+/* Fills a column of the three outputs that hold statistics. */
+static standard measure(const et_call *call, lines layout, int64_t line) {
     double share = *(const float *)call->in[3].data;
     double unbias = (double)layout.length / (double)ET_MAX(layout.length - 1, 1);
-    for (int64_t line = 0; line < layout.count; line++) {
-        moments statistics = moments_of(call->in[0].data, layout, line);
-        standard by = save(call, layout, line, standard_of(call, statistics));
-        normalise(call, layout, line, by, call->in[RESIDUAL].data);
-        ((float *)call->out[2].data)[line] = (float)(share * statistics.mean);
-        ((float *)call->out[3].data)[line] = (float)(share * statistics.variance * unbias);
-    }
+    moments statistics = moments_of(call->in[0].data, layout, line);
+    ((float *)call->out[2].data)[line] = (float)(share * statistics.mean);
+    ((float *)call->out[3].data)[line] = (float)(share * statistics.variance * unbias);
+    return save(call, layout, line, standard_of(call, statistics));
+}
+
+static void batch_norm_reference(const et_call *call) {
+    lines layout = columns_of(&call->in[0].shape, &call->in[OFFSETS]);
+    for (int64_t line = 0; line < layout.count; line++)
+        normalise(call, layout, line, measure(call, layout, line), call->in[RESIDUAL].data);
     clear_spare_steps(call);
 }
 
@@ -212,7 +220,8 @@ const et_op et_op_batch_norm_frozen = {
 };
 
 static void batch_norm_grad_reference(const et_call *call) {
-    normalise_backward(call, columns_of(&call->in[0].shape, &call->in[OFFSETS]), call->in[5].data);
+    normalise_backward(call, columns_of(&call->in[0].shape, &call->in[OFFSETS]), call->in[0].data,
+                       call->in[5].data);
     clear_spare_steps(call);
 }
 
@@ -223,6 +232,86 @@ const et_op et_op_batch_norm_grad = {
     .shape = norm_grad_shape,
     .flops = norm_flops,
     .reference = batch_norm_grad_reference,
+};
+
+/* ---- Batch norm with a pool ---- */
+
+static et_shape halved(const et_shape *x) {
+    return ET_SHAPE(ET_F32, x->dims[0], x->dims[1] / 2, x->dims[2] / 2, x->dims[3]);
+}
+
+/* The first element of x in a window that the scale makes largest. */
+static int64_t winner_of(const et_tensor *x, const float *scale, int64_t window) {
+    const int64_t *dims = x->shape.dims, columns = dims[2] / 2, rows = dims[1] / 2;
+    const float *values = x->data;
+    int64_t channel = window % dims[3], pixel = window / dims[3], line = pixel / columns;
+    int64_t corner = (line / rows * dims[1] + line % rows * 2) * dims[2] + pixel % columns * 2;
+    int64_t best = corner * dims[3] + channel;
+    for (int cell = 1; cell < 4; cell++) {
+        int64_t at = (corner + cell / 2 * dims[2] + cell % 2) * dims[3] + channel;
+        if (scale[channel] < 0 ? values[at] < values[best] : values[at] > values[best]) best = at;
+    }
+    return best;
+}
+
+static bool pooled_norm_shape(et_call *call) {
+    bool fits = norm_shape(call) && call->in[0].shape.rank == 4 && call->in[3].shape.rank;
+    call->out[0].shape = halved(&call->in[0].shape);
+    shape_statistics(call);
+    return fits && et_elements(&call->out[0].shape) > 0;
+}
+
+static void pooled_norm_reference(const et_call *call) {
+    const float *x = call->in[0].data, *scale = call->in[1].data, *shift = call->in[2].data;
+    lines layout = columns_of(&call->in[0].shape, &(et_tensor){0});
+    for (int64_t line = 0; line < layout.count; line++) {
+        standard by = measure(call, layout, line);
+        for (int64_t i = line; i < et_elements(&call->out[0].shape); i += layout.width) {
+            double value =
+                (x[winner_of(&call->in[0], scale, i)] - by.mean) * by.inverse * scale[line] + shift[line];
+            ((float *)call->out[0].data)[i] = value < 0 ? 0 : (float)value;
+        }
+    }
+}
+
+static void pooled_norm_gradient(et_graph *graph, const et_node *node, et_value dy, et_value *dx) {
+    const et_value *in = node->inputs;
+    const et_node *grad =
+        ET_NODE(graph, &et_op_pooled_norm_grad, NULL, dy, in[0], in[1], node->outputs[1], in[2]);
+    memcpy(dx, grad->outputs, 3 * sizeof *dx);
+}
+
+const et_op et_op_pooled_norm = {
+    .name = "pooled_norm",
+    .attrs_size = sizeof(et_norm_attrs),
+    .input_count = 4,
+    .shape = pooled_norm_shape,
+    .flops = norm_flops,
+    .reference = pooled_norm_reference,
+    .gradient = pooled_norm_gradient,
+};
+
+static bool pooled_norm_grad_shape(et_call *call) {
+    et_shape y = halved(&call->in[1].shape);
+    norm_grad_shape(call);
+    return et_same_dims(&call->in[0].shape, &y) && call->in[4].shape.rank;
+}
+
+static void pooled_norm_grad_reference(const et_call *call) {
+    const et_tensor *x = &call->in[1];
+    const float *dy = call->in[0].data;
+    float *unpooled = memset(call->out[0].data, 0, et_bytes(&x->shape));
+    for (int64_t i = 0; i < et_elements(&call->in[0].shape); i++)
+        unpooled[winner_of(x, call->in[2].data, i)] = dy[i];
+    normalise_backward(call, columns_of(&x->shape, &(et_tensor){0}), unpooled, call->in[4].data);
+}
+
+const et_op et_op_pooled_norm_grad = {
+    .name = "pooled_norm_grad",
+    .input_count = 5,
+    .shape = pooled_norm_grad_shape,
+    .flops = norm_flops,
+    .reference = pooled_norm_grad_reference,
 };
 
 /* ---- Layer norm ---- */
@@ -257,7 +346,7 @@ const et_op et_op_layer_norm = {
 };
 
 static void layer_norm_grad_reference(const et_call *call) {
-    normalise_backward(call, rows_of(&call->in[0].shape), NULL);
+    normalise_backward(call, rows_of(&call->in[0].shape), call->in[0].data, NULL);
 }
 
 const et_op et_op_layer_norm_grad = {

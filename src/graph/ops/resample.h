@@ -38,6 +38,15 @@ extern const et_op et_op_average_pool;
 /* (dy) -> dx [B, height, width, C] */
 extern const et_op et_op_average_pool_grad;
 
+/* ---- norm.c ---- */
+
+/* (x [B, H, W, N], scale, shift, share) -> y [B, H / 2, W / 2, N], saved, mean, variance: a batch norm, a
+ * ReLU and a 2 x 2 max pool. The norm keeps or reverses the order of a channel's values, so the pool can come
+ * first, and nothing as large as x is written. The attrs are et_norm_attrs. */
+extern const et_op et_op_pooled_norm;
+/* (dy, x, scale, saved, shift) -> dx, dscale, dshift */
+extern const et_op et_op_pooled_norm_grad;
+
 /* ---- resize.c ---- */
 
 typedef struct {

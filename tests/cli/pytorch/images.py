@@ -20,7 +20,9 @@ def flatten(x):
 
 
 def convolve(weights, layer, x, function=functional.conv2d, **settings):
-    return function(x, weights[f"{layer}.weight"].permute(3, 2, 0, 1), weights.get(f"{layer}.bias"), **settings)
+    return function(
+        x, weights[f"{layer}.weight"].permute(3, 2, 0, 1), weights.get(f"{layer}.bias"), **settings
+    )
 
 
 def normed(weights, layer, x, training, stride=1):
@@ -51,7 +53,10 @@ def varied_cnn(weights, training):
     x = functional.max_pool2d(batch_norm(weights, layers[0], x, training).relu(), 2)
     x = convolve(weights, layers[1], x, stride=(1, 2), padding=(1, 2), dilation=2).relu()
     x = convolve(weights, layers[2], functional.max_pool2d(x, 3, 2, 1))
-    affine = (weights[f"{layers[2]}.norm.{part}"].view(*x.shape[2:], -1).permute(2, 0, 1) for part in ("weight", "bias"))
+    affine = (
+        weights[f"{layers[2]}.norm.{part}"].view(*x.shape[2:], -1).permute(2, 0, 1)
+        for part in ("weight", "bias")
+    )
     x = functional.layer_norm(x, x.shape[1:], *affine).tanh()
     x = functional.avg_pool2d(convolve(weights, layers[3], x, padding=1).relu(), (2, 3), padding=(1, 0))
     return dense_classifier(weights, x)
@@ -124,7 +129,9 @@ def unet(weights, training):
 
 def unet_with_context(weights, training):
     *skips, bottom = unet_maps(weights, training, images(8, 10))
-    hidden = linear(weights, "combiner.fc.0", torch.cat([bottom.mean((2, 3)), torch.tensor(NUMBER)[:, None]], 1))
+    hidden = linear(
+        weights, "combiner.fc.0", torch.cat([bottom.mean((2, 3)), torch.tensor(NUMBER)[:, None]], 1)
+    )
     bottom = bottom + linear(weights, f"{DECODER}.context", hidden.relu())[..., None, None]
     return segment(unet_scores(weights, training, [*skips, bottom], "nearest"), (8, 10))
 

@@ -1,5 +1,6 @@
 /* Batch normalisation. Each kernel streams the rows: once for the columns' sums, and once for its result. */
 #include "backend/cpu/kernels/column_sums.h"
+#include "graph/ops/resample.h"
 #include "graph/packed.h"
 
 enum {
@@ -151,8 +152,8 @@ typedef struct {
     vi ungated; /* all ones without a ReLU */
 } backward;
 
-static backward backward_of(const et_call *call) {
-    const float *scale = call->in[2].data, *saved = call->in[3].data, *shift = call->in[5].data;
+static backward backward_of(const et_call *call, const float *shift) {
+    const float *scale = call->in[2].data, *saved = call->in[3].data;
     int64_t width = et_width(&call->in[0].shape);
     return (backward){{saved, saved + width, scale, shift ? shift : scale, width},
                       call->in[0].data,
@@ -185,26 +186,144 @@ static void sum_part(backward t, const column_sums *sums, int64_t part) {
                    }););
 }
 
+/* What every row's gradient loses through the statistics: total + along * (x - mean). */
+typedef struct {
+    vf total, along;
+} correction;
+
+INLINE correction correction_at(const backward *t, affine by, float per_row, int64_t j, int64_t lanes) {
+    return (correction){v_load(t->dshift + j, lanes) * per_row,
+                        v_load(t->dscale + j, lanes) * by.inverse * per_row};
+}
+
+INLINE vf corrected(affine by, correction less, vf x, vf dy) {
+    return by.factor * (dy - v_fma(x - by.mean, less.along, less.total));
+}
+
 KERNEL(batch_norm_grad) {
-    const backward t = backward_of(call);
+    const backward t = backward_of(call, call->in[5].data);
     column_sums sums = sums_for(call);
     et_range parts = et_worker_share(worker, sums.parts, 1);
     for (int64_t part = parts.begin; part < parts.end; part++) sum_part(t, &sums, part);
     merge_parts(&sums, worker, t.dscale, t.dshift);
     et_team_wait(worker);
-    const float weight = 1 / (float)sums.rows;
+    const float per_row = 1 / (float)sums.rows;
     FOR_ROW_GROUPS(row, count, GROUP, worker_rows(&sums, worker), FOR_VECTORS(j, lanes, 0, t.all.width, {
                        affine by = affine_at(&t.all, j, lanes);
-                       vf along = v_load(t.dscale + j, lanes) * by.inverse * weight;
-                       vf total = v_load(t.dshift + j, lanes) * weight;
+                       correction less = correction_at(&t, by, per_row, j, lanes);
                        for (int r = 0; r < count; r++) {
                            int64_t i = (row + r) * t.all.width + j;
                            vf x = v_load(t.x + i, lanes);
                            vf dy = gated(&t, by, x, v_load(t.dy + i, lanes));
-                           v_store(t.dx + i, by.factor * (dy - v_fma(x - by.mean, along, total)), lanes);
+                           v_store(t.dx + i, corrected(by, less, x, dy), lanes);
                        }
                    }););
     clear_spare_steps(call, worker);
+}
+
+/* ---- With a pool ---- */
+
+/* Where a line of windows starts in x. */
+INLINE int64_t window_line(const et_shape *x, int64_t line) {
+    int64_t lines = x->dims[1] / 2;
+    return (line / lines * x->dims[1] + line % lines * 2) * x->dims[2] * x->dims[3];
+}
+
+/* Runs the statements for each vector `j` of each window of some lines. It starts at `at` in x, and is
+ * element `i` of the pooled tensor. */
+#define FOR_WINDOWS(shape, lines, ...)                                                                       \
+    for (int64_t line = (lines).begin; line < (lines).end; line++) {                                         \
+        const int64_t width = (shape).dims[3], length = (shape).dims[2] / 2 * width,                         \
+                      top = window_line(&(shape), line);                                                     \
+        for (int64_t first = 0; first < length; first += width)                                              \
+            FOR_VECTORS(j, lanes, 0, width, {                                                                \
+                const int64_t at = top + 2 * first + j;                                                      \
+                const int64_t i = line * length + first + j;                                                 \
+                __VA_ARGS__                                                                                  \
+            });                                                                                              \
+    }
+
+INLINE int64_t cell_offset(const et_shape *x, int cell) {
+    return (cell / 2 * x->dims[2] + cell % 2) * x->dims[3];
+}
+
+/* The value in a window that the norm makes largest. */
+INLINE vf winner(const et_shape *shape, const float *window, affine by, int64_t lanes) {
+    for (int cell = 0; cell < 4; cell++) /* the window below */
+        __builtin_prefetch(window + cell_offset(shape, cell + 4));
+    vi flip = (by.factor < 0) & INT32_MIN;
+    vf best = (vf)((vi)v_load(window, lanes) ^ flip);
+    for (int cell = 1; cell < 4; cell++)
+        best = v_max(best, (vf)((vi)v_load(window + cell_offset(shape, cell), lanes) ^ flip));
+    return (vf)((vi)best ^ flip);
+}
+
+KERNEL(pooled_norm) {
+    const et_shape shape = call->in[0].shape;
+    const float *x = call->in[0].data, *saved = call->out[1].data;
+    float *y = call->out[0].data;
+    column_sums sums = column_sums_in(call->workspace, et_height(&shape), et_width(&shape));
+    const columns all = {saved, saved + sums.width, call->in[1].data, call->in[2].data, sums.width};
+    measure(call, &sums, worker);
+    et_range lines = et_worker_share(worker, shape.dims[0] * (shape.dims[1] / 2), 1);
+    FOR_WINDOWS(shape, lines, {
+        affine by = affine_at(&all, j, lanes);
+        v_store(y + i, v_relu(normalised(by, winner(&shape, x + at, by, lanes))), lanes);
+    })
+}
+
+static void sum_pooled_part(backward t, et_shape shape, const column_sums *sums, int64_t part) {
+    float *alongs = cleared_part_lines(sums, part), *totals = alongs + sums->stride;
+    et_range lines = part_rows(sums, part);
+    FOR_WINDOWS(shape, lines, {
+        affine by = affine_at(&t.all, j, lanes);
+        vf x = winner(&shape, t.x + at, by, lanes);
+        vf dy = gated(&t, by, x, v_load(t.dy + i, lanes));
+        v_add_to(alongs + j, dy * (x - by.mean) * by.inverse, lanes);
+        v_add_to(totals + j, dy, lanes);
+    })
+}
+
+/* Pixels of an odd last row or column, which reach the result through the statistics alone. */
+static void correct_unpooled(backward t, float per_row, int64_t first, int64_t pixels) {
+    for (int64_t at = first; at < first + pixels * t.all.width; at += t.all.width) {
+        FOR_VECTORS(j, lanes, 0, t.all.width, {
+            affine by = affine_at(&t.all, j, lanes);
+            correction less = correction_at(&t, by, per_row, j, lanes);
+            v_store(t.dx + at + j, corrected(by, less, v_load(t.x + at + j, lanes), v_splat(0)), lanes);
+        });
+    }
+}
+
+KERNEL(pooled_norm_grad) {
+    const backward t = backward_of(call, call->in[4].data);
+    const et_shape shape = call->in[1].shape;
+    const int64_t *dims = shape.dims, x_line = dims[2] * dims[3];
+    column_sums sums = column_sums_in(call->workspace, dims[0] * (dims[1] / 2), dims[3]);
+    et_range parts = et_worker_share(worker, sums.parts, 1), lines = worker_rows(&sums, worker);
+    for (int64_t part = parts.begin; part < parts.end; part++) sum_pooled_part(t, shape, &sums, part);
+    merge_parts(&sums, worker, t.dscale, t.dshift);
+    et_team_wait(worker);
+    const float per_row = 1 / (float)et_height(&shape);
+    FOR_WINDOWS(shape, lines, {
+        affine by = affine_at(&t.all, j, lanes);
+        correction less = correction_at(&t, by, per_row, j, lanes);
+        vf best = winner(&shape, t.x + at, by, lanes);
+        vf dy = gated(&t, by, best, v_load(t.dy + i, lanes));
+        for (int cell = 0; cell < 4; cell++) {
+            vf x = v_load(t.x + at + cell_offset(&shape, cell), lanes);
+            v_store(t.dx + at + cell_offset(&shape, cell), corrected(by, less, x, v_where(x == best, dy)),
+                    lanes);
+            dy = v_where(x != best, dy); /* among equals, the first takes all */
+        }
+    })
+    for (int64_t line = lines.begin; line < lines.end; line++) {
+        int64_t top = window_line(&shape, line);
+        for (int row = 1; row <= 2 && dims[2] % 2; row++)
+            correct_unpooled(t, per_row, top + row * x_line - dims[3], 1);
+        if (dims[1] % 2 && (line + 1) % (dims[1] / 2) == 0)
+            correct_unpooled(t, per_row, top + 2 * x_line, dims[2]);
+    }
 }
 
 KERNELS(batch_norm) = {
@@ -212,5 +331,7 @@ KERNELS(batch_norm) = {
     {.op = &et_op_batch_norm_replay, .run = batch_norm_replay},
     {.op = &et_op_batch_norm_frozen, .run = batch_norm_frozen, .scratch_floats = one_line},
     {.op = &et_op_batch_norm_grad, .run = batch_norm_grad, .workspace_floats = column_sums_floats},
+    {.op = &et_op_pooled_norm, .run = pooled_norm, .workspace_floats = column_sums_floats},
+    {.op = &et_op_pooled_norm_grad, .run = pooled_norm_grad, .workspace_floats = column_sums_floats},
     {.op = NULL},
 };
