@@ -107,8 +107,7 @@ const et_schema et_ft_transformer_schema = {
 static et_value group_tokens(et_builder *builder, int first, int64_t width, int extra) {
     const et_features *features = builder->model->features;
     et_value vector = builder->encoded[first].vector;
-    int64_t *sizes =
-        et_graph_alloc(builder->graph, (size_t)(features->input_count - first + extra), sizeof *sizes);
+    int64_t *sizes = et_graph_alloc(builder->graph, (size_t)features->input_count + 1, sizeof *sizes);
     if (!sizes) return ET_NO_VALUE;
     et_columns columns = {.sizes = sizes};
     int64_t widest = 1;

@@ -98,8 +98,8 @@ static void attend_query(const et_call *call, const et_head *h, int64_t head, in
 /* Clears the results, and has each query add to them. */
 static void for_each_query(const et_call *call,
                            void (*add)(const et_call *, const et_head *, int64_t head, int64_t i)) {
-    for (int o = 0; o < 2; o++)
-        if (call->out[o].data) memset(call->out[o].data, 0, et_bytes(&call->out[o].shape));
+    memset(call->out[0].data, 0, et_bytes(&call->out[0].shape));
+    if (call->out[1].shape.rank) memset(call->out[1].data, 0, et_bytes(&call->out[1].shape));
     for (int64_t row = 0; row < et_row_count(&call->in[0], &call->in[1]); row++) {
         for (int64_t head = 0; head < ((const et_attend_attrs *)call->attrs)->heads; head++) {
             et_head h = et_head_of(call, row, head);

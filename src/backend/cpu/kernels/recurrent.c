@@ -105,6 +105,7 @@ INLINE int64_t units_from(const sweep *s, int64_t unit) {
 static sweep prepare(const et_call *call, et_worker worker, bool backward) {
     sweep s;
     lay_out(&s, call, backward);
+    if (!s.order || !s.running) __builtin_unreachable(); /* a kernel runs with its workspace */
     const float *w = call->in[1].data;
     int64_t columns = s.gates * s.width;
     et_range share = et_worker_share(worker, s.width, TILE_WIDTH);
