@@ -31,22 +31,20 @@ et_value et_build_sublayer_out(et_builder *builder, et_value x, et_value y, cons
     return t->norm_first ? y : norm(builder, y);
 }
 
-static et_value attend(et_builder *builder, et_value queries, et_sequence memory, const et_transformer *t,
-                       bool causal) {
+static et_value attend(et_builder *builder, et_value queries, et_sequence memory, const et_transformer *t) {
     int64_t width = et_build_width(builder, queries) / (memory.packing ? 1 : 3);
     if (width % t->heads)
         return et_build_refuse(builder, "num_heads is %lld, which does not divide the width of %lld",
                                (long long)t->heads, (long long)width);
-    et_attend_attrs attrs = {t->heads, .causal = causal,
-                             .dropout = et_build_dropout(builder, t->inner_dropout)};
+    et_attend_attrs attrs = {t->heads, .dropout = et_build_dropout(builder, t->inner_dropout)};
     return ET_APPLY(builder->graph, &et_op_attend, &attrs, queries, offsets_of(builder->steps), memory.values,
                     offsets_of(memory.packing),
                     attrs.dropout.rate > 0 ? et_build_draw(builder) : ET_NO_VALUE);
 }
 
-et_value et_build_self_attention(et_builder *builder, et_value x, const et_transformer *t, bool causal) {
+static et_value self_attention(et_builder *builder, et_value x, const et_transformer *t) {
     et_value y = et_build_sublayer_in(builder, x, t, 3 * et_build_width(builder, x));
-    return et_build_sublayer_out(builder, x, attend(builder, y, (et_sequence){0}, t, causal), t);
+    return et_build_sublayer_out(builder, x, attend(builder, y, (et_sequence){0}, t), t);
 }
 
 et_value et_build_memory(et_builder *builder, et_value states, int64_t width) {
@@ -76,7 +74,7 @@ static et_value attention_from_last_steps(et_builder *builder, et_value x, const
     x = last_of(builder, x, memory.packing);
     et_value queries =
         linear(builder, "in", t->norm_first ? last_of(builder, source, memory.packing) : x, width, 0);
-    return et_build_sublayer_out(builder, x, attend(builder, queries, memory, t, false), t);
+    return et_build_sublayer_out(builder, x, attend(builder, queries, memory, t), t);
 }
 
 static et_value blocks(et_builder *builder, et_value x, const et_transformer *t, int64_t count,
@@ -85,7 +83,7 @@ static et_value blocks(et_builder *builder, et_value x, const et_transformer *t,
     for (int i = 0; i < count; i++) {
         et_build_layer(builder, "%s.blocks.%d.attention", owner, i);
         x = only_last_steps && i == count - 1 ? attention_from_last_steps(builder, x, t)
-                                              : et_build_self_attention(builder, x, t, false);
+                                              : self_attention(builder, x, t);
         et_build_layer(builder, "%s.blocks.%d.feed_forward", owner, i);
         x = et_build_feed_forward(builder, x, t);
     }

@@ -20,8 +20,7 @@ et_value et_build_sublayer_in(et_builder *builder, et_value x, const et_transfor
  * last. */
 et_value et_build_sublayer_out(et_builder *builder, et_value x, et_value y, const et_transformer *t);
 
-/* Whole sublayers. LAYER.in gives the queries, keys and values side by side. */
-et_value et_build_self_attention(et_builder *builder, et_value x, const et_transformer *t, bool causal);
+/* A whole sublayer. */
 et_value et_build_feed_forward(et_builder *builder, et_value x, const et_transformer *t);
 /* LAYER.memory: keys and values [steps, 2 * width] from an encoder's states. */
 et_value et_build_memory(et_builder *builder, et_value states, int64_t width);
