@@ -91,10 +91,16 @@ def reversing(decoder, rows=48, **trainer):
 
 
 @pytest.mark.parametrize(
-    "decoder", [LSTM, TRANSFORMER | {"beam_width": 3, "norm_first": True, "tie_embeddings": False}], ids=["greedy_lstm", "transformer_beam"]
+    "decoder",
+    [LSTM, TRANSFORMER | {"beam_width": 3, "norm_first": True, "tie_embeddings": False}],
+    ids=["greedy_lstm", "transformer_beam"],
 )
 def test_a_generated_row_has_the_probability_that_scoring_gives_it_whatever_its_neighbours(decoder):
-    train(*reversing(decoder, rows=120, epochs=4, batch_size=8, learning_rate=0.02, eval_batch_size=200), "-o", "run")
+    train(
+        *reversing(decoder, rows=120, epochs=4, batch_size=8, learning_rate=0.02, eval_batch_size=200),
+        "-o",
+        "run",
+    )
     sources = reversals(160, 1)["source"]  # more rows than are searched at once
     table = predict("run", write_table("new.csv", {"source": sources}))
     texts, logs = table["y_predictions"], floats(table["y_log_probability"])
@@ -125,8 +131,30 @@ def test_a_resumed_generator_ends_the_same(decoder):
 
 
 def test_generation_stops_at_the_bound():
-    train(*task({"n": RAW}, TRANSFORMER | {"max_sequence_length": 2}, ["x y z w v"] * 6, trainer={"epochs": 30}), "-o", "run")
+    train(
+        *task(
+            {"n": RAW}, TRANSFORMER | {"max_sequence_length": 2}, ["x y z w v"] * 6, trainer={"epochs": 30}
+        ),
+        "-o",
+        "run",
+    )
     assert set(predict("run", "data.csv")["y_predictions"]) == {"x y"}
+
+
+def test_two_generators_learn_from_rows_that_lack_one_target():
+    columns = {"n": [-1, 1] * 4, "p": ["a b", "c"] * 3 + ["", ""], "q": ["", ""] + ["d", "e f e"] * 3}
+    outputs = {
+        "p": {"type": "text", "decoder": {"state_size": 8}},
+        "q": {"type": "text", "decoder": TRANSFORMER | {"norm_first": True}, "dependencies": ["p"]},
+    }
+    trainer = {"epochs": 40, "learning_rate": 0.03, "eval_batch_size": 3}
+    config = write_config(
+        {"n": RAW}, outputs, (), trainer, preprocessing={"split": {"probabilities": [1, 0, 0]}}
+    )
+    train(write_table("data.csv", columns), "-c", config, "-o", "run")
+    table = predict("run", "data.csv")
+    assert table["p_predictions"] == ["a b", "c"] * 4
+    assert table["q_predictions"] == ["d", "e f e"] * 4
 
 
 def test_a_tagger_labels_each_step_of_a_series():
@@ -148,7 +176,9 @@ def test_a_sequence_encoder_feeds_a_series_output():
     encoder = {"type": "rnn", "cell_type": "gru", "state_size": 8}
     past = {"type": "timeseries", "column": "v", "preprocessing": {"window_size": 6}, "encoder": encoder}
     future = {"type": "timeseries", "column": "v", "preprocessing": {"horizon": 2}}
-    config = write_config({"past": past}, {"future": future}, (), {"epochs": 8, "learning_rate": 0.03, "batch_size": 16})
+    config = write_config(
+        {"past": past}, {"future": future}, (), {"epochs": 8, "learning_rate": 0.03, "batch_size": 16}
+    )
     summary = train(write_table("data.csv", {"v": wave}), "-c", config, "-o", "run")
     assert summary["metrics"]["test"]["future"]["mean_squared_error"] < 0.05
 
@@ -159,7 +189,12 @@ POOLED = {"type": "sequence", "encoder": {"type": "stacked_cnn", "num_filters": 
 @pytest.mark.parametrize(
     ("inputs", "decoder", "setting", "message"),
     [
-        ({"n": RAW}, TRANSFORMER | {"num_heads": 3}, None, "num_heads is 3, which does not divide the d_model"),
+        (
+            {"n": RAW},
+            TRANSFORMER | {"num_heads": 3},
+            None,
+            "num_heads is 3, which does not divide the d_model",
+        ),
         ({"n": RAW}, LSTM, None, "decoders.y: attention needs an input with steps"),
         ({"n": RAW}, TAGGER, None, "decoders.y: a tagger needs an input with steps"),
         ({"source": POOLED}, TAGGER, None, "the encoder changes their number"),
@@ -167,7 +202,12 @@ POOLED = {"type": "sequence", "encoder": {"type": "stacked_cnn", "num_filters": 
         ({"n": RAW}, TRANSFORMER, "combiner={type: tabm}", "set combiner.type to concat"),
         ({"source": embedded(None)}, TRANSFORMER, "combiner.fc_layers=[{}]", "leaves nothing to combine"),
         ({"source": embedded(None)}, LSTM, "y.reduce_input=null", "needs the input as a vector"),
-        ({"n": RAW}, TRANSFORMER, "y.loss.type=sampled_softmax_cross_entropy", "sampled_softmax_cross_entropy"),
+        (
+            {"n": RAW},
+            TRANSFORMER,
+            "y.loss.type=sampled_softmax_cross_entropy",
+            "sampled_softmax_cross_entropy",
+        ),
     ],
 )
 def test_a_decoder_that_cannot_work_is_refused(inputs, decoder, setting, message):

@@ -57,7 +57,9 @@ def generate(decoders, width=1, penalty=1, smoothing=0):
     """`decoders` has a function from ids to scores for each row."""
     targets = tokenized(TARGETS)
     scores = torch.cat([decoder(ids[:-1]) for decoder, ids in zip(decoders, targets, strict=True)])
-    loss = functional.cross_entropy(scores, torch.cat([ids[1:] for ids in targets]), label_smoothing=smoothing)
+    loss = functional.cross_entropy(
+        scores, torch.cat([ids[1:] for ids in targets]), label_smoothing=smoothing
+    )
     return loss, torch.tensor([search(decoder, width, penalty) for decoder in decoders])
 
 
@@ -123,7 +125,10 @@ def blocks(weights, ids, states, norm_first):
     angles = torch.arange(len(ids))[:, None] / 10000 ** (torch.arange(0, 8, 2) / 8)
     x = weights[f"{Y}.table"][ids] * math.sqrt(8) + torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
     layer = nn.TransformerDecoderLayer(8, 2, 12, dropout=0, norm_first=norm_first)
-    memory, mask = linear(weights, f"{Y}.states", states), nn.Transformer.generate_square_subsequent_mask(len(ids))
+    memory, mask = (
+        linear(weights, f"{Y}.states", states),
+        nn.Transformer.generate_square_subsequent_mask(len(ids)),
+    )
     for i in range(2):
         x = functional_call(layer, block_parameters(weights, f"{Y}.blocks.{i}"), (x, memory, mask))
     return x
@@ -161,4 +166,6 @@ def tagger(weights, _):
 
 
 if __name__ == "__main__":
-    twins.record("generation", TASKS, {twin.__name__: twin for twin in (gru, lstm, transformer, pre_norm, tagger)})
+    twins.record(
+        "generation", TASKS, {twin.__name__: twin for twin in (gru, lstm, transformer, pre_norm, tagger)}
+    )

@@ -42,15 +42,8 @@ INLINE void softmax_in_place(float *scores, int64_t count, float scale) {
     FOR_VECTORS(j, lanes, 0, count, { v_store(scores + j, v_load(scores + j, lanes) * factor, lanes); });
 }
 
-enum {
-    AHEAD = 2 /* keys that are being fetched */
-};
-
-INLINE void fetch(const float *from, int64_t count) {
-    for (int64_t i = 0; i < count; i += LINE) __builtin_prefetch(from + i, 0, 2);
-}
-
-/* Each slot is read whole and in order, for all heads at once: the cache is too large to stay near. */
+/* Each slot is read whole and in order, for all heads at once, and fetched ahead: the cache is too large to
+ * stay near. */
 KERNEL(attend_cached) {
     const float *cache = call->in[1].data;
     const int64_t heads = *(const int64_t *)call->attrs, longest = et_width(&call->in[2].shape);
@@ -63,12 +56,13 @@ KERNEL(attend_cached) {
         int64_t length = et_list_length(list, longest);
         for (int64_t j = 0; j < length; j++) {
             const float *key = cache + 2 * width * list[j];
-            if (j + AHEAD < length) fetch(cache + 2 * width * list[j + AHEAD], width);
-            fetch(key + width, width);
+            const float *coming = cache + 2 * width * list[ET_MIN(j + 2, length - 1)];
             for (int64_t head = 0; head < heads; head++) {
                 vf sum = {0};
-                FOR_VECTORS(i, lanes, head * size, (head + 1) * size,
-                            { sum = v_fma(v_load(query + i, lanes), v_load(key + i, lanes), sum); });
+                FOR_VECTORS(i, lanes, head * size, (head + 1) * size, {
+                    __builtin_prefetch(coming + i);
+                    sum = v_fma(v_load(query + i, lanes), v_load(key + i, lanes), sum);
+                });
                 scratch[head * length + j] = v_sum(sum);
             }
         }
@@ -76,9 +70,11 @@ KERNEL(attend_cached) {
             softmax_in_place(scratch + head * length, length, 1 / sqrtf((float)size));
         for (int64_t j = 0; j < length; j++) {
             const float *value = cache + 2 * width * list[j] + width;
+            const float *coming = cache + 2 * width * list[ET_MIN(j + 2, length - 1)] + width;
             for (int64_t head = 0; head < heads; head++) {
                 vf weight = v_splat(scratch[head * length + j]);
                 FOR_VECTORS(i, lanes, head * size, (head + 1) * size, {
+                    __builtin_prefetch(coming + i);
                     v_store(y + i, v_fma(weight, v_load(value + i, lanes), v_load(y + i, lanes)), lanes);
                 });
             }
