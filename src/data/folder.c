@@ -116,6 +116,16 @@ static const entry *find_folder(const entries *all, const char *names) {
     return NULL;
 }
 
+/* Among other classes, a train is a vehicle. */
+static bool holds_splits(const entries *all) {
+    const entry *training = find_folder(all, split_folders[0]);
+    if (!training) return false;
+    if (find_folder(all, split_folders[1]) || find_folder(all, split_folders[2])) return true;
+    for (const entry *item = all->items; item < all->items + all->count; item++)
+        if (item->is_folder && strncmp(item->name, training->name, strlen(training->name)) != 0) return false;
+    return true;
+}
+
 static et_status put_row(lister *self, const entry *image, const char *label, const char *mask,
                          const char *split, et_error *err) {
     char size[24];
@@ -167,7 +177,7 @@ static et_status list_pairs(lister *self, const char *images, const char *masks,
                             et_error *err) {
     entries parts = {0};
     if (!*split) ET_TRY(read_folder(self, &parts, images, err));
-    if (find_folder(&parts, split_folders[0])) {
+    if (holds_splits(&parts)) {
         for (size_t i = 0; i < ET_COUNT(split_folders); i++) {
             const entry *part = find_folder(&parts, split_folders[i]);
             const char *own;
@@ -194,7 +204,9 @@ static et_status find_sibling(lister *self, const char **out, const char *parent
                  et_pool_printf(&self->pool, "%s%s%s/", parent, is_plain ? plain[i] : name,
                                 is_plain ? "" : folder_endings[i]),
                  err);
-        if (et_folder_holds(self->root, *out)) return ET_OK;
+        entries masks = {0};
+        if (et_folder_holds(self->root, *out)) ET_TRY(collect_images(self, &masks, *out, 0, err));
+        if (masks.count) return ET_OK;
     }
     *out = NULL;
     return ET_OK;
@@ -221,7 +233,7 @@ static et_status list(lister *self, const entry *folder, const char *split, et_e
     if (images && masks) return list_pairs(self, images->path, masks->path, split, err);
     ET_TRY(find_sibling(self, &sibling, *split ? "" : "../", folder->name, err));
     if (sibling) return list_pairs(self, folder->path, sibling, split, err);
-    if (*split || !find_folder(&all, split_folders[0])) return list_classes(self, &all, split, err);
+    if (*split || !holds_splits(&all)) return list_classes(self, &all, split, err);
     for (size_t i = 0; i < ET_COUNT(split_folders); i++) {
         const entry *part = find_folder(&all, split_folders[i]);
         if (part) ET_TRY(list(self, part, split_names[i], err));

@@ -169,7 +169,7 @@ def test_sixteen_bits_keep_what_eight_would_lose():
 
 
 def test_a_folder_per_class_needs_only_a_target():
-    class_folders("pets/train", ("10", "2", "NA"))
+    class_folders("pets/train", ("10", "2", "NA", "train"))
     class_folders("pets/val", ("10", "2"), each=2)
     save(photo(0), "pets/train/2/.ipynb_checkpoints/0.png")
     for junk in ("train/2/._0.jpg", "train/2/Thumbs.db", "LICENSE.txt"):
@@ -181,7 +181,7 @@ def test_a_folder_per_class_needs_only_a_target():
         ("image", "image"),
         ("label", "category"),
     ]
-    assert train("pets", *classifier())["rows"] == {"training": 18, "validation": 4, "test": 0}
+    assert train("pets", *classifier())["rows"] == {"training": 24, "validation": 4, "test": 0}
     train("pets/train/", "--validation", "pets/val", *classifier(), "-o", "apart")
     assert weights() == weights("apart")
     loose = predict("run", "pets/val/2", "--keep", "image")
@@ -383,7 +383,11 @@ def test_bucketing_gives_batches_of_similar_length():
     trainer = {"epochs": 1, "batch_size": 8, "learning_rate": 1e-9, "bucketing_field": "x"}
     encoder = {"type": "embed", "embedding_size": 2, "reduce_output": "mean"}
     config = write_config({"x": {"type": "sequence", "encoder": encoder}}, {"y": target}, trainer=trainer)
-    train(table, "--validation", table, "-c", config)
+    task = [table, "--validation", table, "-c", config]
+    train(*task, "-o", "resumed", "--set", "trainer.train_steps=3")
+    train(*task, "-o", "resumed", "--resume")
+    train(*task)
+    assert each_step("combined/step_loss") == each_step("combined/step_loss", "resumed")
     kinds = np.round(np.array(each_step("combined/step_loss")) / 100**2, 1).tolist()
     assert sorted(kinds) == [0] * 4 + [1] * 4
     assert kinds != sorted(kinds)

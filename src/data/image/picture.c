@@ -16,7 +16,8 @@ static inline float sample_at(const char *at, et_sample sample) {
 
 static void convert_pixel(const float *in, int have, float *out, int wanted) {
     bool keeps_alpha = wanted % 2 == 0;
-    float alpha = have % 2 ? ET_WHITE : in[have - 1], cover = keeps_alpha ? 1 : alpha / ET_WHITE, colour[3];
+    float alpha = have % 2 ? ET_WHITE : in[have - 1], cover = keeps_alpha ? 1 : alpha / ET_WHITE,
+          colour[4] = {0};
     for (int c = 0; c < 3; c++) colour[c] = in[have < 3 ? 0 : c] * cover + ET_WHITE * (1 - cover);
     if (wanted < 3 && have >= 3) colour[0] = 0.299F * colour[0] + 0.587F * colour[1] + 0.114F * colour[2];
     for (int c = 0; c < wanted - keeps_alpha; c++) out[c] = colour[c];
