@@ -278,7 +278,7 @@ static et_status fit_scaling(const et_fitting *fitting, const et_series *series,
                       ? ET_MIN(rows, (size_t)(MOST_MEASURED / row_values) + 1)
                       : 0;
     for (size_t i = 0; i < size; i++) {
-        uint32_t row = fitting->rows.items[et_sampled_place(i, size, rows)];
+        uint32_t row = fitting->rows.items[size < rows ? et_sampled_place(i, size, rows) : i];
         run values = has_series(fitting, row) ? cell_at(series, row) : (run){0};
         size_t count = ET_MIN(values.length, (size_t)feature->width);
         for (size_t channel = 0; channel < channels; channel++)
@@ -405,7 +405,7 @@ uint32_t et_series_length(const et_binding *bound, uint32_t row) {
 
 /* What a missing value becomes, normalised. */
 static double gap_of(const et_feature *feature, size_t channel) {
-    return feature->fill.count == 1
+    return feature->fill.count == 1 && feature->fill.items
                ? (feature->fill.items[0] - feature->center.items[channel]) / feature->spread.items[channel]
                : feature->padding;
 }

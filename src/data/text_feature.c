@@ -27,6 +27,9 @@ static const et_schema vocabulary_keys = {
         },
 };
 
+#define OLD_NAMES(level)                                                                                     \
+    level "tokenizer=tokenizer " level "most_common=most_common " level "vocab_file=vocab_file " level       \
+          "sequence_length_limit=max_sequence_length"
 #define VOCABULARY_SCHEMA(title, text, strategy, tokenizer, lists)                                           \
     {                                                                                                        \
         .name = (title), .help = (text),                                                                     \
@@ -36,9 +39,7 @@ static const et_schema vocabulary_keys = {
                                   .help = "How a cell is cut up. In a column of lists, " lists},             \
                                  {0}},                                                                       \
         .includes = ET_SCHEMAS(&vocabulary_keys),                                                            \
-        .aliases = "word_tokenizer=tokenizer word_most_common=most_common "                                  \
-                   "sequence_length_limit=max_sequence_length "                                              \
-                   "word_sequence_length_limit=max_sequence_length",                                         \
+        .aliases = "sequence_length_limit=max_sequence_length " OLD_NAMES("word_") " " OLD_NAMES("char_"),   \
         .ignored = "computed_fill_value cache_encoder_embeddings padding padding_symbol ngram_size "         \
                    "compute_idf",                                                                            \
         .unsupported = "vocab_file=null unknown_symbol=<UNK> pretrained_model_name_or_path=null prompt=null" \

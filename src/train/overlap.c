@@ -82,8 +82,7 @@ static et_status bleu_words(hashes *out, const char *original, et_pool *pool, et
     size_t length = strlen(original);
     while (length && et_space_length(original + length - 1)) length--;
     char *text, *spaced;
-    ET_NEW(pool, text, length + 1, err);
-    memcpy(text, original, length);
+    ET_ALLOC(text, et_pool_printf(pool, "%.*s", (int)length, original), err);
     for (size_t i = 0; i < ET_COUNT(changes); i++) replace(text, changes[i][0], changes[i][1]);
     ET_NEW(pool, spaced, 3 * length + 3, err);
     free_symbols(text, spaced);

@@ -74,7 +74,7 @@ def test_text_is_generated_only_where_it_is_wanted():
     assert (scores["rows"], scores["sequence_accuracy"]) == (2, 0.5)
 
     train(*reciting_task("space_punct", texts, epochs=1, validation_metric="bleu"), "-o", "watched")
-    assert GENERATED <= set(history("watched")[-1]["metrics"]["validation"]["y"])
+    assert set(history("watched")[-1]["metrics"]["validation"]["y"]) >= GENERATED
 
 
 def write_scenes(count, folders=("a", "b")):
@@ -122,7 +122,7 @@ def test_mask_scores_follow_from_the_files_that_are_written():
 def test_a_saved_model_scores_text_and_images_without_its_training_data():
     random = np.random.default_rng(1)
     pictures = write_scenes(10, ["pictures"])[0]["image"]
-    words = "good bad very not film plot , !".split()
+    words = ["good", "bad", "very", "not", "film", "plot", ",", "!"]
 
     def rows(count, extra=()):
         return {
