@@ -90,7 +90,7 @@ static et_status run_plan(const et_executor *executor, et_plan *plan, et_error *
 static size_t use_panels(et_graph *step, et_graph *arranging) {
     size_t bytes = 0;
     for (et_node *node = step->nodes; node < step->nodes + step->node_count; node++) {
-        bool transposed = node->op == &et_op_dense_transposed;
+        int transposed = node->op == &et_op_dense_transposed;
         if (!transposed && node->op != &et_op_dense) continue;
         et_value_info w = step->values[node->inputs[1]];
         et_place place = {ET_SLOT_PANELS, bytes};

@@ -70,7 +70,7 @@ static void attend_cached(case_visitor *visitor) {
 }
 
 static void prepack(case_visitor *visitor) {
-    static const bool transposed[] = {false, true};
+    static const int transposed[] = {0, 1};
     for (size_t t = 0; t < ET_COUNT(transposed); t++)
         for (size_t v = 0; v < ET_COUNT(vocabularies); v++)
             CASE(visitor, .attrs = &transposed[t], .in = {IN(CONSTANT, 19, vocabularies[v])});

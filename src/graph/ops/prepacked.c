@@ -2,13 +2,13 @@
 
 static bool panels_shape(et_call *call) {
     const et_shape *w = &call->in[0].shape;
-    bool transposed = *(const bool *)call->attrs;
+    bool transposed = *(const int *)call->attrs;
     call->out[0].shape = et_panels_shape(w->dims[transposed], w->dims[!transposed]);
     return w->rank == 2;
 }
 
 static void panels_reference(const et_call *call) {
-    bool transposed = *(const bool *)call->attrs;
+    bool transposed = *(const int *)call->attrs;
     int64_t inputs = call->in[0].shape.dims[transposed], outputs = call->in[0].shape.dims[!transposed];
     const float *w = call->in[0].data;
     float *panels = memset(call->out[0].data, 0, et_bytes(&call->out[0].shape));
@@ -19,7 +19,7 @@ static void panels_reference(const et_call *call) {
 
 const et_op et_op_prepack = {
     .name = "prepack",
-    .attrs_size = sizeof(bool),
+    .attrs_size = sizeof(int),
     .input_count = 1,
     .shape = panels_shape,
     .reference = panels_reference,

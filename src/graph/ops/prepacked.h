@@ -19,7 +19,7 @@ static inline int64_t et_panel_element(int64_t inputs, int64_t k, int64_t n) {
     return (n / ET_PANEL_WIDTH * inputs + k) * ET_PANEL_WIDTH + n % ET_PANEL_WIDTH;
 }
 
-/* (w [K, N], or [N, K] if the attrs, a bool, say so) -> panels [P, K, ET_PANEL_WIDTH], with zeros past N */
+/* (w [K, N], or [N, K] if the attrs, an int, are 1) -> panels [P, K, ET_PANEL_WIDTH], with zeros past N */
 extern const et_op et_op_prepack;
 
 typedef struct {

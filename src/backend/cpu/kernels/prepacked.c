@@ -6,7 +6,7 @@
 #include "backend/cpu/kernels/tiles.h"
 
 KERNEL(prepack) {
-    const bool transposed = *(const bool *)call->attrs;
+    const bool transposed = *(const int *)call->attrs;
     const int64_t inputs = call->in[0].shape.dims[transposed], outputs = call->in[0].shape.dims[!transposed];
     const float *w = call->in[0].data;
     float *panels = call->out[0].data;
