@@ -15,7 +15,8 @@ JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 VENV = $(BUILD_DIR)/venv
 C_FILES = $(shell find include src tests bench -name '*.[ch]')
-PYTEST = ETUDE_LIBRARY=$(BUILD_DIR)/libetude.so $(VENV)/bin/pytest -q
+# Tests run side by side, so threads that wait must not spin.
+PYTEST = OMP_WAIT_POLICY=passive ETUDE_LIBRARY=$(BUILD_DIR)/libetude.so $(VENV)/bin/pytest -q -n $(JOBS)
 
 # $(call build,FOLDER,CMAKE OPTIONS,TARGETS)
 define build
@@ -40,8 +41,8 @@ test: $(VENV)/installed
 	@scripts/install_packages build test
 	$(call build,$(BUILD_DIR),-DETUDE_TESTS=ON,all)
 	$(call build,$(BUILD_DIR)/sanitize,-DETUDE_TESTS=ON -DETUDE_SANITIZE=ON,all)
-	cd $(BUILD_DIR) && ctest --output-on-failure
-	cd $(BUILD_DIR)/sanitize && ctest --output-on-failure
+	cd $(BUILD_DIR) && ctest --output-on-failure --parallel $(JOBS)
+	cd $(BUILD_DIR)/sanitize && ctest --output-on-failure --parallel $(JOBS)
 	ETUDE_BINARY=$(BUILD_DIR)/etude $(PYTEST)
 	ETUDE_BINARY=$(BUILD_DIR)/sanitize/etude $(PYTEST) -m "not large"
 

@@ -2,7 +2,10 @@
 
 add_compile_definitions(_GNU_SOURCE ET_VERSION="${PROJECT_VERSION}")
 # Contraction is off so that the bits of a result do not depend on the compiler's choices.
-add_compile_options(-Wall -Wextra -Wshadow -Wvla -ffp-contract=off -fno-math-errno -g)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -ffp-contract=off -fno-math-errno)
+if(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+  add_compile_options(-g1) # enough for profiles and stack traces, and much quicker to build
+endif()
 add_link_options(LINKER:--as-needed)
 if(ETUDE_WERROR)
   add_compile_options(-Werror)
