@@ -44,8 +44,8 @@ static void read_files(et_input *files, uint32_t count, const et_reader_options 
         et_store store = {0};
         require(et_store_map(&store, fd, key, &err) == ET_OK && et_store_verify(&store, 1, &err) == ET_OK);
         store.table.path = "data";
-        store.table.files =
-            (et_table_file[]){{"first", store.first_rows[0]}, {"second", store.first_rows[count - 1]}};
+        store.table.files = (et_table_file[]){{"first", store.first_rows[0], ""},
+                                              {"second", store.first_rows[count - 1], ""}};
         for (uint32_t i = 0; i < store.table.column_count; i++)
             check_column(&store.table, &store.table.columns[i]);
         et_store_close(&store);
