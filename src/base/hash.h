@@ -7,6 +7,12 @@
 
 uint64_t et_hash(const void *bytes, size_t size, uint64_t seed);
 
+/* The same hash, of bytes that come in pieces. */
+typedef struct et_hasher et_hasher;
+et_hasher *et_hasher_new(uint64_t seed); /* NULL without memory */
+void et_hasher_add(et_hasher *hasher, const void *bytes, size_t size);
+uint64_t et_hasher_end(et_hasher *hasher); /* frees it */
+
 /* 128 bits as hexadecimal digits: for naming content. */
 typedef struct {
     char hex[33];

@@ -4,10 +4,12 @@
 #include "base/json.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #define MAGIC "ETUDECKP"
 enum {
-    FORMAT_VERSION = 1
+    FORMAT_VERSION = 1,
+    PIECE_BYTES = 1 << 18
 };
 enum {
     IDENTITY,
@@ -98,30 +100,75 @@ et_status et_saver_open(et_saver *saver, const char *path, const json_t *identit
     return saver->identity.failed ? et_fail_memory(err) : ET_OK;
 }
 
-static void *write_image(void *user) {
+static bool is_large(const et_saver *saver) {
+    return saver->size > ET_LARGEST_SAVED_IMAGE;
+}
+
+static void *finish_file(void *user) {
     et_saver *saver = user;
-    uint64_t checksum = checksum_of(saver->image, saver->size);
-    memcpy(saver->image + offsetof(file_header, checksum), &checksum, sizeof checksum);
-    saver->status = et_write_file(saver->path, saver->image, saver->size, &saver->error);
+    if (is_large(saver)) {
+        saver->status = et_writer_close(&saver->large, ET_OK, &saver->error);
+    } else {
+        uint64_t checksum = checksum_of(saver->image, saver->size);
+        memcpy(saver->image + offsetof(file_header, checksum), &checksum, sizeof checksum);
+        saver->status = et_write_file(saver->path, saver->image, saver->size, &saver->error);
+    }
     saver->done = true;
     return NULL;
 }
 
-static et_status take_image(et_saver *saver, const et_text *position, et_buffer *const *buffers,
-                            et_error *err) {
+/* The image holds the `start` bytes that come before the buffers. */
+static et_status stream(et_saver *saver, size_t start, et_buffer *const *buffers, et_hasher *hasher,
+                        et_error *err) {
+    size_t skipped = offsetof(file_header, sizes);
+    et_hasher_add(hasher, saver->image + skipped, start - skipped);
+    ET_TRY(et_writer_write(&saver->large, saver->image, start, err));
+    for (int i = 0; i < ET_SAVED_BUFFERS; i++) {
+        for (size_t at = 0, bytes = et_buffer_bytes(buffers[i]); at < bytes; at += PIECE_BYTES) {
+            size_t piece = ET_MIN(bytes - at, PIECE_BYTES);
+            et_buffer_read(buffers[i], at, saver->image, piece);
+            et_hasher_add(hasher, saver->image, piece);
+            ET_TRY(et_writer_write(&saver->large, saver->image, piece, err));
+        }
+    }
+    return ET_OK;
+}
+
+static et_status fill_large_file(et_saver *saver, size_t start, et_buffer *const *buffers, et_error *err) {
+    et_hasher *hasher;
+    ET_ALLOC(hasher, et_hasher_new(FORMAT_VERSION), err);
+    et_status status = stream(saver, start, buffers, hasher, err);
+    uint64_t checksum = et_hasher_end(hasher);
+    ET_TRY(status);
+    if (lseek(saver->large.fd, offsetof(file_header, checksum), SEEK_SET) < 0)
+        return et_fail_errno(err, ET_FAILED, "write", saver->path);
+    return et_writer_write(&saver->large, &checksum, sizeof checksum, err);
+}
+
+static et_status take_copy(et_saver *saver, const et_text *position, et_buffer *const *buffers,
+                           et_error *err) {
     file_header header = {.version = FORMAT_VERSION, .sizes = {saver->identity.length, position->length}};
     memcpy(header.magic, MAGIC, sizeof header.magic);
-    for (int i = 0; i < ET_SAVED_BUFFERS; i++) header.sizes[FIRST_BUFFER + i] = et_buffer_bytes(buffers[i]);
-    saver->size = sizeof header;
-    for (int i = 0; i < SECTIONS; i++) saver->size += header.sizes[i];
-    if (!saver->image || saver->size > saver->capacity) {
+    size_t start = sizeof header + saver->identity.length + position->length;
+    saver->size = start;
+    for (int i = 0; i < ET_SAVED_BUFFERS; i++) {
+        header.sizes[FIRST_BUFFER + i] = et_buffer_bytes(buffers[i]);
+        saver->size += et_buffer_bytes(buffers[i]);
+    }
+    size_t needed = is_large(saver) ? ET_MAX(start, PIECE_BYTES) : saver->size;
+    if (!saver->image || needed > saver->capacity) {
         free(saver->image);
-        saver->capacity = saver->size + position->length; /* the history in it grows */
+        saver->capacity = needed + position->length; /* the history in it grows */
         ET_ALLOC(saver->image, malloc(saver->capacity), err);
     }
     char *at = mempcpy(saver->image, &header, sizeof header);
     at = mempcpy(at, saver->identity.data, saver->identity.length);
     at = mempcpy(at, position->data, position->length);
+    if (is_large(saver)) {
+        ET_TRY(et_writer_open(&saver->large, saver->path, err));
+        et_status status = fill_large_file(saver, start, buffers, err);
+        return status == ET_OK ? ET_OK : et_writer_close(&saver->large, status, err);
+    }
     for (int i = 0; i < ET_SAVED_BUFFERS; at += et_buffer_bytes(buffers[i++]))
         if (buffers[i]) et_buffer_read(buffers[i], 0, at, et_buffer_bytes(buffers[i]));
     return ET_OK;
@@ -132,13 +179,13 @@ et_status et_saver_save(et_saver *saver, const json_t *position, et_buffer *cons
     ET_TRY(et_saver_wait(saver, err));
     et_text text = {0};
     et_json_write(&text, position, JSON_COMPACT);
-    et_status status = text.failed ? et_fail_memory(err) : take_image(saver, &text, buffers, err);
+    et_status status = text.failed ? et_fail_memory(err) : take_copy(saver, &text, buffers, err);
     et_text_free(&text);
     ET_TRY(status);
     saver->done = false;
-    saver->started = pthread_create(&saver->thread, NULL, write_image, saver) == 0;
+    saver->started = pthread_create(&saver->thread, NULL, finish_file, saver) == 0;
     if (saver->started) return ET_OK;
-    write_image(saver); /* with no thread to be had, the caller waits after all */
+    finish_file(saver); /* with no thread to be had, the caller waits after all */
     return et_saver_wait(saver, err);
 }
 

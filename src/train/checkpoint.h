@@ -38,13 +38,19 @@ void et_checkpoint_close(et_checkpoint *checkpoint); /* accepts a zeroed one, an
 et_status et_checkpoint_restore(const et_checkpoint *checkpoint, et_buffer *const buffers[ET_SAVED_BUFFERS],
                                 et_error *err);
 
-/* ---- Writing: the caller waits only for a copy; a thread checksums it, writes it and renames it. ---- */
+/* ---- Writing: the caller waits only for a copy, and a thread makes the file durable. ---- */
+
+/* A larger state is copied straight into the system's file cache, and takes no memory of the process. */
+enum {
+    ET_LARGEST_SAVED_IMAGE = 32 << 20
+};
 
 typedef struct {
     const char *path; /* lent */
     et_text identity;
-    char *image; /* the file's bytes */
+    char *image; /* the file's bytes, or a piece of a large one */
     size_t size, capacity;
+    et_writer large; /* open from the copy of a large state until the thread closes it */
     pthread_t thread;
     bool started;
     atomic_bool done;

@@ -182,6 +182,7 @@ static size_t planned_bytes(const et_trainer *trainer, size_t before) {
     size_t weights = et_buffer_bytes(trainer->best), image = 2 * weights +
                                                              et_buffer_bytes(trainer->stepper.optimizer) +
                                                              et_buffer_bytes(trainer->stepper.average);
+    if (image > ET_LARGEST_SAVED_IMAGE) image = 0;
     size_t expected =
         before + et_executor_bytes(trainer->job->executor) + et_stepper_bytes(&trainer->stepper) + image;
     for (int split = 0; split < ET_SPLIT_COUNT; split++) {

@@ -53,6 +53,14 @@ def assert_goes_on_as_if_unbroken(task, step):
     assert outcome() == outcome("unbroken")
 
 
+@pytest.mark.large
+def test_a_state_too_large_to_copy_resumes():
+    task = [*fruit_task(100), "--set", "combiner.fc_layers=[{output_size: 1500}, {output_size: 1500}]"]
+    train(*task, "--set", "trainer.train_steps=2")
+    assert CHECKPOINT.stat().st_size > 32 << 20
+    assert_goes_on_as_if_unbroken(task, 2)
+
+
 @pytest.mark.parametrize(("runs", "steps_per_checkpoint"), [(8, 5), (3, 1)])
 def test_killed_runs_end_as_the_unbroken_one(runs, steps_per_checkpoint):
     assert kill_and_resume(runs, steps_per_checkpoint)["mid_epoch"] > 0
