@@ -218,7 +218,7 @@ void et_adapt_regimen(et_regimen *regimen, const et_model *model, double rows) {
     }
     double growth = fmax(1, sqrt(rows / 60e3)), few_rows = exp2(round(log2(rows / 64)));
     if (writes_tokens(features))
-        *regimen = (et_regimen){80e12 * growth, 40, et_clamp(few_rows, 16, 64), 0.002, 0.05};
+        *regimen = (et_regimen){65e12 * growth, 40, et_clamp(few_rows, 16, 64), 0.002, 0.05};
     else if (has_output(features, ET_IMAGE))
         *regimen = (et_regimen){50e12 * growth, 100, et_clamp(few_rows, 4, 8), 0.005, 0.05};
     else if (pixels > LARGEST_ICON * LARGEST_ICON)
