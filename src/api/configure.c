@@ -157,6 +157,21 @@ static et_status infer(et_config *config, const json_t *listed, const et_table *
     return status;
 }
 
+/* A tied input that names no encoder is given its leader's, so that the recipe treats the two alike. Building
+ * the model refuses a chain of `tied` that is broken. */
+static et_status inherit_encoders(const json_t *inputs, et_error *err) {
+    for (size_t i = 0; i < json_array_size(inputs); i++) {
+        json_t *input = json_array_get(inputs, i), *leader = input;
+        for (size_t hops = 0; hops < json_array_size(inputs) && et_get_text(leader, "tied"); hops++)
+            leader = et_feature_named(inputs, et_get_text(leader, "tied"));
+        const json_t *encoder = et_get(leader, "encoder");
+        if (json_object_size(encoder) && !json_object_size(et_get(input, "encoder")) &&
+            et_text_is(leader, "type", et_get_text(input, "type")))
+            ET_TRY(et_json_set(input, "encoder", json_deep_copy(encoder), err));
+    }
+    return ET_OK;
+}
+
 et_status et_configure_from_data(et_config *config, const json_t *options, const et_table *table,
                                  const et_notices *notices, et_error *err) {
     ET_TRY(list_mentioned_columns(config, options, table, err));
@@ -166,7 +181,8 @@ et_status et_configure_from_data(et_config *config, const json_t *options, const
     ET_TRY(assign(config, options, WITH_FEATURES, err));
     ET_TRY(check(config, notices, err));
     ET_TRY(infer(config, NULL, table, notices, err)); /* those assignments may have switched features off */
-    return check(config, notices, err);
+    ET_TRY(check(config, notices, err));
+    return inherit_encoders(et_get(et_config_root(config), feature_lists[0]), err);
 }
 
 static et_status list_saved_features(et_config *config, const json_t *saved, bool is_output, bool open,

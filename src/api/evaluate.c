@@ -1,6 +1,7 @@
 /* etude_evaluate: a saved model's metrics on a file. */
 #include "api/context.h"
 #include "api/scoring.h"
+#include "model/token_outputs.h"
 #include "report/tables.h"
 
 static et_status score(etude_context *context, et_scoring *scoring, et_evaluator *evaluator,
@@ -13,6 +14,7 @@ static et_status score(etude_context *context, et_scoring *scoring, et_evaluator
                                     err));
     if (usable == 0)
         return et_fail(err, ET_INVALID, "%s: it has no rows with a target", scoring->table->path);
+    ET_TRY(et_check_tags(scoring->saved.model, scoring->source, scoring->rows, err));
     ET_TRY(et_evaluator_open(evaluator, &scoring->executor, scoring->batch_size, scoring->rows.count, err));
     evaluator->cancelled = &context->cancelled;
     return et_evaluate(evaluator, (et_dataset){scoring->source, scoring->rows}, metrics, split, err);

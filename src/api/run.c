@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/machine.h"
 #include "base/team.h"
+#include "model/token_outputs.h"
 #include "report/history.h"
 #include "report/tensorboard.h"
 #include "train/settings.h"
@@ -221,6 +222,9 @@ static et_status prepare(run *work, et_error *err) {
     }
     ET_TRY(et_prepare_config(&work->prepared, options, notices, err));
     ET_TRY(et_prepare_model(&work->prepared, options, notices, err));
+    for (const et_dataset *data = work->prepared.splits; data < work->prepared.splits + ET_SPLIT_COUNT;
+         data++)
+        ET_TRY(et_check_tags(work->prepared.model, data->source, data->rows, err));
     ET_TRY(open_engine(work, err));
     return et_preparation_identity(&work->prepared, &work->identity, err);
 }

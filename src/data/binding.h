@@ -64,6 +64,7 @@ uint32_t et_set_unknown(const et_binding *bound, uint32_t row);
 
 et_status et_bind_series(et_binding *bound, et_shelf *shelf, const et_notices *notices, et_error *err);
 uint32_t et_series_length(const et_binding *bound, uint32_t row);
+bool et_series_is_cut(const et_binding *bound, uint32_t row);
 /* [steps, channels], padded if the row has fewer. */
 void et_series_steps(const et_binding *bound, uint32_t row, size_t steps, float *out);
 void et_series_values(const et_binding *bound, uint32_t row, float *out);

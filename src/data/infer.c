@@ -75,6 +75,16 @@ static et_status choose_target_type(const inference *self, const et_column *colu
     return ET_OK;
 }
 
+/* A text that has no words to be cut into is cut into characters, unless the config says how. */
+static et_status choose_tokenizer(const inference *self, json_t *item, const et_column *column,
+                                  et_error *err) {
+    const json_t *defaults = et_get(et_get(et_config_root(self->config), "defaults"), "text");
+    if (!et_text_is(item, "type", "text") || et_get(item, "preprocessing") ||
+        et_get(et_get(defaults, "preprocessing"), "tokenizer") || !et_lacks_spaces(column))
+        return ET_OK;
+    return et_json_set(item, "preprocessing", json_pack("{ss}", "tokenizer", "characters"), err);
+}
+
 static et_status give_type(const inference *self, json_t *item, et_cells cells, role listed_as,
                            et_error *err) {
     const et_column *column = cells.columns[0];
@@ -85,7 +95,8 @@ static et_status give_type(const inference *self, json_t *item, et_cells cells, 
     else if (!cells.is_group)
         ET_TRY(et_profile_columns(self->table, &(uint32_t){place_of(self, column)}, 1, false, &profile, err));
     if (et_item_reach(item)) profile.type = ET_TIMESERIES;
-    return et_json_set(item, "type", json_string(type_name(profile.type)), err);
+    ET_TRY(et_json_set(item, "type", json_string(type_name(profile.type)), err));
+    return choose_tokenizer(self, item, column, err);
 }
 
 /* Leaves an item that names no column for the config's check to refuse. */
@@ -126,6 +137,12 @@ static et_status add_feature(json_t *list, const char *name, et_feature_type typ
     return json_array_append_new(list, item) == 0 ? ET_OK : et_fail_memory(err);
 }
 
+static et_status add_column(const inference *self, json_t *list, const et_column *column,
+                            et_feature_type type, et_error *err) {
+    ET_TRY(add_feature(list, column->name, type, err));
+    return choose_tokenizer(self, json_array_get(list, json_array_size(list) - 1), column, err);
+}
+
 static et_status add_target(inference *self, const char *name, et_error *err) {
     for (size_t i = 0; i < json_array_size(self->outputs); i++)
         if (et_text_is(json_array_get(self->outputs, i), "name", name)) return ET_OK;
@@ -142,7 +159,7 @@ static et_status add_target(inference *self, const char *name, et_error *err) {
     if (cells.is_group) return add_feature(self->outputs, name, ET_VECTOR, err);
     et_feature_type type;
     ET_TRY(choose_target_type(self, cells.columns[0], cells.columns[0]->name, &type, err));
-    return add_feature(self->outputs, cells.columns[0]->name, type, err);
+    return add_column(self, self->outputs, cells.columns[0], type, err);
 }
 
 /* A forecast reads its own column's past, unless the config already says what to do with that. */
@@ -182,7 +199,7 @@ static et_status add_inputs_holding(inference *self, et_content content, et_erro
     for (uint32_t i = 0; i < self->table->column_count; i++) {
         if (self->roles[i] != UNLISTED || self->profiles[i].content != content) continue;
         self->roles[i] = INPUT;
-        ET_TRY(add_feature(self->inputs, self->table->columns[i].name, self->profiles[i].type, err));
+        ET_TRY(add_column(self, self->inputs, &self->table->columns[i], self->profiles[i].type, err));
     }
     return ET_OK;
 }

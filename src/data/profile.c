@@ -148,7 +148,29 @@ typedef struct {
     double words, lower_words; /* in all cells: words between spaces, and those that begin with no capital */
 } text_facts;
 
+/* Characters of the scripts that put no space between words: Chinese, Japanese and Thai. */
+static size_t count_unspaced(const char *text) {
+    size_t count = 0;
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+        count += (*at >= 0xE3 && *at <= 0xE9) || (*at == 0xE0 && (at[1] == 0xB8 || at[1] == 0xB9));
+    return count;
+}
+
+bool et_lacks_spaces(const et_column *column) {
+    const et_levels *levels = &column->levels;
+    size_t size = ET_MIN(levels->count, MOST_SURVEYED), characters = 0, spaces = 0;
+    for (size_t i = 0; i < size; i++) {
+        const char *text = et_level_text(levels, (uint32_t)et_sampled_place(i, size, levels->count));
+        characters += count_unspaced(text);
+        for (; *text; text++) spaces += *text == ' ';
+    }
+    return characters > 4 * spaces;
+}
+
 static void count_words(const char *text, uint32_t cells, text_facts *facts) {
+    double joined = (double)count_unspaced(text) / 4 * cells; /* few enough that names stay short of prose */
+    facts->words += joined;
+    facts->lower_words += joined;
     for (text += strspn(text, " "); *text; text += strspn(text, " ")) {
         text += strspn(text, "[(\"'");
         bool lower = (*text >= 'a' && *text <= 'z') || *text & 0x80;

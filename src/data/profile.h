@@ -27,4 +27,7 @@ typedef struct {
 et_status et_profile_columns(const et_table *table, const uint32_t *places, size_t count, bool are_targets,
                              et_profile *out, et_error *err);
 
+/* Whether a column of texts is mostly in a script that does not part its words, nor have they been parted. */
+bool et_lacks_spaces(const et_column *column);
+
 #endif

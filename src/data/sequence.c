@@ -42,3 +42,29 @@ size_t et_sequence_references(const et_source *source, const et_feature *feature
     et_text_free(&item);
     return count;
 }
+
+/* A row's own steps or tokens, so without a start and an end. */
+static size_t count_kept(const et_binding *bound, uint32_t row, bool *is_cut) {
+    if (!et_has_tokens(bound->feature)) {
+        *is_cut = et_series_is_cut(bound, row);
+        return et_series_length(bound, row);
+    }
+    size_t length;
+    const int32_t *ids = et_row_tokens(bound, row, &length);
+    *is_cut = ids[length - 1] != ET_END_TOKEN;
+    return length - (*is_cut ? 1 : 2);
+}
+
+et_status et_check_row_tags(const et_source *source, const et_feature *input, const et_feature *tags,
+                            uint32_t row, et_error *err) {
+    if (!et_gather_presence(source, tags, &row, 1, NULL, 1)) return ET_OK;
+    const et_binding *bound = et_binding_of(source, tags);
+    bool steps_cut, tags_cut;
+    size_t steps = count_kept(et_binding_of(source, input), row, &steps_cut);
+    size_t count = count_kept(bound, row, &tags_cut);
+    if (steps == count || (steps < count ? steps_cut : tags_cut)) return ET_OK;
+    return et_cell_fail(bound->cells.table, bound->cells.columns[0], row, err,
+                        "%zu tags for %zu steps of '%s'; a tagger needs one for each, so check the data and "
+                        "the features' tokenizers",
+                        count, steps, input->name);
+}

@@ -30,4 +30,9 @@ void et_sequence_steps(const et_source *source, const et_feature *feature, uint3
  * There is at least one. Unlike the gathers this allocates: check `out->failed`. */
 size_t et_sequence_references(const et_source *source, const et_feature *feature, uint32_t row, et_text *out);
 
+/* Refuses a row that has not one of the `tags` for each token or step of the `input`, unless it lacks the
+ * tags or the side with fewer was cut short. */
+et_status et_check_row_tags(const et_source *source, const et_feature *input, const et_feature *tags,
+                            uint32_t row, et_error *err);
+
 #endif

@@ -403,6 +403,12 @@ uint32_t et_series_length(const et_binding *bound, uint32_t row) {
     return (uint32_t)ET_MAX(run_at(bound, row).length / (size_t)feature->channels, (size_t)feature->shortest);
 }
 
+bool et_series_is_cut(const et_binding *bound, uint32_t row) {
+    row = et_stand_in(bound, row);
+    return !bound->feature->slides && !et_bound_is_missing(bound, row) &&
+           cell_at(&bound->series, row).length > (size_t)bound->feature->width;
+}
+
 /* What a missing value becomes, normalised. */
 static double gap_of(const et_feature *feature, size_t channel) {
     return feature->fill.count == 1 && feature->fill.items

@@ -3,14 +3,23 @@
 #include "data/images.h"
 #include "graph/planner.h"
 
-size_t et_count_targets(const et_source *source, const et_feature *output, const uint32_t *rows,
+/* All of a row's tokens but the start, as far as a tagger's input has steps for them. */
+static size_t count_token_targets(const et_source *source, const et_output *output, uint32_t row) {
+    uint32_t length = et_sequence_length(source, output->feature, row) - 1;
+    if (!output->tagged) return length;
+    uint32_t steps = et_sequence_length(source, output->tagged, row) - et_has_tokens(output->tagged);
+    return ET_MIN(length, steps);
+}
+
+size_t et_count_targets(const et_source *source, const et_output *output, const uint32_t *rows,
                         size_t count) {
-    if (output->type == ET_IMAGE) return et_count_mask_targets(source, output);
-    if (!et_has_tokens(output)) return et_gather_presence(source, output, rows, count, NULL, 1);
+    const et_feature *feature = output->feature;
+    if (feature->type == ET_IMAGE) return et_count_mask_targets(source, feature);
+    if (!et_has_tokens(feature)) return et_gather_presence(source, feature, rows, count, NULL, 1);
     size_t tokens = 0;
     for (size_t i = 0; i < count; i++)
-        if (et_gather_presence(source, output, rows + i, 1, NULL, 1))
-            tokens += et_sequence_length(source, output, rows[i]) - 1; /* all but the start */
+        if (et_gather_presence(source, feature, rows + i, 1, NULL, 1))
+            tokens += count_token_targets(source, output, rows[i]);
     return tokens;
 }
 

@@ -55,8 +55,7 @@ typedef struct {
 } et_shard;
 
 /* What an output's loss is divided by: its targets among a whole batch's rows, tokens or pixels. */
-size_t et_count_targets(const et_source *source, const et_feature *output, const uint32_t *rows,
-                        size_t count);
+size_t et_count_targets(const et_source *source, const et_output *output, const uint32_t *rows, size_t count);
 
 /* Forms the worker's share of the rows. */
 void et_batch_form(const et_batch_layout *layout, const et_output *outputs, const et_shard *whole,

@@ -27,7 +27,7 @@ typedef struct {
     et_batch_layout *layout;
     int64_t rows;
     const int64_t *capacities; /* [model->packed_count]; NULL in the first build */
-    bool training;
+    bool training, narrows;
     et_value draw, share;
     /* The packing of the next layers' values, for their dropout and batch statistics. NULL: they have no
      * steps. */

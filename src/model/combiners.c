@@ -61,11 +61,14 @@ static bool has_layers(const json_t *config) {
 et_value et_build_combiner(et_builder *builder, et_value inputs) {
     const json_t *config = et_get(builder->model->config, "combiner");
     et_build_layer(builder, "combiner");
-    if (inputs == ET_NO_VALUE) {
-        if (has_layers(config) && builder->graph->status == ET_OK)
-            et_notice(builder->notices, "the combiner is left out, as every encoder's reduce_output is null");
-        return ET_NO_VALUE;
-    }
+    if (builder->model->has_token_outputs && et_text_is(config, "type", tabm_schema.name))
+        return et_build_refuse(builder,
+                               "an ensemble cannot feed a sequence or a text; set combiner.type to concat");
+    if (inputs == ET_NO_VALUE && has_layers(config))
+        return et_build_refuse(builder,
+                               "every encoder's reduce_output is null, which leaves nothing to combine; "
+                               "use the type concat, without layers");
+    if (inputs == ET_NO_VALUE) return ET_NO_VALUE;
     if (et_text_is(config, "type", et_tabnet_schema.name)) return et_build_tabnet(builder, inputs, config);
     if (et_text_is(config, "type", et_transformer_combiner_schema.name))
         return et_build_transformer_combiner(builder, config);

@@ -226,12 +226,7 @@ static et_value join_steps(et_builder *builder, const et_output *output, et_valu
         const et_encoded *input = &builder->encoded[i];
         if (!input->states.packing || input->vector != ET_NO_VALUE || input == read) continue;
         et_build_layer(builder, "decoders.%s.%s", output->feature->name, features->inputs[i].name);
-        et_value reduced = et_build_reduction(builder, output->config, "reduce_input", input->states);
-        if (reduced == ET_NO_VALUE)
-            return et_build_refuse(builder,
-                                   "this output needs the input as a vector, but both its reduce_input "
-                                   "and the encoder's reduce_output are null");
-        vector = join(builder, vector, reduced);
+        vector = join(builder, vector, et_build_input_reduction(builder, output, input->states));
     }
     return vector;
 }

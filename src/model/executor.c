@@ -4,7 +4,6 @@
 #include "graph/ops/vocabulary.h"
 #include "graph/passes.h"
 #include "model/generation.h"
-#include "model/token_outputs.h"
 
 #include <stdlib.h>
 
@@ -57,8 +56,7 @@ static et_status make_plan(et_executor *executor, et_cached_plan *entry, et_erro
     et_graph *graph;
     et_plan *plan;
     ET_TRY(et_model_graph(model, entry->size, &graph, &entry->layout, &entry->results, err));
-    if (entry->size.mode == ET_TRAINING_STEP && executor->precision != ET_FLOAT32)
-        et_graph_narrow(graph, executor->precision == ET_BFLOAT16 ? ET_BF16 : ET_F32);
+    if (entry->size.narrows) et_graph_narrow(graph, executor->precision == ET_BFLOAT16 ? ET_BF16 : ET_F32);
     ET_TRY(et_plan_new(&plan, executor->device, graph, err));
     et_status status = et_buffer_reserve(&executor->batch, executor->device, entry->layout.bytes, err);
     if (status == ET_OK && entry->size.mode != ET_TRAINING_STEP)
@@ -72,7 +70,8 @@ static et_status make_plan(et_executor *executor, et_cached_plan *entry, et_erro
 
 static et_plan_size size_for(const et_executor *executor, et_mode mode, const et_shard *shard) {
     const et_model *model = executor->model;
-    et_plan_size size = {mode, (int64_t)shard->count, NULL};
+    et_plan_size size = {mode, (int64_t)shard->count, NULL,
+                         mode == ET_TRAINING_STEP && executor->precision != ET_FLOAT32};
     if (model->packed_count) size.capacities = executor->capacities + ET_CACHED_PLANS * model->packed_count;
     for (int i = 0; i < model->packed_count; i++) {
         const et_feature *feature = model->packed[i];
@@ -101,7 +100,7 @@ static et_status find_plan(et_executor *executor, et_mode mode, const et_shard *
     }
     if (!found) {
         et_plan_free(chosen->plan);
-        *chosen = (et_cached_plan){.size = {mode, size.rows, chosen->size.capacities}};
+        *chosen = (et_cached_plan){.size = {mode, size.rows, chosen->size.capacities, size.narrows}};
         for (int i = 0; i < model->packed_count; i++) chosen->size.capacities[i] = size.capacities[i];
         ET_TRY(make_plan(executor, chosen, err));
     }
@@ -112,8 +111,7 @@ static et_status find_plan(et_executor *executor, et_mode mode, const et_shard *
 
 et_status et_executor_prepare(et_executor *executor, et_mode mode, size_t rows, et_error *err) {
     const et_cached_plan *entry;
-    return executor->model->packed_count ? ET_OK
-                                         : find_plan(executor, mode, &(et_shard){.count = rows}, &entry, err);
+    return find_plan(executor, mode, &(et_shard){.count = rows}, &entry, err);
 }
 
 typedef struct {
@@ -161,7 +159,6 @@ static et_status run(et_executor *executor, const et_cached_plan *entry, const e
 et_status et_executor_gradient(et_executor *executor, const et_shard *shard, et_buffer *results,
                                et_ledger *ledger, et_error *err) {
     const et_cached_plan *entry;
-    ET_TRY(et_check_tags(executor->model, shard, err));
     ET_TRY(find_plan(executor, ET_TRAINING_STEP, shard, &entry, err));
     return run(executor, entry, shard, results, ledger, err);
 }
@@ -209,12 +206,12 @@ et_status et_executor_predict(et_executor *executor, const et_source *source, co
 
 et_status et_executor_score(et_executor *executor, const et_source *source, const uint32_t *rows,
                             size_t count, float *const *predictions, et_error *err) {
-    const size_t most_rows = 64; /* each of their steps has a score for the whole vocabulary */
     if (!executor->model->has_token_outputs)
         return et_executor_predict(executor, source, rows, count, predictions, err);
-    for (size_t first = 0; first < count; first += most_rows) {
-        et_shard shard = {.source = source, .rows = rows + first, .count = ET_MIN(most_rows, count - first)};
-        ET_TRY(et_check_tags(executor->model, &shard, err));
+    for (size_t first = 0; first < count; first += ET_MOST_FORCED_ROWS) {
+        et_shard shard = {.source = source,
+                          .rows = rows + first,
+                          .count = ET_MIN((size_t)ET_MOST_FORCED_ROWS, count - first)};
         ET_TRY(infer(executor, ET_SCORING, &shard, predictions, first, err));
     }
     return ET_OK;

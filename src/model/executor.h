@@ -12,7 +12,8 @@ typedef enum {
 } et_precision;
 
 enum {
-    ET_CACHED_PLANS = 32
+    ET_CACHED_PLANS = 32,
+    ET_MOST_FORCED_ROWS = 64 /* in a plan that scores text: each step has a score for the whole vocabulary */
 };
 
 typedef struct {
@@ -45,7 +46,7 @@ et_status et_executor_open_lane(et_executor *lane, const et_executor *parent, et
 void et_executor_close(et_executor *executor); /* accepts a zeroed executor, and one that failed to open */
 
 /* Makes a plan ahead of its first use, so that using it allocates nothing. Plans over sequences depend on the
- * rows' lengths, so they are made as they are needed. */
+ * rows' lengths, so this one is for rows of the mean length, and others are made as they are needed. */
 et_status et_executor_prepare(et_executor *executor, et_mode mode, size_t rows, et_error *err);
 /* The device memory that it holds now, arena included. */
 size_t et_executor_bytes(const et_executor *executor);

@@ -68,23 +68,6 @@ static void add_outputs(assembly *work, et_value hidden) {
     if (builder->training) et_build_backward_pass(builder);
 }
 
-/* None if every input is left as steps. */
-static et_value combine_inputs(et_builder *builder) {
-    const json_t *combiner = et_get(builder->model->config, "combiner");
-    et_value inputs = et_build_inputs(builder);
-    et_build_layer(builder, "combiner");
-    if (builder->model->has_token_outputs && et_text_is(combiner, "type", "tabm"))
-        return et_build_refuse(builder,
-                               "an ensemble cannot feed a sequence or a text; set combiner.type to concat");
-    if (inputs != ET_NO_VALUE) return et_build_combiner(builder, inputs);
-    if (!et_text_is(combiner, "type", "concat") || et_get_int(combiner, "num_fc_layers") > 0 ||
-        json_array_size(et_get(combiner, "fc_layers")) > 0)
-        et_build_refuse(builder,
-                        "every encoder's reduce_output is null, which leaves nothing to combine; use "
-                        "the type concat, without layers");
-    return ET_NO_VALUE;
-}
-
 /* On failure there is no graph to free. */
 static et_status build(assembly *work, et_error *err) {
     et_builder *builder = &work->builder;
@@ -99,7 +82,7 @@ static et_status build(assembly *work, et_error *err) {
     builder->encoded = et_graph_alloc(graph, (size_t)model->features->input_count, sizeof *builder->encoded);
     if (!builder->declaring)
         builder->weights = et_graph_alloc(graph, (size_t)model->weights.count, sizeof *builder->weights);
-    if (graph->status == ET_OK) add_outputs(work, combine_inputs(builder));
+    if (graph->status == ET_OK) add_outputs(work, et_build_combiner(builder, et_build_inputs(builder)));
     et_graph_optimise(graph);
     et_status status = et_graph_status(graph, err);
     if (status != ET_OK) et_graph_free(graph);
@@ -112,7 +95,8 @@ et_status et_model_graph(const et_model *model, et_plan_size size, et_graph **gr
                       .layout = layout,
                       .rows = size.rows,
                       .capacities = size.capacities,
-                      .training = size.mode == ET_TRAINING_STEP},
+                      .training = size.mode == ET_TRAINING_STEP,
+                      .narrows = size.narrows},
                      .mode = size.mode};
     ET_TRY(build(&work, err));
     *graph = work.builder.graph;

@@ -46,6 +46,7 @@ typedef struct {
     et_mode mode;
     int64_t rows;
     int64_t *capacities; /* [packed_count] */
+    bool narrows;        /* its products will be made to take bfloat16 */
 } et_plan_size;
 
 /* What a predicting plan leaves after the predictions, for generating a sequence or text output. */

@@ -1,5 +1,7 @@
 #include "model/packing.h"
 
+#include <math.h>
+
 int64_t et_packed_length(const et_packing *packing, const et_source *source, uint32_t row) {
     if (packing->shortest == packing->longest) return packing->longest;
     return packing->feature ? et_sequence_length(source, packing->feature, row)
@@ -16,7 +18,9 @@ int64_t et_packed_total(const et_packing *packing, const et_source *source, cons
 int64_t et_capacity_for(const et_feature *feature, const et_source *source, const uint32_t *rows,
                         size_t count) {
     et_packing own = {feature, .shortest = feature->shortest, .longest = feature->longest};
-    int64_t total = et_packed_total(&own, source, rows, count), grain = 8;
+    int64_t grain = 8,
+            total = source ? et_packed_total(&own, source, rows, count)
+                           : (int64_t)ceil(fmax(feature->mean_length, feature->shortest) * (double)count);
     while (32 * grain <= total) grain *= 2;
     return ET_MIN((total + grain - 1) / grain * grain, (int64_t)count * feature->longest);
 }

@@ -33,7 +33,7 @@ int64_t et_packed_total(const et_packing *packing, const et_source *source, cons
                         size_t count);
 
 /* Room for these rows of a feature. It is rounded up by at most a sixteenth, so that few plans serve all
- * batches. */
+ * batches. Without a source, the rows have the mean length. */
 int64_t et_capacity_for(const et_feature *feature, const et_source *source, const uint32_t *rows,
                         size_t count);
 

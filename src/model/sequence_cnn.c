@@ -104,8 +104,7 @@ static const et_packing *slide(et_builder *builder, const et_packing *packing, c
 /* Only dense products run in bfloat16. They earn back the unfolded copy if each of its values meets many
  * filters. */
 static bool prefers_unfolding(const et_builder *builder, int64_t filters) {
-    return builder->training && filters >= 64 &&
-           et_get_bool(et_get(builder->model->config, "trainer"), "use_mixed_precision");
+    return builder->narrows && filters >= 64;
 }
 
 static et_sequence convolve(et_builder *builder, et_sequence x, et_layer_keys keys) {
@@ -233,9 +232,7 @@ static et_sequence side_by_side(et_builder *builder, const json_t *config, et_se
 
 /* ---- Encoders ---- */
 
-/* An encoder's own list of layers sets some of their keys. */
-static void notice_overruled(const et_builder *builder, const json_t *config, const char *key,
-                             int64_t usual) {
+void et_notice_overruled(const et_builder *builder, const json_t *config, const char *key, int64_t usual) {
     if (!et_is_chosen(config, "conv_layers") && !et_is_chosen(config, "num_conv_layers") &&
         et_get_int(config, key) != usual)
         et_notice(builder->notices, "%s: %s changes nothing without num_conv_layers", builder->graph->layer,
@@ -243,14 +240,14 @@ static void notice_overruled(const et_builder *builder, const json_t *config, co
 }
 
 et_sequence et_build_parallel_cnn(et_builder *builder, const json_t *config, et_sequence input) {
-    notice_overruled(builder, config, "filter_size", 3);
+    et_notice_overruled(builder, config, "filter_size", 3);
     return side_by_side(builder, config, input);
 }
 
 et_sequence et_build_stacked_cnn(et_builder *builder, const json_t *config, et_sequence input) {
 #define LAYER(size, pool) "{\"filter_size\": " #size ", \"pool_size\": " #pool "}"
-    notice_overruled(builder, config, "filter_size", 3);
-    notice_overruled(builder, config, "pool_size", 0);
+    et_notice_overruled(builder, config, "filter_size", 3);
+    et_notice_overruled(builder, config, "pool_size", 0);
     return et_build_conv_stack(builder, config, input,
                                "[" LAYER(7, 3) "," LAYER(7, 3) "," LAYER(3, null) "," LAYER(
                                    3, null) "," LAYER(3, null) "," LAYER(3, 3) "]");
@@ -260,7 +257,7 @@ et_sequence et_build_stacked_parallel_cnn(et_builder *builder, const json_t *con
     const char *owner = builder->graph->layer;
     int64_t blocks =
         et_is_chosen(config, "num_stacked_layers") ? et_get_int(config, "num_stacked_layers") : 3;
-    notice_overruled(builder, config, "filter_size", 3);
+    et_notice_overruled(builder, config, "filter_size", 3);
     for (int block = 0; block < blocks; block++) {
         et_build_layer(builder, "%s.block.%d", owner, block);
         input = side_by_side(builder, config, input);

@@ -83,8 +83,7 @@ et_sequence et_build_rnn(et_builder *builder, const json_t *config, et_sequence 
 }
 
 et_sequence et_build_cnnrnn(et_builder *builder, const json_t *config, et_sequence input) {
-    const char *owner = builder->graph->layer;
+    et_notice_overruled(builder, config, "pool_size", 2);
     input = et_build_conv_stack(builder, config, input, "[{\"pool_size\": 3}, {\"pool_size\": null}]");
-    builder->graph->layer = owner;
     return recurrent_stack(builder, config, input, et_get_int(config, "num_rec_layers"));
 }

@@ -58,6 +58,12 @@ et_value et_build_reduction(et_builder *builder, const json_t *config, const cha
     }
 }
 
+et_value et_build_input_reduction(et_builder *builder, const et_output *output, et_sequence states) {
+    if (reducer_of(output->config, "reduce_input") == REDUCE_NONE)
+        return pool_rows(builder, states, ET_STEPS_SUM);
+    return et_build_reduction(builder, output->config, "reduce_input", states);
+}
+
 static et_sequence read_steps(et_builder *builder, const json_t *config, const et_feature *feature) {
     const et_packing *packing = builder->steps = et_build_packing(builder, feature);
     if (!et_has_tokens(feature))
@@ -103,10 +109,15 @@ static et_value dense_layers(et_builder *builder, et_value x, const json_t *conf
     return is_open ? default_stack(builder, x, config) : x;
 }
 
-static bool predicts_tokens(const et_features *features) {
-    for (int o = 0; o < features->output_count; o++)
-        if (et_has_tokens(&features->outputs[o])) return true;
-    return false;
+/* The steps would reach the outputs, which reduce them. That is done here, once for them all. */
+static et_value reduce_for_outputs(et_builder *builder, et_sequence states) {
+    const et_model *model = builder->model;
+    const et_output *first = model->outputs;
+    for (const et_output *output = first + 1; output < first + model->output_count; output++)
+        if (reducer_of(output->config, "reduce_input") != reducer_of(first->config, "reduce_input"))
+            et_notice(builder->notices, "%s: the reduce_input of %s reduces it, for %s too",
+                      builder->graph->layer, first->feature->name, output->feature->name);
+    return et_build_input_reduction(builder, first, states);
 }
 
 et_value et_build_sequence_encoder(et_builder *builder, const json_t *config, const et_feature *feature,
@@ -122,8 +133,5 @@ et_value et_build_sequence_encoder(et_builder *builder, const json_t *config, co
         return dense_layers(builder, et_build_reduction(builder, config, "reduce_output", states), config);
     if (has_dense_layers(config))
         et_notice(builder->notices, "%s: its dense layers are left out, as reduce_output is null", owner);
-    if (predicts_tokens(builder->model->features)) return ET_NO_VALUE;
-    /* The steps would reach the outputs, which reduce them. */
-    et_value vector = et_build_reduction(builder, builder->model->outputs[0].config, "reduce_input", states);
-    return vector != ET_NO_VALUE ? vector : pool_rows(builder, states, ET_STEPS_SUM);
+    return builder->model->has_token_outputs ? ET_NO_VALUE : reduce_for_outputs(builder, states);
 }

@@ -19,6 +19,8 @@ typedef et_sequence et_sequence_layers(et_builder *builder, const json_t *config
 /* [rows, width] by the section's reducer `key`, or none if that is null. `concat` gives [rows, longest *
  * width], and `attention` has the layers LAYER.reduce.0 and LAYER.reduce.1. */
 et_value et_build_reduction(et_builder *builder, const json_t *config, const char *key, et_sequence states);
+/* By the `reduce_input` of an output that needs a vector, so null is a sum. */
+et_value et_build_input_reduction(et_builder *builder, const et_output *output, et_sequence states);
 
 /* Fills the feature's `states` in `builder->encoded`, and gives its vector or none.
  *

@@ -88,22 +88,9 @@ et_context et_build_handover(et_builder *builder, const et_output *output, et_va
     return (et_context){best->outputs, 2, states.packing};
 }
 
-static et_status check_row(const et_output *output, const et_source *source, uint32_t row, et_error *err) {
-    const et_feature *input = output->tagged, *target = output->feature;
-    int marks = et_has_tokens(input) ? 2 : 0; /* the start and the end */
-    int steps = (int)et_sequence_length(source, input, row) - marks;
-    int tags = (int)et_sequence_length(source, target, row) - 2;
-    bool maybe_cut = steps < tags ? steps + marks == input->longest : tags + 2 == target->longest;
-    if (steps == tags || maybe_cut || !et_gather_presence(source, target, &row, 1, NULL, 1)) return ET_OK;
-    return et_fail(err, ET_INVALID,
-                   "row %u has %d tags in '%s' for %d steps of '%s'; a tagger needs one for each, so check "
-                   "the data and the features' tokenizers",
-                   row + 1, tags, target->name, steps, input->name);
-}
-
-et_status et_check_tags(const et_model *model, const et_shard *shard, et_error *err) {
+et_status et_check_tags(const et_model *model, const et_source *source, et_rows rows, et_error *err) {
     for (const et_output *output = model->outputs; output < model->outputs + model->output_count; output++)
-        for (size_t i = 0; output->tagged && i < shard->count; i++)
-            ET_TRY(check_row(output, shard->source, shard->rows[i], err));
+        for (uint32_t i = 0; output->tagged && i < rows.count; i++)
+            ET_TRY(et_check_row_tags(source, output->tagged, output->feature, et_row_at(rows, i), err));
     return ET_OK;
 }

@@ -20,6 +20,6 @@ et_context et_build_handover(et_builder *builder, const et_output *output, et_va
                              et_sequence states);
 
 /* Refuses a row where a tagger's targets and its input's steps differ in number. */
-et_status et_check_tags(const et_model *model, const et_shard *shard, et_error *err);
+et_status et_check_tags(const et_model *model, const et_source *source, et_rows rows, et_error *err);
 
 #endif

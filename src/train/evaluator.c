@@ -20,10 +20,17 @@ static size_t pixels_of(const et_feature *feature) {
     return (size_t)feature->image.height * (size_t)feature->image.width;
 }
 
+/* Masks are scored from the images that the last plan staged, so a batch with masks must fit one plan. */
+static size_t fitting_batch(const et_model *model, size_t rows) {
+    for (int o = 0; model->has_token_outputs && o < model->output_count; o++)
+        if (model->outputs[o].feature->type == ET_IMAGE) rows = ET_MIN(rows, (size_t)ET_MOST_FORCED_ROWS);
+    return ET_MAX(rows, 1);
+}
+
 et_status et_evaluator_open(et_evaluator *evaluator, et_executor *executor, size_t batch_size,
                             size_t most_rows, et_error *err) {
     const et_model *model = executor->model;
-    size_t rows = ET_MAX(1, ET_MIN(batch_size, most_rows)), widest = 1, most_classes = rows;
+    size_t rows = fitting_batch(model, ET_MIN(batch_size, most_rows)), widest = 1, most_classes = rows;
     *evaluator = (et_evaluator){.executor = executor, .batch_size = rows, .generates = true};
     et_pool *pool = &evaluator->pool;
     ET_NEW(pool, evaluator->scores, model->output_count, err);
@@ -45,6 +52,8 @@ et_status et_evaluator_open(et_evaluator *evaluator, et_executor *executor, size
     ET_NEW(pool, evaluator->targets, rows * widest, err);
     ET_NEW(pool, evaluator->values, rows * widest, err);
     ET_NEW(pool, evaluator->raw_targets, rows * widest, err);
+    if (model->has_token_outputs)
+        ET_TRY(et_executor_prepare(executor, ET_SCORING, ET_MIN(rows, (size_t)ET_MOST_FORCED_ROWS), err));
     return et_executor_prepare(executor, ET_PREDICTING, rows, err);
 }
 
@@ -167,9 +176,7 @@ static void score_sets(et_evaluator *evaluator, int o, const et_source *source, 
 static et_status score_batch(et_evaluator *evaluator, const et_source *source, const uint32_t *rows,
                              size_t count, et_error *err) {
     const et_model *model = evaluator->executor->model;
-    bool has_text = false;
-    for (int o = 0; o < model->output_count; o++) has_text |= et_has_tokens(model->outputs[o].feature);
-    if (has_text && evaluator->generates)
+    if (model->has_token_outputs && evaluator->generates)
         ET_TRY(et_executor_predict(evaluator->executor, source, rows, count, evaluator->predictions, err));
     ET_TRY(et_executor_score(evaluator->executor, source, rows, count, evaluator->predictions, err));
     for (int o = 0; o < model->output_count; o++) {

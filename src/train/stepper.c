@@ -156,7 +156,7 @@ static void weigh_outputs(et_stepper *stepper, const et_step_input *input) {
     const et_model *model = stepper->executor->model;
     for (int o = 0; o < model->output_count; o++) {
         const et_output *output = &model->outputs[o];
-        size_t targets = et_count_targets(input->source, output->feature, input->rows, input->count);
+        size_t targets = et_count_targets(input->source, output, input->rows, input->count);
         stepper->row_weights[o] = targets ? (float)(output->loss_weight / (double)targets) : 0;
     }
 }

@@ -9,6 +9,7 @@ import pytest
 import twins
 from support import (
     RAW,
+    each_step,
     etude,
     evaluate,
     floats,
@@ -130,6 +131,13 @@ def test_a_resumed_generator_ends_the_same(decoder):
     assert outcome("run")[::3] == outcome("whole")[::3]
 
 
+def test_a_generator_starts_from_the_sum_of_steps_that_nothing_reduces():
+    arguments = task({"source": embedded(None)}, LSTM)
+    train(*arguments, "-o", "sum")
+    train(*arguments, "--set", "y.reduce_input=null", "-o", "null")
+    assert predict("null", "data.csv") == predict("sum", "data.csv")
+
+
 def test_generation_stops_at_the_bound():
     train(
         *task(
@@ -170,6 +178,30 @@ def test_a_tagger_labels_each_step_of_a_series():
     assert predict("run", data)["y_predictions"] == tags
     assert evaluate("run", data)["y"]["loss"] < math.log(2)
 
+    twins.descend([data, "-c", config], 0, "still")
+    loss = evaluate("still", data)["y"]["loss"]
+    assert each_step("combined/step_loss", "still") == pytest.approx([loss], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell"), [("sequence", "a b c"), ("timeseries", "1 2 3")], ids=["tokens", "series"]
+)
+def test_tags_that_do_not_fit_are_refused_with_their_line_unless_the_row_was_cut(kind, cell):
+    encoder = {"type": "rnn", "state_size": 4, "reduce_output": None}
+    outputs = {"y": {"type": "sequence", "decoder": {"type": "tagger"}}}
+    config = write_config({"s": {"type": kind, "encoder": encoder}}, outputs, (), {"epochs": 1})
+    good = write_table("good.csv", {"s": [cell] * 10, "y": ["p q p"] * 10})
+    bad = write_table("bad.csv", {"s": [cell] * 10, "y": ["p q p"] * 9 + ["p q p q"]})
+    message = refused("train", bad, "-c", config, "-o", "run")
+    assert "bad.csv" in message
+    assert "4 tags for 3 steps of 's'" in message
+    assert "11" in message
+
+    train(good, "-c", config, "-o", "model")
+    longer = write_table("longer.csv", {"s": [f"{cell} {cell}"], "y": ["p q p p q p"]})
+    assert evaluate("model", longer)["y"]["rows"] == 1
+    assert "2 tags for 3" in refused("evaluate", "model", write_table("few.csv", {"s": [cell], "y": ["p q"]}))
+
 
 def test_a_sequence_encoder_feeds_a_series_output():
     wave = np.sin(np.arange(200) / 3).round(3)
@@ -201,7 +233,6 @@ POOLED = {"type": "sequence", "encoder": {"type": "stacked_cnn", "num_filters": 
         ({"source": embedded(None)}, TAGGER, None, "steps of 'source'; a tagger needs one for each"),
         ({"n": RAW}, TRANSFORMER, "combiner={type: tabm}", "set combiner.type to concat"),
         ({"source": embedded(None)}, TRANSFORMER, "combiner.fc_layers=[{}]", "leaves nothing to combine"),
-        ({"source": embedded(None)}, LSTM, "y.reduce_input=null", "needs the input as a vector"),
         (
             {"n": RAW},
             TRANSFORMER,

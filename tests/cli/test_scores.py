@@ -119,6 +119,19 @@ def test_mask_scores_follow_from_the_files_that_are_written():
     assert predict("run", "data.csv")["mask_predictions"][0] == "mask_predictions/0.png"
 
 
+def test_masks_beside_a_caption_score_the_same_in_any_batch():
+    table, _ = write_scenes(10)
+    table = {name: paths * 7 for name, paths in table.items()} | {"caption": ["a b", "c"] * 35}
+    inputs = {"image": {"type": "image", "encoder": {"type": "unet", "stack_depth": 1, "out_channels": 4}}}
+    outputs = {"mask": "image", "caption": {"type": "text", "decoder": SMALL | {"state_size": 4}}}
+    config = write_config(inputs, outputs, layers=(), trainer={"epochs": 1, "eval_batch_size": 100})
+    train(write_table("data.csv", table), "-c", config)
+    few = evaluate("run", write_table("few.csv", {name: cells[:10] for name, cells in table.items()}))
+    every = evaluate("run", "data.csv")
+    for output in outputs:
+        assert every[output]["loss"] == pytest.approx(few[output]["loss"], rel=1e-5)
+
+
 def test_a_saved_model_scores_text_and_images_without_its_training_data():
     random = np.random.default_rng(1)
     pictures = write_scenes(10, ["pictures"])[0]["image"]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from safetensors.numpy import load_file
 
 import twins
@@ -147,6 +148,16 @@ def test_tied_inputs_of_any_type_have_one_set_of_weights():
     assert tensors["combiner.fc.0.weight"].shape[0] == 6
 
 
+def test_a_tied_text_is_prepared_as_its_leader_is():
+    inputs = [{"name": "others", "type": "text", "tied": "words"}, {"name": "words"} | text(type="embed")]
+    config = {"input_features": inputs, "output_features": [{"name": "label", "type": "category"}]}
+    Path("tied.json").write_text(json.dumps(config))
+    done = etude("train", task()[0], "-c", "tied.json", "--set", "trainer.epochs=1")
+    follower, leader = yaml.safe_load(Path("run/config.yaml").read_text())["input_features"]
+    assert (follower["preprocessing"], follower["encoder"]) == (leader["preprocessing"], leader["encoder"])
+    assert "replaces its own" not in done.stderr
+
+
 def test_shards_draw_the_same_dropout():
     arguments = task(words=text(num_filters=4, dropout=0.3, pool_size=2, **NO_LAYERS))
     for shards in (1, 3):
@@ -205,3 +216,36 @@ def test_mixed_precision_rounds_wide_convolutions(monkeypatch):
 )
 def test_a_model_that_cannot_fit_is_refused(inputs, cause):
     assert cause in refused("train", *task(**inputs))
+
+
+def test_a_text_without_spaces_is_inferred_and_cut_into_characters():
+    random = np.random.default_rng(0)
+    letters = list("这个电影的故事演员音乐很是不太とてもです")
+    marks = random.choice(["好", "差"], 40)
+    columns = {
+        "name": ["".join(random.choice(letters, 3)) for _ in marks],
+        "review": ["".join(random.choice(letters, 20)) + mark for mark in marks],
+        "parted": [" ".join("".join(random.choice(letters, 2)) for _ in range(9)) for _ in marks],
+        "y": marks,
+    }
+    config = json.loads(etude("init", write_table("data.csv", columns), "--target", "y", "--json").stdout)
+    tokenizers = {each["name"]: each.get("preprocessing") for each in config["input_features"]}
+    assert tokenizers == {"review": {"tokenizer": "characters"}, "parted": None}
+
+
+def test_a_processor_without_bfloat16_trains_as_if_it_had_not_been_asked():
+    arguments = task(ragged=series(type="stacked_cnn", num_conv_layers=1, num_filters=64, **NO_LAYERS))
+    summary = train(*arguments, "--set", "trainer.use_mixed_precision=true", "-o", "asked")
+    if summary["engine"]["precision"] != "float32":
+        pytest.skip("this processor has bfloat16")
+    train(*arguments, "-o", "plain")
+    asked, plain = (load_file(f"{run}/model/model.safetensors") for run in ("asked", "plain"))
+    np.testing.assert_equal(asked, plain)
+
+
+def test_a_key_that_is_overruled_is_named():
+    inputs = {"words": text(type="cnnrnn", pool_size=4, num_filters=4, state_size=4, reduce_output=None)}
+    outputs = {"label": "category", "others": {"type": "set", "reduce_input": "max"}}
+    log = etude("train", task()[0], "-c", write_config(inputs, outputs)).stderr
+    assert "encoders.words: pool_size changes nothing without num_conv_layers" in log
+    assert "the reduce_input of label reduces it, for others too" in log
