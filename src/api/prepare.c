@@ -88,27 +88,37 @@ static et_status configure_from_model(et_preparation *work, const char *folder, 
     return et_adopt_model(work->config, saved, err);
 }
 
-/* Folders such as train and val are the split, unless the config has another. */
-static et_status follow_split_folders(et_preparation *work, et_error *err) {
-    const et_column *column = et_table_find(work->tables[ET_TRAINING], "split");
-    json_t *root = et_config_root(work->config);
-    if (!column || !(column->flags & ET_COLUMN_SPLITS) || et_get(section_of(work, "preprocessing"), "split"))
+/* For a run that names no split: folders such as train and val are the split. An initial model's stays, if it
+ * is of this very data or has no need of a column that is now absent. */
+static et_status choose_split(et_preparation *work, et_error *err) {
+    const et_table *table = work->tables[ET_TRAINING];
+    json_t *root = et_config_root(work->config), *section = json_object_get(root, "preprocessing");
+    if (work->initial.model && strcmp(work->initial.provenance.digest.hex, table->digest.hex) == 0)
         return ET_OK;
-    if (!section_of(work, "preprocessing")) ET_TRY(et_json_set(root, "preprocessing", json_object(), err));
-    return et_json_set(json_object_get(root, "preprocessing"), "split", json_pack("{ss}", "type", "fixed"),
-                       err);
+    const et_column *column = et_table_find(table, "split");
+    if (!column && et_text_is(et_get(section, "split"), "column", "split")) json_object_del(section, "split");
+    if (!column || !(column->flags & ET_COLUMN_SPLITS)) return ET_OK;
+    if (et_is_chosen(section, "folds"))
+        return et_fail(
+            err, ET_INVALID,
+            "%s: folds would mix the images that its folders keep apart; name its training folder, or "
+            "set preprocessing.split.type to random",
+            table->path);
+    if (!section) ET_TRY(et_json_set(root, "preprocessing", section = json_object(), err));
+    return et_json_set(section, "split", json_pack("{ss}", "type", "fixed"), err);
 }
 
 et_status et_prepare_config(et_preparation *work, const json_t *options, const et_notices *notices,
                             et_error *err) {
     ET_TRY(et_configure_start(&work->config, options, notices, err));
     const char *initial = et_get_text(section_of(work, "trainer"), "initial_model");
+    bool has_split = work->resumed || et_get(section_of(work, "preprocessing"), "split");
     if (work->resumed)
         ET_TRY(configure_resumed(work, options, notices, err));
     else if (initial)
         ET_TRY(configure_from_model(work, initial, options, notices, err));
     ET_TRY(open_table(work, ET_TRAINING, options, notices, err));
-    ET_TRY(follow_split_folders(work, err));
+    if (!has_split) ET_TRY(choose_split(work, err));
     return work->features
                ? ET_OK
                : et_configure_from_data(work->config, options, work->tables[ET_TRAINING], notices, err);
@@ -276,13 +286,18 @@ static et_status resolve_and_build(et_preparation *work, const et_notices *notic
     return status;
 }
 
+static bool normalises_over_rows(const et_weights *weights) {
+    for (const et_weight *weight = weights->items; weight < weights->items + weights->count; weight++)
+        if (weight->is_statistic && !weight->spans_places) return true;
+    return false;
+}
+
 static et_status check_trainer(const et_preparation *work, const et_notices *notices, et_error *err) {
     size_t rows[ET_SPLIT_COUNT];
     for (et_split which = 0; which < ET_SPLIT_COUNT; which++) rows[which] = work->splits[which].rows.count;
     ET_TRY(et_trainer_check(work->config, notices, err));
     const json_t *trainer = section_of(work, "trainer");
-    const et_weights *weights = &work->model->weights;
-    if (weights->changing_bytes > weights->trained_bytes &&
+    if (normalises_over_rows(&work->model->weights) &&
         et_get_int(trainer, "batch_size") <= et_get_int(trainer, "shards"))
         return et_config_fail(work->config, trainer, "batch_size", err,
                               "a batch norm needs more than one row in each shard; use larger batches, fewer "

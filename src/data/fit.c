@@ -172,6 +172,7 @@ static et_status fit_all(et_features *features, const request *asked, et_pool *w
         et_shelf_free(scratch);
     }
     for (int i = 0; i < inputs; i++) ET_TRY(et_share_labels(&fittings[i], err));
+    ET_TRY(et_warn_of_misfits(fittings, inputs, features->output_count, err));
     return et_warn_of_leaks(fittings, inputs, features->output_count, err);
 }
 

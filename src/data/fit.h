@@ -31,8 +31,7 @@ typedef struct et_fitting {
     et_shelf *scratch; /* emptied after each feature */
     const et_notices *notices;
     /* Tied inputs share their labels. They form a list, which the one that they are tied to leads. */
-    const struct et_fitting *next_tied;
-    bool is_tied;
+    const struct et_fitting *next_tied, *leader; /* the leader's own is NULL */
 } et_fitting;
 
 /* Each finds the feature's name, columns, type, role and rules for gaps set, and a sliding series' `longest`.
@@ -49,7 +48,7 @@ et_status et_fit_tokens(const et_fitting *fitting, et_error *err);
 /* The tokenizer, letter case and fill value of a set, bag, sequence or text. */
 et_status et_fit_token_rules(const et_fitting *fitting, et_error *err);
 
-/* Sets `next_tied` and `is_tied`. */
+/* Sets `next_tied` and `leader`. */
 void et_link_tied(et_fitting *fittings, const et_features *features);
 /* Gives a fitted category, set or bag, and those tied to it, the labels of them all. */
 et_status et_share_labels(const et_fitting *fitting, et_error *err);

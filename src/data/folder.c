@@ -64,6 +64,16 @@ static bool is_listed(const char *name, bool is_folder) {
            (dot && et_span_is_one_of(et_span_of(dot + 1), "gif bmp tif tiff webp heic avif ppm pgm"));
 }
 
+/* Cells are UTF-8. */
+static et_status check_name(const char *path, et_error *err) {
+    et_path mended;
+    snprintf(mended.text, sizeof mended.text, "%s", path);
+    et_mend_utf8(mended.text);
+    return strcmp(mended.text, path) == 0
+               ? ET_OK
+               : et_fail(err, ET_INVALID, "%s: the name is not UTF-8; rename it", mended.text);
+}
+
 static et_status read_open_folder(lister *self, entries *out, DIR *folder, const char *path, et_error *err) {
     for (const struct dirent *file; (file = readdir(folder));) {
         struct stat info;
@@ -71,15 +81,11 @@ static et_status read_open_folder(lister *self, entries *out, DIR *folder, const
         if (fstatat(dirfd(folder), file->d_name, &info, 0) != 0) info = (struct stat){0};
         entry item = {.is_folder = S_ISDIR(info.st_mode), .size = info.st_size};
         if (!is_listed(file->d_name, item.is_folder)) continue;
-        char *name;
         ET_ALLOC(item.path,
                  et_pool_printf(&self->pool, "%s%s%s", path, file->d_name, item.is_folder ? "/" : ""), err);
-        ET_ALLOC(name, et_pool_printf(&self->pool, "%s", file->d_name), err);
-        et_mend_utf8(name);
-        if (strcmp(name, file->d_name) != 0)
-            return et_fail(err, ET_INVALID, "%s/%s%s: the name is not UTF-8; rename it", self->root, path,
-                           name);
-        item.name = name;
+        ET_ALLOC(item.name, et_pool_printf(&self->pool, "%s", file->d_name), err);
+        if (check_name(item.path, err) != ET_OK)
+            return et_fail(err, ET_INVALID, "%s/%s", self->root, err->message);
         ET_TRY(add_entry(self, out, item, err));
     }
     if (out->count) qsort(out->items, out->count, sizeof *out->items, compare_entries);
@@ -114,6 +120,18 @@ static const entry *find_folder(const entries *all, const char *names) {
         if (all->items[i].is_folder && et_span_is_one_of(et_span_of(all->items[i].name), names))
             return &all->items[i];
     return NULL;
+}
+
+/* The first folder of masks that holds any: Pascal VOC's Annotations has only XML. */
+static et_status find_masks(lister *self, const entry **out, const entries *all, et_error *err) {
+    for (entries rest = *all; (*out = find_folder(&rest, MASK_FOLDERS));) {
+        entries masks = {0};
+        ET_TRY(collect_images(self, &masks, (*out)->path, 0, err));
+        if (masks.count) break;
+        size_t passed = (size_t)(*out - rest.items) + 1;
+        rest = (entries){rest.items + passed, rest.count - passed};
+    }
+    return ET_OK;
 }
 
 /* Among other classes, a train is a vehicle. */
@@ -155,6 +173,7 @@ static et_status match_masks(lister *self, const char *image_folder, const char 
             return et_fail(err, ET_INVALID, "%s: %s and %s are masks of one image; remove one", self->root,
                            masks.items[id].path, masks.items[i].path);
     }
+    bool any = false;
     for (size_t i = 0; i < images.count; i++) {
         et_span stem = stem_of(&images.items[i], image_folder);
         int32_t id = -1;
@@ -164,12 +183,13 @@ static et_status match_masks(lister *self, const char *image_folder, const char 
                      file_endings[ending]);
             id = et_dictionary_find(stems, et_span_of(name.text));
         }
-        if (id < 0 && !i)
-            return et_fail(err, ET_INVALID, "%s: %s has no mask; expected %s%.*s.png", self->root,
-                           images.items[i].path, mask_folder, (int)stem.length, stem.text);
+        any |= id >= 0;
         ET_TRY(put_row(self, &images.items[i], "", id < 0 ? "" : masks.items[id].path, split, err));
     }
-    return ET_OK;
+    if (any || !images.count || !masks.count) return ET_OK;
+    et_span stem = stem_of(images.items, image_folder);
+    return et_fail(err, ET_INVALID, "%s: no image has a mask; for %s, expected %s%.*s.png", self->root,
+                   images.items->path, mask_folder, (int)stem.length, stem.text);
 }
 
 /* The images may have a folder for each split, and then so have the masks. */
@@ -229,8 +249,12 @@ static et_status list(lister *self, const entry *folder, const char *split, et_e
     entries all;
     const char *sibling;
     ET_TRY(read_folder(self, &all, folder->path, err));
-    const entry *images = find_folder(&all, IMAGE_FOLDERS), *masks = find_folder(&all, MASK_FOLDERS);
-    if (images && masks) return list_pairs(self, images->path, masks->path, split, err);
+    const entry *images = find_folder(&all, IMAGE_FOLDERS), *masks = NULL;
+    if (images) ET_TRY(find_masks(self, &masks, &all, err));
+    if (masks) return list_pairs(self, images->path, masks->path, split, err);
+    /* With no other images beside it, `images` is not a class. */
+    if (images && (all.count == 1 || (all.count == 2 && find_folder(&all, MASK_FOLDERS))))
+        ET_TRY(read_folder(self, &all, images->path, err));
     ET_TRY(find_sibling(self, &sibling, *split ? "" : "../", folder->name, err));
     if (sibling) return list_pairs(self, folder->path, sibling, split, err);
     if (*split || !holds_splits(&all)) return list_classes(self, &all, split, err);
@@ -252,6 +276,13 @@ et_status et_list_folder(et_spool *listing, const char *path, et_error *err) {
         err, ET_INVALID,
         "%s is a folder, and holds no JPEG or PNG images; for tables name the files, as in '%s/*.csv'", path,
         path);
+}
+
+et_status et_list_image(et_spool *listing, const char *path, et_error *err) {
+    struct stat info;
+    if (stat(path, &info) != 0) return et_fail_errno(err, ET_INVALID, "open", path);
+    ET_TRY(check_name(path, err));
+    return put_row(&(lister){.listing = listing}, &(entry){path, .size = info.st_size}, "", "", "", err);
 }
 
 static const char *next_record(const char *at, et_span cells[COLUMNS + 1]) {

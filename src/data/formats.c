@@ -56,8 +56,8 @@ static const char *other_format(et_span content) {
 
 et_status et_refuse_other_formats(et_span content, const char *path, et_error *err) {
     if (ET_STARTS_WITH(content, "\x89PNG") || ET_STARTS_WITH(content, "\xff\xd8\xff"))
-        return et_fail(err, ET_INVALID, "%s: this is %s image; name its folder, or a table of paths", path,
-                       content.text[1] == 'P' ? "a PNG" : "a JPEG");
+        return et_fail(err, ET_INVALID, "%s: this is %s image; give it the extension %s", path,
+                       content.text[1] == 'P' ? "a PNG" : "a JPEG", content.text[1] == 'P' ? ".png" : ".jpg");
     const char *format = other_format(content);
     if (!format) return ET_OK;
     return et_fail(err, ET_INVALID, "%s: this is %s, which Etude does not read; save the table as CSV", path,
@@ -67,14 +67,14 @@ et_status et_refuse_other_formats(et_span content, const char *path, et_error *e
 static bool are_lines(const et_inputs *inputs, const et_reader_options *options) {
     bool named = options->format == ET_FORMAT_AUTO;
     for (uint32_t i = 0; named && i < inputs->count; i++) named = et_is_named_as_lines(inputs->items[i].path);
-    return !inputs->items->is_folder && (named || options->format == ET_FORMAT_LINES);
+    return !inputs->items->is_listing && (named || options->format == ET_FORMAT_LINES);
 }
 
 uint64_t et_hash_of_names(const et_inputs *inputs, const et_reader_options *options, uint64_t seed) {
     bool lines = are_lines(inputs, options);
     for (uint32_t i = 0; i < inputs->count; i++) {
         et_span name = (lines ? et_name_of_lines : et_name_of_array)(inputs->items[i].path);
-        seed = et_hash(name.text, name.length, seed + lines + 2 * inputs->items[i].is_folder);
+        seed = et_hash(name.text, name.length, seed + lines + 2 * inputs->items[i].is_listing);
     }
     return seed;
 }
@@ -112,7 +112,7 @@ static et_status read_text(reading *work, et_span content, et_error *err) {
 
 static et_status read_file(reading *work, const et_input *input, et_error *err) {
     et_span content = input->content;
-    if (input->is_folder) {
+    if (input->is_listing) {
         ET_TRY(agree_on_kind(work, "images", err));
         return et_read_listing(&work->builder, content, err);
     }

@@ -85,12 +85,13 @@ const et_schema et_image_output_preprocessing = {
 
 /* ---- Fitting ---- */
 
-/* The mean size of a sample, and what would hold any of its pictures. */
+/* The mean size of a sample. The channels and the precision rise to what would hold any of its pictures. */
 static et_status sample_shapes(et_image_spec *out, const et_fitting *fitting, et_bench *bench,
                                et_error *err) {
     size_t size =
         ET_MIN((size_t)et_get_int(fitting->section, "infer_image_sample_size"), fitting->rows.count);
     int64_t heights = 0, widths = 0, seen = 0;
+    ET_TRY(et_check_image_column(fitting->table, fitting->column, err));
     for (size_t i = 0; i < size; i++) {
         size_t place = et_sampled_place(i, size, fitting->rows.count),
                end = (i + 1) * fitting->rows.count / size;
@@ -112,6 +113,17 @@ static et_status sample_shapes(et_image_spec *out, const et_fitting *fitting, et
     return ET_OK;
 }
 
+/* Tied images share weights, so they have their leader's size and the most channels of any. */
+static et_status sample_group(et_image_spec *out, const et_fitting *leader, et_error *err) {
+    et_bench bench = {0};
+    et_status status = ET_OK;
+    for (const et_fitting *other = leader->next_tied; other && status == ET_OK; other = other->next_tied)
+        status = sample_shapes(out, other, &bench, err);
+    if (status == ET_OK) status = sample_shapes(out, leader, &bench, err);
+    et_bench_free(&bench);
+    return status;
+}
+
 static int in_proportion(int side, int own, int other) {
     return (int)fmin(fmax(round((double)side * other / own), 1), LONGEST_SIDE);
 }
@@ -129,9 +141,6 @@ static void choose_size(et_image_spec *spec, const json_t *section, const et_ima
         spec->width =
             image ? image->width : ET_MIN(spec->width, (int)et_get_int(section, "infer_image_max_width"));
     }
-    spec->crops = image && !et_is_chosen(section, "resize_method")
-                      ? image->crops
-                      : et_text_is(section, "resize_method", "crop_or_pad");
 }
 
 /* Floats within 0 to 1, or else within 0 to 255, keep that usual meaning, so the model also reads image
@@ -155,7 +164,9 @@ static void find_range(et_image_spec *spec, const et_fitting *fitting) {
 
 static et_status fit_pixels(et_image_spec *spec, const et_fitting *fitting, et_error *err) {
     const json_t *section = fitting->section;
-    if (et_is_chosen(section, "num_channels")) spec->channels = (int)et_get_int(section, "num_channels");
+    const json_t *stating =
+        fitting->leader && !et_is_chosen(section, "num_channels") ? fitting->leader->section : section;
+    if (et_is_chosen(stating, "num_channels")) spec->channels = (int)et_get_int(stating, "num_channels");
     if (spec->channels > MOST_CHANNELS || et_image_values(spec) > MOST_VALUES)
         return et_config_fail(fitting->config, section, NULL, err,
                               "%d x %d x %d is more than the limit of %d channels, or %d values, in an image",
@@ -176,11 +187,14 @@ et_status et_fit_image(const et_fitting *fitting, const et_features *features, e
         if (features->inputs[i].type == ET_IMAGE) image = &features->inputs[i].image;
     *spec = (et_image_spec){.in_memory = et_get_bool(fitting->section, "in_memory"), .greatest = ET_WHITE};
     ET_TRY(et_check_image_column(fitting->table, fitting->column, err));
-    et_bench bench = {0};
-    et_status status = image ? ET_OK : sample_shapes(spec, fitting, &bench, err);
-    et_bench_free(&bench);
-    ET_TRY(status);
-    choose_size(spec, fitting->section, image);
+    const et_fitting *leader = fitting->leader ? fitting->leader : fitting;
+    const json_t *section = fitting->section;
+    if (!image) ET_TRY(sample_group(spec, leader, err));
+    bool has_size = et_is_chosen(section, "height") || et_is_chosen(section, "width");
+    choose_size(spec, has_size ? section : leader->section, image);
+    spec->crops = image && !et_is_chosen(section, "resize_method")
+                      ? image->crops
+                      : et_text_is(section, "resize_method", "crop_or_pad");
     if (!feature->is_output) return fit_pixels(spec, fitting, err);
     spec->channels = 1;
     spec->precise = false;

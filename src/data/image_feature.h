@@ -8,11 +8,13 @@ extern const et_schema et_image_input_preprocessing, et_image_output_preprocessi
 /* The key `augmentation`, for an image input's schema to include. */
 extern const et_schema et_augmentation_keys;
 
-/* Whether the column holds paths of image files, or arrays that are shaped like images. */
-bool et_holds_images(const et_column *column);
+/* Whether the column holds paths of image files, or arrays that are shaped like images or masks. */
+bool et_holds_images(const et_table *table, const et_column *column, bool is_target);
 
 /* A mask takes its size from the first image among the inputs of `features`, which are fitted by then. */
 et_status et_fit_image(const et_fitting *fitting, const et_features *features, et_error *err);
+/* Warns of masks that would not lie over their images. `fittings` has the inputs and then the outputs. */
+et_status et_warn_of_misfits(const et_fitting *fittings, int inputs, int outputs, et_error *err);
 
 /* Each handles what follows the feature's name, column, type and rule for gaps. */
 bool et_image_to_json(json_t *out, const et_feature *feature);

@@ -188,6 +188,9 @@ static void exclude_split_column(inference *self) {
     const json_t *split = et_get(et_get(et_config_root(self->config), "preprocessing"), "split");
     const char *name = et_get_text(split, "column");
     if (!name && et_text_is(split, "type", "fixed")) name = "split";
+    for (uint32_t i = 0; i < self->table->column_count; i++)
+        if (self->table->columns[i].flags & ET_COLUMN_SPLITS && self->roles[i] == UNLISTED)
+            self->roles[i] = EXCLUDED; /* the names of folders, whatever the split */
     const et_column *column =
         name && !et_text_is(split, "type", "stratify") ? et_table_find(self->table, name) : NULL;
     if (!column || self->roles[column - self->table->columns] != UNLISTED) return;

@@ -1,6 +1,7 @@
 #include "data/inputs.h"
 
 #include "data/folder.h"
+#include "data/image/column.h"
 #include "data/reader.h"
 #include "data/tasks.h"
 
@@ -113,9 +114,10 @@ static et_status open_input(et_input *input, et_error *err) {
             return et_fail(err, ET_INVALID, "standard input is a terminal; pipe the data in, or name a file");
         return copy_stream(input, STDIN_FILENO, err);
     }
-    if (*input->path && et_folder_holds(input->path, ".")) {
-        input->is_folder = true;
-        ET_TRY(et_list_folder(&input->copy, input->path, err));
+    input->is_folder = *input->path && et_folder_holds(input->path, ".");
+    input->is_listing = input->is_folder || et_is_named_as_image(input->path);
+    if (input->is_listing) {
+        ET_TRY((input->is_folder ? et_list_folder : et_list_image)(&input->copy, input->path, err));
         return et_spool_read(&input->copy, &input->content, err);
     }
     int fd = open(input->path, O_RDONLY | O_CLOEXEC);

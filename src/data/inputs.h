@@ -8,8 +8,9 @@ typedef struct {
     const char *path; /* as messages name it */
     et_span content;  /* as it is on disk */
     et_blob mapping;
-    et_spool copy;  /* of what cannot be mapped, such as a pipe */
-    bool is_folder; /* then the content is its listing */
+    et_spool copy;   /* of what cannot be mapped, such as a pipe */
+    bool is_listing; /* of a folder's images, or of one image; that is then the content */
+    bool is_folder;
 } et_input;
 
 typedef struct {

@@ -364,7 +364,9 @@ static et_status profile_text(const et_table *table, const et_column *column, bo
 static et_status profile_column(const et_table *table, const et_column *column, bool is_target,
                                 et_profile *out, et_error *err) {
     bool is_signal = !is_target && column->rank == 2 && column->shape[0] >= FEWEST_SIGNAL_STEPS;
-    *out = (et_profile){.type = et_holds_images(column) ? ET_IMAGE : is_signal ? ET_TIMESERIES : ET_VECTOR};
+    *out = (et_profile){.type = et_holds_images(table, column, is_target) ? ET_IMAGE
+                                : is_signal                               ? ET_TIMESERIES
+                                                                          : ET_VECTOR};
     if (out->type == ET_IMAGE || et_holds_arrays(column)) return ET_OK;
     et_shelf shelf = {0};
     et_status status = column->kind == ET_COLUMN_NUMBERS && !holds_codes(table, column)

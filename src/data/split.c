@@ -309,8 +309,27 @@ static et_status assign_as_written(splitter *self, et_error *err) {
             return et_cell_fail(self->table, self->column, row, err,
                                 "'%.60s' names no split; expected 0, 1 or 2, or train, validation or test",
                                 text.text);
-        self->splits[row] = split == ET_TEST && self->files.test ? UNUSED : split;
+        bool replaced =
+            split == ET_TEST ? self->files.test : split == ET_VALIDATION && self->files.validation;
+        self->splits[row] = replaced ? UNUSED : split;
     }
+    return ET_OK;
+}
+
+/* Folders often come as train and test alone. Validation is then cut from the first, as beside a test file.
+ */
+static et_status assign_by_folder(splitter *self, et_error *err) {
+    uint32_t sizes[UNUSED + 1] = {0};
+    ET_TRY(assign_as_written(self, err));
+    for (uint32_t row = 0; row < self->table->rows; row++) sizes[self->splits[row]]++;
+    if (sizes[ET_VALIDATION] || self->files.validation) return ET_OK;
+    self->sampled = sizes[ET_TRAINING];
+    self->shares[ET_TRAINING] = 0.9;
+    self->shares[ET_VALIDATION] = 0.1;
+    choose_sizes(self, sizes);
+    uint64_t key = et_random_key(self->seed, "split");
+    for (uint32_t row = 0; row < self->table->rows; row++)
+        if (self->splits[row] == ET_TRAINING) self->splits[row] = deal(sizes, et_random_bits(key, row));
     return ET_OK;
 }
 
@@ -327,12 +346,14 @@ static void keep_horizons_apart(splitter *self) {
 }
 
 static et_status assign(splitter *self, et_error *err) {
-    if (self->files.validation) return ET_OK;
     const char *column = et_get_text(self->section, "column");
+    bool fixed = et_text_is(self->section, "type", "fixed");
+    self->column = fixed ? et_table_find(self->table, column) : NULL;
+    if (self->column && self->column->flags & ET_COLUMN_SPLITS) return assign_by_folder(self, err);
+    if (self->files.validation) return ET_OK;
     et_error absent;
     if (column && et_table_require(self->table, column, &self->column, &absent) != ET_OK)
         return et_config_fail(self->config, self->section, "column", err, "%s", absent.message);
-    bool fixed = et_text_is(self->section, "type", "fixed");
     if (!fixed) ET_TRY(read_shares(self, err));
     if (et_text_is(self->section, "type", "hash")) return assign_by_hash(self, err);
     if (!fixed && !et_text_is(self->section, "type", "datetime")) return assign_at_random(self, err);

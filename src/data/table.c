@@ -21,6 +21,7 @@ static et_status index_names(et_table *table, et_pool *pool, et_error *err) {
 static const char *folder_of(const et_input *input, et_pool *pool) {
     const char *path = input->path, *name = basename(path);
     if (input->is_folder) return et_pool_printf(pool, "%s%s", path, *name ? "/" : "");
+    if (input->is_listing) return ""; /* an image's cell is its whole path */
     return et_pool_printf(pool, "%.*s", (int)(name - path), path);
 }
 

@@ -206,7 +206,7 @@ static et_status fit_vocabulary(et_census *census, const et_fitting *first, et_e
 }
 
 et_status et_fit_tokens(const et_fitting *fitting, et_error *err) {
-    if (fitting->is_tied) return ET_OK; /* fitted with the feature that it is tied to */
+    if (fitting->leader) return ET_OK; /* fitted with the feature that it is tied to */
     et_census census = {0};
     et_status status = fit_vocabulary(&census, fitting, err);
     et_census_free(&census);

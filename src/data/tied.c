@@ -20,7 +20,7 @@ void et_link_tied(et_fitting *fittings, const et_features *features) {
     for (int i = features->input_count; i-- > 0;) {
         et_fitting *leader = &fittings[leader_of(items, features, i)];
         if (leader == &fittings[i]) continue;
-        fittings[i].is_tied = true;
+        fittings[i].leader = leader;
         fittings[i].next_tied = leader->next_tied;
         leader->next_tied = &fittings[i];
     }
@@ -52,7 +52,7 @@ static et_status unite_labels(const et_fitting *leader, et_dictionary *known, et
 
 et_status et_share_labels(const et_fitting *fitting, et_error *err) {
     et_feature_type type = fitting->feature->type;
-    if (fitting->is_tied || !fitting->next_tied || (type != ET_CATEGORY && type != ET_SET && type != ET_BAG))
+    if (fitting->leader || !fitting->next_tied || (type != ET_CATEGORY && type != ET_SET && type != ET_BAG))
         return ET_OK;
     et_dictionary known = {0};
     et_status status = unite_labels(fitting, &known, err);

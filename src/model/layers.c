@@ -23,16 +23,28 @@ typedef struct {
     et_value scale, shift, mean, variance;
 } norm_weights;
 
+static bool spans_places(const et_builder *builder, et_value x) {
+    const et_shape *shape = et_shape_of(builder->graph, x);
+    if (builder->steps) return builder->steps->longest > 1;
+    return shape->rank == 4 && shape->dims[1] * shape->dims[2] > 1;
+}
+
 static norm_weights weights_of(et_builder *builder, et_value x, et_norm norm) {
     et_shape shape = ET_SHAPE(ET_F32, et_build_width(builder, x));
     norm_weights own = {0};
     own.scale = et_build_weight(builder, (et_weight){"norm.weight", shape, .initializer = ET_INIT_ONES});
     own.shift = et_build_weight(builder, (et_weight){"norm.bias", shape, .initializer = ET_INIT_ZEROS});
     if (norm.kind == ET_LAYER_NORM) return own;
-    own.mean = et_build_weight(builder, (et_weight){"norm.running_mean", shape, ET_INIT_ZEROS,
-                                                    .is_statistic = true, .momentum = norm.momentum});
-    own.variance = et_build_weight(builder, (et_weight){"norm.running_var", shape, ET_INIT_ONES,
-                                                        .is_statistic = true, .momentum = norm.momentum});
+    et_weight statistic = {"norm.running_mean",
+                           shape,
+                           ET_INIT_ZEROS,
+                           .is_statistic = true,
+                           .momentum = norm.momentum,
+                           .spans_places = spans_places(builder, x)};
+    own.mean = et_build_weight(builder, statistic);
+    statistic.name = "norm.running_var";
+    statistic.initializer = ET_INIT_ONES;
+    own.variance = et_build_weight(builder, statistic);
     return own;
 }
 

@@ -31,7 +31,8 @@ const et_schema et_image_decoder_schema = {
     .name = "image decoder",
     .variants = ET_SCHEMAS(&unet_schema, &segnet_schema),
     .default_variant = "unet",
-    .ignored = "input_size height width num_channels num_classes stack_depth",
+    .ignored = "input_size height width num_channels num_classes stack_depth fc_output_size fc_use_bias "
+               "fc_weights_initializer fc_bias_initializer fc_norm fc_norm_params fc_activation fc_dropout",
     .unsupported = "num_fc_layers=0 fc_layers=null",
     .unsupported_variants = "segformer fpn",
 };

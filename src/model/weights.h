@@ -28,6 +28,7 @@ typedef struct {
     /* A running statistic is not trained: each step moves it this far towards the batch's value. */
     bool is_statistic;
     float momentum;
+    bool spans_places; /* it is taken over pixels or steps, of which even one row has many */
     bool frozen;
     et_columns tables; /* the matrices that it consists of, if ids look up their rows */
     size_t offset;     /* in bytes */

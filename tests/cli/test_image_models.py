@@ -9,6 +9,7 @@ from PIL import Image
 import twins
 from support import (
     RAW,
+    each_step,
     etude,
     floats,
     outcome,
@@ -133,6 +134,28 @@ def test_a_resumed_run_equals_an_unbroken_one(mask):
     train(*arguments, "--set", "trainer.epochs=2", "-o", "parts")
     train(*arguments, "--set", "trainer.epochs=4", "-o", "parts", "--resume")
     assert outcome("parts") == outcome("whole")
+
+
+def test_one_image_is_a_batch_while_every_norm_has_several_pixels():
+    single = ["--set", "trainer.batch_size=1", "--validation", "data.csv"]
+    assert "more than one row" in refused("train", *task((20, 20), resnet(18)), *single)
+    assert train(*task((8, 10), UNET, {}), *single)["steps"] == 3 * len(CLASS)
+
+
+def test_shards_share_out_images_and_masks_beside_other_features():
+    """Without a norm, shards change only the order of sums. Images have unequal counts of scored pixels."""
+    plain = {"conv_norm": None}
+    columns = {"image": write_images("image", pixels(8, 10)), "mask": write_images("mask", masks(8, 10))}
+    data = write_table("data.csv", columns | {"number": NUMBER, "label": CLASS})
+    inputs = {"image": {"type": "image", "encoder": UNET | plain, "augmentation": True}, "number": RAW}
+    outputs = {"mask": {"type": "image", "decoder": plain}, "label": "category"}
+    config = write_config(inputs, outputs, [4], {"optimizer": {"type": "sgd"}, "learning_rate": 0.1})
+    for shards, threads in ((1, 1), (3, 1), (2, 2)):
+        settings = ["--set", f"trainer.shards={shards}", "--set", f"trainer.threads={threads}"]
+        train(data, "--validation", data, "-c", config, *settings, "-o", shards)
+        assert each_step("combined/step_loss", str(shards)) == pytest.approx(
+            each_step("combined/step_loss", "1"), rel=1e-5
+        )
 
 
 def test_a_prediction_does_not_depend_on_its_neighbours():

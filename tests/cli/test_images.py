@@ -187,6 +187,81 @@ def test_a_folder_per_class_needs_only_a_target():
     loose = predict("run", "pets/val/2", "--keep", "image")
     assert loose["image"] == ["0.jpg", "1.png"]
     assert loose["label_probabilities_NA"] == predict("run", "pets/val")["label_probabilities_NA"][:2]
+    named = predict("run", "pets/val/2/0.jpg", "pets/val/2/*.png", "--keep", "image")
+    assert named == loose | {"image": ["pets/val/2/0.jpg", "pets/val/2/1.png"]}
+
+
+def test_folders_without_val_lend_validation_rows_and_keep_their_test_images_out():
+    class_folders("pets/train", each=20)
+    class_folders("pets/test", each=2)
+    assert train("pets", *classifier())["rows"] == {"training": 36, "validation": 4, "test": 4}
+    rows = train("pets", "--validation", class_folders("more", each=3), *classifier(), "-o", "apart")["rows"]
+    assert rows == {"training": 40, "validation": 6, "test": 4}
+    assert (
+        "name its training folder"
+        in etude("train", "pets", *classifier(), "--k-fold", 2, "-o", "folds", status=2).stderr
+    )
+    mixed = etude("init", "pets", "--target", "label", "--set", "preprocessing.split.type=random").stdout
+    assert [item["name"] for item in yaml.safe_load(mixed)["input_features"]] == ["image"]
+
+
+def test_a_model_trains_on_with_the_split_of_its_new_folders():
+    class_folders("parts/train")
+    class_folders("parts/val", each=2)
+    train("parts", *classifier())
+    once = ["--set", "trainer.epochs=1"]
+    assert train(class_folders("whole", each=7), "--from", "run", *once, "-o", "second")["rows"]["test"] == 3
+    rows = train("parts", "--from", "second", *once, "-o", "third")["rows"]
+    assert rows == {"training": 12, "validation": 4, "test": 0}
+
+
+@pytest.mark.large
+def test_photographs_are_mirrored_unasked_only_where_that_cannot_falsify_the_target():
+    paths = [save(photo(row, 8, 70), f"{row}.png") for row in range(8)]
+    table = write_table("data.csv", {"image": paths, "angle": np.arange(8) / 7, "label": list("abab" * 2)})
+    for target, augmented in (("label", True), ("angle", False)):
+        train(table, "--target", target, "--set", "trainer.train_steps=1", "-o", target)
+        image = yaml.safe_load(Path(target, "config.yaml").read_text())["input_features"][0]
+        assert bool(image["augmentation"]) == augmented
+
+
+def test_tied_images_take_one_shape():
+    table = {
+        "left": [save(photo(row, 10, 12).convert("L"), f"left/{row}.png") for row in range(12)],
+        "right": [save(photo(row, 14, 11), f"right/{row}.png") for row in range(12)],
+        "same": ["yes", "no"] * 6,
+    }
+    inputs = {"right": {"type": "image", "tied": "left"}, "left": {"type": "image", "encoder": TINY}}
+    train(write_table("pairs.csv", table), "-c", write_config(inputs, {"same": "binary"}))
+    images = [
+        item["image"] for item in json.loads(Path("run/model/model.json").read_text())["features"]["inputs"]
+    ]
+    assert [(image["height"], image["width"], image["pixels"]["channels"]) for image in images] == [
+        (10, 12, 3)
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "types"),
+    [
+        (np.full((9, 16, 16), 0.5), np.arange(9) / 2, ["image", "number"]),
+        (np.full((9, 16, 9), 0.5), np.arange(9) / 2, ["timeseries", "number"]),
+        (np.zeros((9, 8, 12, 3), "u1"), np.ones((9, 8, 12), "i8"), ["image", "image"]),
+        (np.zeros((9, 8, 12, 3), "u1"), np.full((9, 8, 12), 0.5), ["image", "vector"]),
+    ],
+)
+def test_arrays_of_floats_and_wide_integers_are_told_by_their_shape(x, y, types):
+    np.savez("data.npz", x=x, y=y)
+    config = yaml.safe_load(etude("init", "data.npz", "--target", "y").stdout)
+    assert [item["type"] for item in config["input_features"] + config["output_features"]] == types
+
+
+def test_a_model_of_unit_floats_refuses_those_up_to_255():
+    pixels = np.array([np.asarray(photo(seed)) for seed in range(12)], "f4")
+    np.savez("unit.npz", image=pixels / 255, label=np.arange(12) % 2)
+    train("unit.npz", *classifier())
+    np.save("bright.npy", pixels)
+    assert "end at 255, but the model's run to 1" in etude("predict", "run", "bright.npy", status=2).stderr
 
 
 def test_paths_are_relative_to_their_table_and_a_gap_takes_the_next_image():
@@ -246,7 +321,8 @@ def test_other_mistakes_are_named():
         "paths.csv", {"image": ["pets/cat/0.jpg"] * 11 + ["gone.jpg"], "label": list("ab") * 6}
     )
     assert "paths.csv:13: column 'image': gone.jpg: cannot open" in refused("train", table, *task[1:])
-    assert "this is a JPEG image; name its folder" in refused("train", "pets/cat/0.jpg", *task[1:])
+    shutil.copy("pets/cat/0.jpg", "photo")
+    assert "this is a JPEG image; give it the extension .jpg" in refused("train", "photo", *task[1:])
     for setting, cause in [
         ("image.augmentation=[{type: random_blur, kernel_size: 4}]", "expected an odd number"),
         ("image.augmentation=[{type: random_contrast, min: 3}]", "it is above max"),
@@ -349,6 +425,41 @@ def test_images_and_masks_are_paired_in_the_usual_layouts():
     assert (
         "left out 1 of 4 training rows that have no target" in etude("train", "camvid", *segmenter()).stderr
     )
+
+
+def test_images_without_masks_are_left_out_wherever_they_lie():
+    pairs("voc/train/JPEGImages", "voc/train/SegmentationClass")
+    Path("voc/train/SegmentationClass/0.png").unlink()
+    Path("voc/train/Annotations").mkdir()
+    Path("voc/train/Annotations/0.xml").write_text("<annotation/>")
+    save(photo(0), "voc/test/images/0.jpg")
+    rows = train("voc", *segmenter())["rows"]
+    assert (rows["training"] + rows["validation"], rows["test"]) == (9, 0)
+    assert "label" not in etude("init", "voc", "--target", "mask").stderr
+    pairs("odd/images", "odd/masks", ending="_truth")
+    message = etude("init", "odd", "--target", "mask", status=2).stderr
+    assert "no image has a mask; for images/0.jpg, expected masks/0.png" in message
+
+
+def test_a_mask_that_would_not_lie_over_its_image_gets_a_warning():
+    pairs("turned/images", "turned/masks", lambda ids: Image.fromarray(ids.T))
+    assert (
+        "mask of 16 x 12 will not lie over its image of 12 x 16"
+        in etude("train", "turned", *segmenter()).stderr
+    )
+    pairs("set/images", "set/masks")
+    cropped = segmenter(resize_method="crop_or_pad", height=6)
+    assert "takes another part of each" in etude("train", "set", *cropped, "--overwrite").stderr
+    assert "warning" not in etude("train", "set", *segmenter(height=6), "--overwrite").stderr
+
+
+def test_a_sample_of_blank_masks_does_not_hide_the_other_shade():
+    pairs("set/train", "set/trainannot", lambda ids: Image.fromarray(ids * 0), count=20)
+    pairs("set/val", "set/valannot", lambda ids: Image.fromarray(ids * 0), count=1)
+    save(Image.fromarray((regions(0) == 1).astype("u1") * 255), "set/trainannot/0.png")
+    train("set", *segmenter(num_classes=2, infer_image_sample_size=1))
+    mask = json.loads(Path("run/model/model.json").read_text())["features"]["outputs"][0]["image"]["pixels"]
+    assert (mask["classes"], mask["ignored"]) == ([0, 255], [])
 
 
 def test_ignored_and_unknown_mask_pixels():

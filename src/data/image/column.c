@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -40,12 +41,33 @@ static bool has_image_rank(const et_column *column) {
     return column->rank == 2 || column->rank == 3;
 }
 
-bool et_holds_images(const et_column *column) {
-    if (et_holds_arrays(column)) {
-        if (!has_image_rank(column) || (column->floats && column->rank == 2)) return false;
-        et_picture shape = et_picture_in_array(column, 0);
-        return shape.channels <= MOST_COLOURS && ET_MIN(shape.height, shape.width) >= SHORTEST_SIDE;
+/* A matrix of floats may as well be a signal's steps and channels, which are seldom equal in number. */
+static bool looks_like_pixels(const et_column *column) {
+    if (!et_holds_arrays(column) || !has_image_rank(column)) return false;
+    et_picture shape = et_picture_in_array(column, 0);
+    return shape.channels <= MOST_COLOURS && ET_MIN(shape.height, shape.width) >= SHORTEST_SIDE &&
+           (column->bytes || column->rank == 3 || shape.height == shape.width);
+}
+
+static bool has_size_of_other_image(const et_table *table, const et_column *matrices) {
+    for (const et_column *other = table->columns; other < table->columns + table->column_count; other++) {
+        if (other == matrices || !looks_like_pixels(other)) continue;
+        et_picture shape = et_picture_in_array(other, 0);
+        if (shape.height == (int)matrices->shape[0] && shape.width == (int)matrices->shape[1]) return true;
     }
+    return false;
+}
+
+static bool starts_whole(const et_table *table, const et_column *column) {
+    for (uint32_t i = 0; table->rows && i < column->width; i++)
+        if (column->floats[i] != floorf(column->floats[i])) return false;
+    return true;
+}
+
+bool et_holds_images(const et_table *table, const et_column *column, bool is_target) {
+    if (is_target && column->kind == ET_COLUMN_FLOATS && column->rank == 2)
+        return has_size_of_other_image(table, column) && starts_whole(table, column);
+    if (et_holds_arrays(column)) return looks_like_pixels(column);
     /* A few files of other formats are then refused by name. */
     const et_levels *levels = &column->levels;
     uint32_t present = 0, named = 0;

@@ -9,15 +9,18 @@ static bool converts(int have, int wanted) {
     return have == wanted || ET_MAX(have, wanted) <= 4;
 }
 
-/* Floats from 0 to 1 would all be black to a model of bytes. */
-static bool is_too_dark(const et_column *column, uint32_t rows, const et_image_spec *spec) {
-    bool any = false;
-    if (!column->floats || spec->greatest != ET_WHITE) return false;
-    for (size_t i = 0; i < (size_t)rows * column->width; i++) {
-        if (column->floats[i] > 1) return false;
-        any |= column->floats[i] > 0;
-    }
-    return any;
+/* Floats from 0 to 1 would all be black to a model of bytes, and the reverse would blind it. */
+static et_status check_scale(const et_table *table, const et_column *column, const et_image_spec *spec,
+                             et_error *err) {
+    bool wants_bytes = spec->greatest == ET_WHITE;
+    if (column->kind != ET_COLUMN_FLOATS || (!wants_bytes && spec->greatest != 1)) return ET_OK;
+    float greatest = 0;
+    for (size_t i = 0; i < (size_t)table->rows * column->width && !(wants_bytes && greatest > 1); i++)
+        greatest = ET_MAX(greatest, column->floats[i]);
+    if (wants_bytes ? greatest == 0 || greatest > 1 : greatest < ET_WHITE / 2.0) return ET_OK;
+    return et_fail(err, ET_INVALID,
+                   "%s: the values of column '%s' end at %g, but the model's run to %g; scale them",
+                   table->path, column->name, wants_bytes ? 1 : greatest, spec->greatest);
 }
 
 et_status et_feed_open(et_feed *feed, const et_binding *bound, et_error *err) {
@@ -33,10 +36,7 @@ et_status et_feed_open(et_feed *feed, const et_binding *bound, et_error *err) {
     if (!converts(array.channels, spec->channels))
         return et_fail(err, ET_INVALID, "%s: the images of column '%s' cannot be turned into %d channels",
                        table->path, column->name, spec->channels);
-    if (array.start && is_too_dark(column, table->rows, spec))
-        return et_fail(err, ET_INVALID,
-                       "%s: the values of column '%s' end at 1, but the model's run to %d; scale them",
-                       table->path, column->name, ET_WHITE);
+    ET_TRY(check_scale(table, column, spec, err));
     if (!spec->precise && array.height == spec->height && array.width == spec->width &&
         array.channels == spec->channels && array.pixel_step == spec->channels)
         feed->ready = column->bytes;

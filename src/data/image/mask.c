@@ -200,6 +200,8 @@ et_status et_fit_mask_classes(const et_fitting *fitting, et_error *err) {
     size_t sample = stated ? (size_t)et_get_int(fitting->section, "infer_image_sample_size") : SIZE_MAX;
     mark_set classes, ignored;
     ET_TRY(find_classes(&classes, &ignored, fitting, sample, err));
+    if (classes.count < 2 && sample < fitting->rows.count) /* blank masks do not tell numbers from shades */
+        ET_TRY(find_classes(&classes, &ignored, fitting, sample = SIZE_MAX, err));
     if (greatest_of(&classes) < (uint32_t)stated) {
         classes.count = 0;
         for (uint32_t mark = 0; mark < (uint32_t)stated; mark++)
