@@ -178,6 +178,13 @@ static et_status choose_decoder(const et_recipe *recipe, const et_feature *outpu
     return ET_OK;
 }
 
+/* Icons may be digits or letters, which a mirror would change. It and a crop would also falsify a target such
+ * as an angle or a position. */
+static bool bears_augmentation(const et_features *features, const et_feature *input) {
+    return input->type == ET_IMAGE && !is_icon(&input->image) && !has_output(features, ET_NUMBER) &&
+           !has_output(features, ET_VECTOR) && !has_output(features, ET_TIMESERIES);
+}
+
 et_status et_choose_networks(const et_recipe *recipe, const et_features *features, et_error *err) {
     for (int i = 0; i < features->input_count; i++) {
         const et_feature *input = &features->inputs[i];
@@ -186,8 +193,7 @@ et_status et_choose_networks(const et_recipe *recipe, const et_features *feature
         if (!et_needs_network(recipe, features, i) || names_own(written, "encoder")) continue;
         ET_TRY(
             et_offer(item, written, json_pack("{so}", "encoder", encoder_for(recipe, features, input)), err));
-        /* Icons may be digits or letters, which a mirror would change. */
-        if (input->type == ET_IMAGE && !is_icon(&input->image))
+        if (bears_augmentation(features, input))
             ET_TRY(et_offer(item, written,
                             et_choices("{'augmentation': [{'type': 'random_horizontal_flip'}, {'type': "
                                        "'random_resized_crop'}]}"),
