@@ -63,8 +63,17 @@ static et_status compare_items(const comparison *sides, const json_t *list, cons
 }
 
 static bool touches_no_weight(const char *key) {
-    static const char *const keys[] = {"loss",    "threshold",  "top_k",       "clip",
-                                       "dropout", "fc_dropout", "augmentation"};
+    static const char *const keys[] = {"loss",
+                                       "threshold",
+                                       "top_k",
+                                       "clip",
+                                       "dropout",
+                                       "fc_dropout",
+                                       "conv_dropout",
+                                       "recurrent_dropout",
+                                       "augmentation",
+                                       "beam_width",
+                                       "beam_length_penalty"};
     for (size_t i = 0; i < ET_COUNT(keys); i++)
         if (strcmp(key, keys[i]) == 0) return true;
     return false;
