@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/random.h"
+#include "data/image/codec.h"
 #include "etude/etude.h"
 
 #include <fcntl.h>
@@ -14,7 +15,9 @@
 #define wrong(...) (fprintf(stderr, __VA_ARGS__), fputc('\n', stderr), false)
 
 static const char CONFIG[] =
-    "output_features: [{name: ripe, type: binary}]\n"
+    "input_features: [{name: photo, type: image, augmentation: true,\n"
+    "                  preprocessing: {height: 2}, encoder: {type: unet, stack_depth: 1, out_channels: 1}}]\n"
+    "output_features: [{name: ripe, type: binary}, {name: stem, type: image}]\n"
     "combiner: {type: concat, num_fc_layers: 1, fc_size: 8, norm: batch, dropout: 0.1}\n"
     "trainer: {epochs: 2, batch_size: 16, steps_per_checkpoint: 2, shards: 2}\n";
 static const char TRAINING[] =
@@ -22,23 +25,37 @@ static const char TRAINING[] =
     " \"set\": [\"trainer.learning_rate=0.01\"], \"threads\": 1,"
     " \"output\": \"work/run\", \"resume\": true}";
 static const char PREDICTION[] = "{\"model\": \"work/run\", \"data\": \"data.csv\", \"threads\": 1,"
-                                 " \"output\": \"work/predictions.csv\"}";
+                                 " \"split\": \"validation\", \"output\": \"work/predictions.csv\"}";
 
 enum {
     ROWS = 60,
     STEPS_UNTIL_STOPPED = 4
 };
 
+/* They serve as photos and as masks. */
+static bool write_pictures(void) {
+    static const uint8_t pixels[] = {0, 200, 200, 0, 0, 0, 200, 0, 200, 200};
+    static const char *const paths[] = {"0.png", "1.png"};
+    for (size_t i = 0; i < ET_COUNT(paths); i++) {
+        et_error err;
+        et_picture picture = et_picture_of(pixels + i, ET_BYTES, 3, 3, 1);
+        if (et_write_png(&picture, paths[i], &err) != ET_OK) return wrong("%s", err.message);
+    }
+    return true;
+}
+
 bool trial_prepare(void) {
     static const char *const colours[] = {"red", "green", "yellow"};
     FILE *data = fopen("data.csv", "we");
     if (!data) return wrong("cannot create data.csv");
-    fputs("id,size,colour,ripe\n", data);
+    fputs("id,size,colour,photo,stem,ripe\n", data);
     for (int row = 0; row < ROWS; row++) {
         int size = (int)(et_random_bits(1, (uint64_t)row) % 1000);
-        fprintf(data, "k%d,%d.5,%s,%s\n", row, size, colours[row % 3], size > 500 ? "yes" : "no");
+        fprintf(data, "k%d,%d.5,%s,%d.png,%d.png,%s\n", row, size, colours[row % 3], size % 2, row % 2,
+                size > 500 ? "yes" : "no");
     }
     if (fclose(data) != 0) return wrong("cannot write data.csv");
+    if (!write_pictures()) return false;
     et_error err;
     return et_write_file("config.yaml", CONFIG, strlen(CONFIG), &err) == ET_OK || wrong("%s", err.message);
 }
