@@ -163,9 +163,11 @@ static et_status weigh_classes(et_output *output, const json_t *loss, et_pool *p
     if (!et_is_chosen(loss, "class_weights") && !by_alpha && !by_positive) return ET_OK;
     if (json_is_array(listed) && json_array_size(listed) != (size_t)feature->classes)
         return et_fail(err, ET_INVALID,
-                       "output_features.%s.loss.class_weights: expected %d weights, from the commonest class "
-                       "down, but found %zu; a map from labels needs no order",
-                       feature->name, feature->classes, json_array_size(listed));
+                       "output_features.%s.loss.class_weights: expected %d weights, from the %s, "
+                       "but found %zu; a map from labels needs no order",
+                       feature->name, feature->classes,
+                       feature->type == ET_IMAGE ? "lowest pixel up" : "commonest class down",
+                       json_array_size(listed));
     float *weights;
     ET_NEW(pool, weights, feature->classes, err);
     output->class_weights = weights;

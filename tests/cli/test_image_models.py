@@ -177,6 +177,7 @@ def test_a_prediction_does_not_depend_on_its_neighbours():
         (resnet(20), None, "model_variant: the choices are"),
         (resnet(18) | {"use_pretrained": True}, None, "use_pretrained"),
         (SEGNET, None, "down.3: the pool spans 2 x 2 pixels, but its input has only 1 x 1"),
+        (UNET, {"loss": {"class_weights": [1, 2]}}, "expected 3 weights, from the lowest pixel up"),
         (UNET, {"decoder": {"type": "segnet"}}, "the segnet decoder needs the segnet encoder"),
     ],
 )
