@@ -37,7 +37,7 @@ struct et_op {
     bool (*absorb)(et_node *node, const et_node *next);
     /* Turns a copy of a node into a cheap one that gives output 0 again, bit for bit, if it can. May be NULL.
      */
-    bool (*replay)(et_node *copy);
+    bool (*replay)(const et_graph *graph, et_node *copy);
 };
 
 /* Fills `call` with the node's attrs and shapes. The inputs are allocated from `pool`. */

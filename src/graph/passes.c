@@ -99,7 +99,7 @@ static et_value recall(et_graph *graph, replayed *values, et_value value) {
     copy.inputs = et_graph_alloc(graph, (size_t)copy.input_count, sizeof *copy.inputs);
     if (!copy.inputs) return value;
     memcpy(copy.inputs, producer->inputs, (size_t)copy.input_count * sizeof *copy.inputs);
-    if (!producer->op->replay(&copy)) return value;
+    if (!producer->op->replay(graph, &copy)) return value;
     for (int i = 0; i < copy.op->input_count; i++) copy.inputs[i] = recall(graph, values, copy.inputs[i]);
     graph->layer = copy.layer;
     values[value].again =

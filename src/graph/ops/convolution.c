@@ -211,6 +211,14 @@ static bool absorb_gate(et_node *node, const et_node *next) {
     return true;
 }
 
+/* A first layer makes a large map from a few channels, for little arithmetic. */
+static bool is_shallow(const et_graph *graph, et_node *copy) {
+    const int64_t deepest = 32; /* products in each sum */
+    const size_t least_bytes = 32 << 20;
+    return et_height(et_shape_of(graph, copy->inputs[1])) <= deepest &&
+           et_bytes(et_shape_of(graph, copy->outputs[0])) >= least_bytes;
+}
+
 const et_op et_op_convolve = {
     .name = "convolve",
     .attrs_size = sizeof(et_convolve_attrs),
@@ -221,6 +229,7 @@ const et_op et_op_convolve = {
     .reference = convolve_reference,
     .gradient = convolve_gradient,
     .absorb = absorb_relu,
+    .replay = is_shallow,
 };
 
 const et_op et_op_convolve_transposed = {

@@ -168,7 +168,8 @@ static void batch_norm_gradient(et_graph *graph, const et_node *node, et_value d
     dx[RESIDUAL] = dy;
 }
 
-static bool batch_norm_replay(et_node *copy) {
+static bool batch_norm_replay(const et_graph *graph, et_node *copy) {
+    (void)graph;
     copy->op = &et_op_batch_norm_replay;
     copy->inputs[3] = copy->outputs[1];
     return copy->inputs[RESIDUAL] == ET_NO_VALUE;

@@ -117,7 +117,8 @@ static void unpool_gradient(et_graph *graph, const et_node *node, et_value dy, e
     dx[0] = ET_APPLY(graph, &et_op_unpool_grad, node->attrs, dy, node->inputs[1]);
 }
 
-static bool as_it_is(et_node *copy) {
+static bool as_it_is(const et_graph *graph, et_node *copy) {
+    (void)graph;
     (void)copy;
     return true;
 }
