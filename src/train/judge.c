@@ -1,6 +1,8 @@
 /* Evaluations during a run, and what follows from them. */
 #include "train/trainer.h"
 
+#include "data/fit.h"
+
 #include <math.h>
 
 const char *et_split_name(et_split split) {
@@ -8,13 +10,17 @@ const char *et_split_name(et_split split) {
     return names[split];
 }
 
-static et_status score_split(et_trainer *trainer, et_split split, bool generates, json_t *metrics,
-                             et_error *err) {
+static et_status score_rows(et_trainer *trainer, et_dataset data, et_split split, bool generates,
+                            json_t *metrics, et_error *err) {
     trainer->evaluator.generates = generates;
     et_ledger_enter(trainer->job->ledger, ET_PHASE_EVALUATION);
-    et_dataset data = trainer->job->splits[split];
     return data.rows.count ? et_evaluate(&trainer->evaluator, data, metrics, et_split_name(split), err)
                            : ET_OK;
+}
+
+static et_status score_split(et_trainer *trainer, et_split split, bool generates, json_t *metrics,
+                             et_error *err) {
+    return score_rows(trainer, trainer->job->splits[split], split, generates, metrics, err);
 }
 
 /* The steps have already measured the training rows' total loss. */
@@ -115,6 +121,24 @@ et_status et_trainer_evaluate(et_trainer *trainer, et_error *err) {
     return status;
 }
 
+/* The training rows' closing score only shows how far the model overfits, so a costly one takes a sample. */
+static et_status score_training(et_trainer *trainer, et_error *err) {
+    const double most_flops = 2e11, fewest_rows = 500;
+    const et_training *job = trainer->job;
+    et_dataset data = job->splits[ET_TRAINING];
+    et_rows all = data.rows;
+    double affordable = fmax(fewest_rows, most_flops / job->executor->model->flops_per_row);
+    if (all.count > affordable && !is_scored(trainer, ET_TRAINING)) {
+        data.rows.count = (uint32_t)affordable;
+        ET_NEW(&trainer->pool, data.rows.items, data.rows.count, err);
+        for (uint32_t i = 0; i < data.rows.count; i++)
+            data.rows.items[i] = et_row_at(all, et_sampled_place(i, data.rows.count, all.count));
+        et_notice(job->notices, "the training scores are those of a sample, %u of the %u rows",
+                  data.rows.count, all.count);
+    }
+    return score_rows(trainer, data, ET_TRAINING, false, trainer->result->metrics, err);
+}
+
 et_status et_trainer_deliver(et_trainer *trainer, et_error *err) {
     const et_training *job = trainer->job;
     et_ending ending = trainer->result->ending;
@@ -125,8 +149,8 @@ et_status et_trainer_deliver(et_trainer *trainer, et_error *err) {
         et_notice(job->notices, "%s is undefined on the validation rows, so the last model is kept",
                   trainer->objective.metric->name);
     /* A run that was told to stop does not go through all the training rows again. */
-    bool hurried = ending == ET_INTERRUPTED || ending == ET_OUT_OF_TIME;
-    for (et_split split = hurried ? ET_VALIDATION : ET_TRAINING; split < ET_SPLIT_COUNT; split++)
-        ET_TRY(score_split(trainer, split, split != ET_TRAINING, trainer->result->metrics, err));
+    if (ending != ET_INTERRUPTED && ending != ET_OUT_OF_TIME) ET_TRY(score_training(trainer, err));
+    for (et_split split = ET_VALIDATION; split < ET_SPLIT_COUNT; split++)
+        ET_TRY(score_split(trainer, split, true, trainer->result->metrics, err));
     return ET_OK;
 }

@@ -132,6 +132,20 @@ def test_masks_beside_a_caption_score_the_same_in_any_batch():
         assert every[output]["loss"] == pytest.approx(few[output]["loss"], rel=1e-5)
 
 
+@pytest.mark.large
+def test_a_costly_training_split_is_scored_on_a_sample():
+    data = write_table("data.csv", {"x": np.linspace(0, 1, 40000), "y": np.linspace(0, 1, 40000)})
+    split = {"split": {"probabilities": [0.99, 0.01, 0]}}
+    config = write_config(
+        {"x": "number"}, {"y": "number"}, (1700, 1700), {"train_steps": 1}, preprocessing=split
+    )
+    done = etude("train", data, "-c", config, "--json")
+    summary = json.loads(done.stdout)
+    scored = summary["metrics"]["training"]["y"]["rows"]
+    assert 30000 < scored < summary["rows"]["training"]
+    assert f"a sample, {scored} of" in done.stderr
+
+
 def test_a_saved_model_scores_text_and_images_without_its_training_data():
     random = np.random.default_rng(1)
     pictures = write_scenes(10, ["pictures"])[0]["image"]
