@@ -10,10 +10,12 @@ foreach(call malloc calloc realloc reallocarray aligned_alloc memfd_create pthre
   target_link_options(faults PRIVATE LINKER:--wrap=${call})
 endforeach()
 
-# A sample, smaller where the leak check slows each trial. `make bench PARTS=faults` tries every call.
-if(ETUDE_SANITIZE)
-  add_test(NAME faults COMMAND faults 5 151 2)
-else()
-  add_test(NAME faults COMMAND faults 1 97 1)
-endif()
-set_tests_properties(faults PROPERTIES TIMEOUT 300)
+# A sample, smaller where the leak check slows each trial. `make bench PARTS=faults` tries many more.
+foreach(run table images)
+  if(ETUDE_SANITIZE)
+    add_test(NAME faults_${run} COMMAND faults ${run} 13 401 2)
+  else()
+    add_test(NAME faults_${run} COMMAND faults ${run} 3 211 1)
+  endif()
+  set_tests_properties(faults_${run} PROPERTIES TIMEOUT 300)
+endforeach()

@@ -1,13 +1,14 @@
 /* Fails each allocation and each write of a small run in turn, once and lastingly. Every fault must give a
  * clear error or do no harm, leak nothing, and leave a run that resumes to the same bits.
  *
- * Usage: faults WRITE_STRIDE ALLOCATION_STRIDE FIRST
- * tries the calls FIRST, FIRST + STRIDE and so on; `faults 1 1 1` tries them all. */
+ * Usage: faults table|images WRITE_STRIDE ALLOCATION_STRIDE FIRST
+ * tries the calls FIRST, FIRST + STRIDE and so on; `faults table 1 1 1` tries them all. */
 #include "base/file.h"
 #include "faults/trial.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -67,14 +68,14 @@ static tally sweep(fault_kind kind, long stride, long first) {
 
 int main(int argc, char **argv) {
     long numbers[3] = {0};
-    for (int i = 0; i < 3 && argc == 4; i++) numbers[i] = strtol(argv[1 + i], NULL, 10);
+    for (int i = 0; i < 3 && argc == 5; i++) numbers[i] = strtol(argv[2 + i], NULL, 10);
     long write_stride = numbers[0], allocation_stride = numbers[1], first = numbers[2];
     if (write_stride < 1 || allocation_stride < 1 || first < 1) {
-        fputs("Usage: faults WRITE_STRIDE ALLOCATION_STRIDE FIRST\n", stderr);
+        fputs("Usage: faults table|images WRITE_STRIDE ALLOCATION_STRIDE FIRST\n", stderr);
         return 2;
     }
     char folder[] = "/tmp/etude-faults-XXXXXX";
-    if (!mkdtemp(folder) || chdir(folder) != 0 || !trial_prepare()) return 1;
+    if (!mkdtemp(folder) || chdir(folder) != 0 || !trial_prepare(strcmp(argv[1], "images") == 0)) return 1;
     tally counts[FAULT_KINDS];
     counts[FAULT_WRITE] = sweep(FAULT_WRITE, write_stride, first);
     counts[FAULT_ALLOCATION] = sweep(FAULT_ALLOCATION, allocation_stride, first);

@@ -14,12 +14,13 @@
 
 #define wrong(...) (fprintf(stderr, __VA_ARGS__), fputc('\n', stderr), false)
 
-static const char CONFIG[] =
+#define COMMON_CONFIG                                                                                        \
+    "combiner: {type: concat, num_fc_layers: 1, fc_size: 8, norm: batch, dropout: 0.1}\n"                    \
+    "trainer: {epochs: 2, batch_size: 16, steps_per_checkpoint: 2, shards: 2}\n"
+static const char IMAGE_CONFIG[] =
     "input_features: [{name: photo, type: image, augmentation: true,\n"
     "                  preprocessing: {height: 2}, encoder: {type: unet, stack_depth: 1, out_channels: 1}}]\n"
-    "output_features: [{name: ripe, type: binary}, {name: stem, type: image}]\n"
-    "combiner: {type: concat, num_fc_layers: 1, fc_size: 8, norm: batch, dropout: 0.1}\n"
-    "trainer: {epochs: 2, batch_size: 16, steps_per_checkpoint: 2, shards: 2}\n";
+    "output_features: [{name: ripe, type: binary}, {name: stem, type: image}]\n" COMMON_CONFIG;
 static const char TRAINING[] =
     "{\"data\": \"data.csv\", \"config\": \"config.yaml\", \"targets\": [\"ripe\"],"
     " \"set\": [\"trainer.learning_rate=0.01\"], \"threads\": 1,"
@@ -44,20 +45,22 @@ static bool write_pictures(void) {
     return true;
 }
 
-bool trial_prepare(void) {
+bool trial_prepare(bool with_images) {
     static const char *const colours[] = {"red", "green", "yellow"};
     FILE *data = fopen("data.csv", "we");
     if (!data) return wrong("cannot create data.csv");
-    fputs("id,size,colour,photo,stem,ripe\n", data);
+    fprintf(data, "id,size,colour,ripe%s\n", with_images ? ",photo,stem" : "");
     for (int row = 0; row < ROWS; row++) {
         int size = (int)(et_random_bits(1, (uint64_t)row) % 1000);
-        fprintf(data, "k%d,%d.5,%s,%d.png,%d.png,%s\n", row, size, colours[row % 3], size % 2, row % 2,
-                size > 500 ? "yes" : "no");
+        fprintf(data, "k%d,%d.5,%s,%s", row, size, colours[row % 3], size > 500 ? "yes" : "no");
+        if (with_images) fprintf(data, ",%d.png,%d.png", size % 2, row % 2);
+        fputc('\n', data);
     }
     if (fclose(data) != 0) return wrong("cannot write data.csv");
-    if (!write_pictures()) return false;
+    if (with_images && !write_pictures()) return false;
+    const char *config = with_images ? IMAGE_CONFIG : COMMON_CONFIG;
     et_error err;
-    return et_write_file("config.yaml", CONFIG, strlen(CONFIG), &err) == ET_OK || wrong("%s", err.message);
+    return et_write_file("config.yaml", config, strlen(config), &err) == ET_OK || wrong("%s", err.message);
 }
 
 typedef struct {

@@ -13,7 +13,7 @@ typedef struct {
 } trial_outcome;
 
 /* Each works in the current folder. On a wrong outcome it says why on standard error and returns false. */
-bool trial_prepare(void);
+bool trial_prepare(bool with_images);
 bool trial_run(fault chosen, trial_outcome *outcome);
 
 #endif
