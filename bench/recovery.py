@@ -3,10 +3,11 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import ROOT, THREADS, Bench, BenchError, Json, run_json, say
+from harness import ROOT, THREADS, Bench, BenchError, Command, Json, run_json, say
 from page import circumstances, table
 
 KILLS = ((200, 5), (100, 1))  # runs, and steps_per_checkpoint
+IMAGE_STRIDE = 31  # between the allocations that are failed in the run on images
 
 
 def measure_kills(bench: Bench) -> Json:
@@ -35,9 +36,6 @@ def render_kills(results: Json) -> str:
     return f"{results['circumstances']}\n\n{table(header, rows)}"
 
 
-IMAGE_STRIDE = 31  # between the allocations that are failed in the run on images
-
-
 def measure_faults(bench: Bench) -> Json:
     """Each core takes its share of the calls."""
     program = bench.build / "sanitize/faults"
@@ -45,47 +43,14 @@ def measure_faults(bench: Bench) -> Json:
         raise BenchError(f"{program} is missing: run `make bench PARTS=faults`")
     tallies = {}
     for run, stride in (("table", 1), ("images", IMAGE_STRIDE)):
-        commands = ([program, run, *map(str, (THREADS, THREADS * stride, 1 + n))] for n in range(THREADS))
+        commands: list[Command] = [
+            [program, run, *map(str, (THREADS, THREADS * stride, 1 + n))] for n in range(THREADS)
+        ]
         with ThreadPoolExecutor(THREADS) as pool:
             shares = list(pool.map(run_json, commands))
         for kind in ("write", "allocation"):
             sums = {key: sum(share[kind][key] for share in shares) for key in ("trials", "errors")}
             tallies[f"{run.capitalize()}: {kind}s"] = {"calls": shares[0][kind]["calls"], **sums}
-    return {"tallies": tallies, "circumstances": circumstances(bench, [])}
-
-
-def render_kills(results: Json) -> str:
-    header = [
-        "`steps_per_checkpoint`",
-        "Kills",
-        "Runs killed, all ending as the unbroken one",
-        "Last resumed mid-epoch",
-    ]
-    rows = (
-        [str(cadence), *(str(tally[key]) for key in ("kills", "runs", "mid_epoch"))]
-        for cadence, tally in results["tallies"].items()
-    )
-    return f"{results['circumstances']}\n\n{table(header, rows)}"
-
-
-IMAGE_STRIDE = 31  # between the allocations that are failed in the run on images
-
-
-def measure_faults(bench: Bench) -> Json:
-    """Each core takes its share of the calls."""
-    program = bench.build / "sanitize/faults"
-    if not program.exists():
-        raise BenchError(f"{program} is missing: run `make bench PARTS=faults`")
-    with ThreadPoolExecutor(THREADS) as pool:
-        shares = list(
-            pool.map(run_json, ([program, *map(str, (THREADS, THREADS, 1 + n))] for n in range(THREADS)))
-        )
-
-    def total(kind: str) -> Json:
-        sums = {key: sum(share[kind][key] for share in shares) for key in ("trials", "errors")}
-        return {"calls": shares[0][kind]["calls"], **sums}
-
-    tallies = {"Writes": total("write"), "Allocations": total("allocation")}
     return {"tallies": tallies, "circumstances": circumstances(bench, [])}
 
 

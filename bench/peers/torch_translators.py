@@ -15,8 +15,9 @@ def real_steps(tokens: Tensor) -> Tensor:
     return (tokens != PADDING)[:, None, None, :]
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int, **options: object) -> Tensor:
-    parts = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (queries, keys, values))
+def attend(*operands: Tensor, heads: int, **options: object) -> Tensor:
+    """Takes the queries, keys and values."""
+    parts = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in operands)
     return functional.scaled_dot_product_attention(*parts, **options).transpose(1, 2).flatten(2)
 
 
@@ -39,7 +40,7 @@ class Recurrent(nn.Module):  # type: ignore[misc]
             .contiguous()
         )
         x, _ = self.decoder(self.drop(self.target(target)), (last, last))
-        seen = attend(x, *self.memory(states).chunk(2, -1), 1, attn_mask=real_steps(source))
+        seen = attend(x, *self.memory(states).chunk(2, -1), heads=1, attn_mask=real_steps(source))
         joined = torch.cat([x, seen], -1).flatten(0, 1)[wanted]
         return self.scores(self.drop(self.attention(joined).tanh()))
 
@@ -59,7 +60,7 @@ class Block(nn.Module):  # type: ignore[misc]
             self.cross, self.memory = Sublayer(WIDTH), nn.Linear(WIDTH, 2 * WIDTH)
 
     def encode(self, x: Tensor, mask: Tensor) -> Tensor:
-        x = x + self.own.close(attend(*self.own.open(x).chunk(3, -1), HEADS, attn_mask=mask))
+        x = x + self.own.close(attend(*self.own.open(x).chunk(3, -1), heads=HEADS, attn_mask=mask))
         return x + self.feed.close(self.feed.open(x).relu())
 
     def decode(self, x: Tensor, memory: Tensor, mask: Tensor, cache: Tensor | None = None) -> Tensor:
@@ -69,9 +70,11 @@ class Block(nn.Module):  # type: ignore[misc]
         if cache is not None:
             cache[:, -1:] = pairs
         keys, values = (pairs if cache is None else cache).chunk(2, -1)
-        x = x + self.own.close(attend(queries, keys, values, HEADS, is_causal=cache is None, dropout_p=rate))
+        x = x + self.own.close(
+            attend(queries, keys, values, heads=HEADS, is_causal=cache is None, dropout_p=rate)
+        )
         x = x + self.cross.close(
-            attend(self.cross.open(x), *memory.chunk(2, -1), HEADS, attn_mask=mask, dropout_p=rate)
+            attend(self.cross.open(x), *memory.chunk(2, -1), heads=HEADS, attn_mask=mask, dropout_p=rate)
         )
         return x + self.feed.close(functional.dropout(self.feed.open(x).relu(), rate))
 
