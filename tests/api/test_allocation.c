@@ -68,8 +68,19 @@ TEST(prepared_steps_and_predictions_allocate_nothing) {
     }
 }
 
+TEST(tabnet_and_sparse_tables_allocate_nothing) {
+    test_model m;
+    open_model(&m, every_input, every_output,
+               "combiner: {type: tabnet, size: 3, output_size: 4, num_steps: 2, bn_virtual_bs: 8}\n"
+               "trainer: {optimizer: {type: sparse_adam}}\n");
+    assert_true(m.model->weights.mark_bytes > 0);
+    check_steps(&m, ET_PRODUCTS_OWN, (et_step_settings){.shards = 2});
+    close_model(&m);
+}
+
 int main(void) {
     json_set_alloc_funcs(malloc, free); /* what Jansson allocates for us counts as ours */
-    const struct CMUnitTest tests[] = {cmocka_unit_test(prepared_steps_and_predictions_allocate_nothing)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(prepared_steps_and_predictions_allocate_nothing),
+                                       cmocka_unit_test(tabnet_and_sparse_tables_allocate_nothing)};
     return cmocka_run_group_tests(tests, write_table, remove_table);
 }
