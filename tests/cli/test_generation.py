@@ -138,6 +138,15 @@ def test_a_generator_starts_from_the_sum_of_steps_that_nothing_reduces():
     assert predict("null", "data.csv") == predict("sum", "data.csv")
 
 
+def test_a_trained_generator_takes_another_beam():
+    train(*reversing(LSTM, epochs=2))
+    still = ["--set", "trainer={epochs: 1, learning_rate: 0}"]
+    beam = ["--set", "y.decoder.beam_width=8", "--set", "y.decoder.beam_length_penalty=10"]
+    train("data.csv", "--from", "run", *still, *beam, "-o", "wide")
+    greedy, wide = (" ".join(predict(run, "data.csv")["y_predictions"]).split() for run in ("run", "wide"))
+    assert len(wide) > len(greedy)
+
+
 def test_generation_stops_at_the_bound():
     train(
         *task(
