@@ -355,6 +355,7 @@ static et_status assign(splitter *self, et_error *err) {
     if (column && et_table_require(self->table, column, &self->column, &absent) != ET_OK)
         return et_config_fail(self->config, self->section, "column", err, "%s", absent.message);
     if (!fixed) ET_TRY(read_shares(self, err));
+    if (!column) return assign_at_random(self, err);
     if (et_text_is(self->section, "type", "hash")) return assign_by_hash(self, err);
     if (!fixed && !et_text_is(self->section, "type", "datetime")) return assign_at_random(self, err);
     ET_TRY(fixed ? assign_as_written(self, err) : assign_by_time(self, err));

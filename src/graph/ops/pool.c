@@ -39,6 +39,7 @@ static double pool_flops(const et_call *call) {
 /* The element of `large` at a place of window i, or -1 in the padding. */
 static int64_t cell(const et_shape *large, const et_pool_attrs *attrs, int64_t i, int64_t place) {
     et_shape small = pooled(large, attrs);
+    if (!small.dims[1] || !small.dims[2]) return -1;
     int64_t channels = large->dims[3], pixel = i / channels, line = pixel / small.dims[2];
     int64_t row =
         line % small.dims[1] * attrs->down.stride - attrs->down.padding + place / attrs->across.size;
