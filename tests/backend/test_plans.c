@@ -2,37 +2,15 @@
 #include "backend/backend.h"
 #include "graph/ops.h"
 #include "graph/passes.h"
-#include "graph/planner.h"
-#include "support/devices.h"
+#include "network.h"
 
 enum {
-    SLOT_GIVEN = 1,
-    SLOT_RESULTS,
     ROWS = 64,
     WIDTH = 64,
     LAYERS = 4,
     FLOATS = 8 * ROWS * WIDTH, /* in each slot */
     BYTES = FLOATS * sizeof(float)
 };
-
-typedef struct {
-    et_graph *graph;
-    size_t used[ET_MAX_SLOTS];
-} network;
-
-static et_place next_place(network *net, int slot, const et_shape *shape) {
-    et_place place = {slot, net->used[slot]};
-    net->used[slot] += et_align(et_bytes(shape));
-    return place;
-}
-
-static et_value given(network *net, et_shape shape) {
-    return et_graph_input(net->graph, shape, next_place(net, SLOT_GIVEN, &shape));
-}
-
-static void deliver(network *net, et_value value) {
-    et_graph_output(net->graph, value, next_place(net, SLOT_RESULTS, et_shape_of(net->graph, value)));
-}
 
 /* ReLU with dropout, ReLU, tanh with a skip around it, and one output. */
 static et_graph *training_step(void) {

@@ -4,12 +4,9 @@
 #include "graph/ops/resample.h"
 #include "graph/ops/reshape.h"
 #include "graph/passes.h"
-#include "graph/planner.h"
-#include "support/devices.h"
+#include "network.h"
 
 enum {
-    SLOT_GIVEN = 1,
-    SLOT_RESULTS,
     SIDE = 10,
     CHANNELS = 12,
     LAYERS = 5,
@@ -18,32 +15,6 @@ enum {
 };
 
 #define MAP ET_SHAPE(ET_F32, 3, SIDE, SIDE, CHANNELS)
-
-typedef struct {
-    et_graph *graph;
-    size_t used[ET_MAX_SLOTS];
-} network;
-
-static network new_network(void) {
-    et_error err;
-    network net = {0};
-    assert_ok(et_graph_new(&net.graph, &err));
-    return net;
-}
-
-static et_place next_place(network *net, int slot, const et_shape *shape) {
-    et_place place = {slot, net->used[slot]};
-    net->used[slot] += et_align(et_bytes(shape));
-    return place;
-}
-
-static et_value given(network *net, et_shape shape) {
-    return et_graph_input(net->graph, shape, next_place(net, SLOT_GIVEN, &shape));
-}
-
-static void deliver(network *net, et_value value) {
-    et_graph_output(net->graph, value, next_place(net, SLOT_RESULTS, et_shape_of(net->graph, value)));
-}
 
 /* Pointwise convolutions with norms. The third lies between a pool and its unpooling, and the fourth has a
  * residual. */
