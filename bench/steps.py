@@ -19,7 +19,7 @@ from peer import Peer
 PEER_NAMES = {"jax": "JAX", "torch": "PyTorch", "keras": "Keras"}
 PEER_THREADS = {"jax": (1, THREADS), "torch": (1, THREADS), "keras": (THREADS,)}
 FINALISTS = 2  # of a peer's variants go into the rounds, so that one noisy trial cannot drop its best
-SECONDS_PER_SAMPLE = 0.5
+SECONDS_PER_SAMPLE = 1.5
 FLOOR_TARGET = 0.85
 BFLOAT16_TARGET = 1.5
 INPUT_TARGET = 0.02

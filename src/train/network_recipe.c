@@ -6,7 +6,8 @@
 enum {
     SHORTEST_SIGNAL = 64, /* steps; shorter series are a table's columns */
     LARGEST_ICON = 64,    /* pixels on a side; larger images are taken for photographs */
-    FEW_PHOTOGRAPHS = 5000
+    FEW_PHOTOGRAPHS = 5000,
+    MANY_TEXTS = 30000 /* enough to learn from the order of distant words */
 };
 
 static bool has_type(const json_t *list, const char *type) {
@@ -95,7 +96,12 @@ static json_t *transformer_decoder(const et_recipe *recipe) {
                       width, 2 * width);
 }
 
-static json_t *text_encoder(void) {
+static json_t *text_encoder(const et_recipe *recipe) {
+    if (recipe->training_rows >= MANY_TEXTS)
+        return et_choices(
+            "{'type': 'rnn', 'cell_type': 'gru', 'bidirectional': true, 'state_size': 64, 'embedding_size': "
+            "128, "
+            "'embedding_initializer': 'xavier_uniform', 'reduce_output': 'max', 'dropout': 0.5}");
     return et_choices(
         "{'type': 'parallel_cnn', 'embedding_size': 128, 'embedding_initializer': 'xavier_uniform', "
         "'conv_layers': [{'filter_size': 1}, {'filter_size': 2}, {'filter_size': 3}], 'num_filters': 128, "
@@ -159,7 +165,7 @@ static json_t *image_encoder(const et_recipe *recipe, const et_features *feature
 static json_t *encoder_for(const et_recipe *recipe, const et_features *features, const et_feature *input) {
     if (input->type == ET_IMAGE) return image_encoder(recipe, features, &input->image);
     if (writes_tokens(features)) return transformer_encoder(recipe);
-    return et_has_tokens(input) ? text_encoder() : signal_encoder(input);
+    return et_has_tokens(input) ? text_encoder(recipe) : signal_encoder(input);
 }
 
 static et_status choose_decoder(const et_recipe *recipe, const et_feature *output, size_t index,
@@ -217,9 +223,10 @@ void et_adapt_regimen(et_regimen *regimen, const et_model *model, double rows) {
     const et_features *features = model->features;
     const json_t *inputs = et_get(model->config, "input_features");
     double pixels = 0;
-    bool attends = false;
+    bool attends = false, reads_tokens = false;
     for (int i = 0; i < features->input_count; i++) {
         pixels += (double)features->inputs[i].image.height * features->inputs[i].image.width;
+        reads_tokens |= et_has_tokens(&features->inputs[i]);
         attends |= et_text_is(et_get(json_array_get(inputs, (size_t)i), "encoder"), "type", "transformer");
     }
     double growth = fmax(1, sqrt(rows / 60e3)), few_rows = exp2(round(log2(rows / 64)));
@@ -231,6 +238,8 @@ void et_adapt_regimen(et_regimen *regimen, const et_model *model, double rows) {
         *regimen = (et_regimen){50e12 * growth, 100, et_clamp(few_rows, 16, 32), 0.003, 0.1};
     else if (pixels > 0)
         *regimen = (et_regimen){15e12 * growth, 30, et_clamp(few_rows, 16, 128), 0.005, 0.1};
+    else if (reads_tokens && rows >= MANY_TEXTS) /* more passes only learn the rare words by heart */
+        *regimen = (et_regimen){3e12 * growth, 3, 128, attends ? 0.001 : 0.002, 0.05};
     else if (model->packed_count)
         *regimen = (et_regimen){3e12 * growth, rows < 2000 ? 100 : 20, et_clamp(few_rows, 16, 128),
                                 attends ? 0.001 : 0.005, 0.05};
