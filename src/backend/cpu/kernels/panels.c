@@ -9,19 +9,6 @@ typedef struct {
     int64_t step;
 } cursor;
 
-INLINE void add_products(vf sums[TILE_ROWS][TILE_VECTORS], const float *a, int64_t a_row, const float *b,
-                         const int rows, const int vectors) {
-    vf b_values[TILE_VECTORS];
-#pragma GCC unroll 4
-    for (int64_t v = 0; v < vectors; v++) b_values[v] = v_load(b + v * LANES, LANES);
-#pragma GCC unroll 6
-    for (int64_t i = 0; i < rows; i++) {
-        vf a_value = v_splat(a[i * a_row]);
-#pragma GCC unroll 4
-        for (int64_t v = 0; v < vectors; v++) sums[i][v] = v_fma(a_value, b_values[v], sums[i][v]);
-    }
-}
-
 /* `p` is narrowed to one panel. */
 INLINE void multiply_tile(const panel_product *p, int64_t row, cursor *ahead, const int rows,
                           const int vectors) {

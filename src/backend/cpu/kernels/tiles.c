@@ -27,17 +27,8 @@ INLINE void multiply_tile(const strip *s, int64_t column, const int rows, const 
             prefetch_for_writing(c + i * c_row + TILE_WIDTH + line);
     }
 #pragma GCC unroll 4
-    for (int64_t k = s->depth; k > 0; k--, a += a_column, b += TILE_WIDTH) {
-        vf b_row[TILE_VECTORS];
-#pragma GCC unroll 4
-        for (int64_t v = 0; v < vectors; v++) b_row[v] = v_load(b + v * LANES, LANES);
-#pragma GCC unroll 6
-        for (int64_t i = 0; i < rows; i++) {
-            vf a_value = v_splat(a[i * a_row]);
-#pragma GCC unroll 4
-            for (int64_t v = 0; v < vectors; v++) sums[i][v] = v_fma(a_value, b_row[v], sums[i][v]);
-        }
-    }
+    for (int64_t k = s->depth; k > 0; k--, a += a_column, b += TILE_WIDTH)
+        add_products(sums, a, a_row, b, rows, vectors);
 #pragma GCC unroll 6
     for (int64_t i = 0; i < rows; i++) {
 #pragma GCC unroll 4
