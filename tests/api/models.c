@@ -72,11 +72,16 @@ int remove_table(void **state) {
 }
 
 void open_model(test_model *m, const char *inputs, const char *outputs, const char *rest) {
+    open_model_on(m, table.text, inputs, outputs, rest);
+}
+
+void open_model_on(test_model *m, const char *data, const char *inputs, const char *outputs,
+                   const char *rest) {
     et_error err;
     *m = (test_model){0};
     const char *yaml = et_pool_printf(&m->pool, "%s%s%s", inputs, outputs, rest);
     assert_ok(et_write_file(config.text, yaml, strlen(yaml), &err));
-    json_t *options = json_pack("{ss ss}", "data", table.text, "config", config.text);
+    json_t *options = json_pack("{ss ss}", "data", data, "config", config.text);
     assert_ok(et_prepare_config(&m->prepared, options, NULL, &err));
     assert_ok(et_prepare_model(&m->prepared, options, NULL, &err));
     json_decref(options);

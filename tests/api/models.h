@@ -29,6 +29,9 @@ typedef struct {
 
 /* The config is the three parts in turn. */
 void open_model(test_model *m, const char *inputs, const char *outputs, const char *rest);
+/* The same on another file of TABLE_ROWS rows. */
+void open_model_on(test_model *m, const char *data, const char *inputs, const char *outputs,
+                   const char *rest);
 void close_model(test_model *m);
 /* Both results live as long as the model. */
 float *new_floats(test_model *m, size_t bytes);

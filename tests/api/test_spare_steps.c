@@ -25,20 +25,10 @@ static void write_rows(const char *path) {
 
 static void open_sequence_model(test_model *m, const char *features) {
     et_error err;
-    et_path table, config;
-    *m = (test_model){0};
+    et_path table;
     assert_ok(et_path_join(&table, getenv("ETUDE_CACHE"), "sequences.csv", &err));
-    assert_ok(et_path_join(&config, getenv("ETUDE_CACHE"), "sequences.yaml", &err));
     write_rows(table.text);
-    const char *yaml = et_pool_printf(&m->pool, "combiner: {type: concat}\n%s", features);
-    assert_ok(et_write_file(config.text, yaml, strlen(yaml), &err));
-    json_t *options = json_pack("{ss ss}", "data", table.text, "config", config.text);
-    assert_ok(et_prepare_config(&m->prepared, options, NULL, &err));
-    assert_ok(et_prepare_model(&m->prepared, options, NULL, &err));
-    json_decref(options);
-    m->model = m->prepared.model;
-    m->source = m->prepared.splits[ET_TRAINING].source;
-    for (uint32_t row = 0; row < TABLE_ROWS; row++) m->rows[row] = row;
+    open_model_on(m, table.text, "combiner: {type: concat}\n", features, "");
 }
 
 typedef struct {

@@ -64,22 +64,8 @@ static void draw_inputs(void *user, char *host) {
     *(et_draw *)host = (et_draw){9, 0};
 }
 
-/* Takes the graph and the device. Every step is shared by the whole team. */
 static void run(et_graph *graph, et_device *device, float *results) {
-    et_error err;
-    et_plan *plan;
-    et_buffer *slots[ET_MAX_SLOTS] = {0};
-    assert_ok(et_plan_new(&plan, device, graph, &err));
-    for (int n = 0; n < plan->step_count; n++) plan->steps[n].threads = device->info.threads;
-    assert_ok(et_buffer_new(&slots[SLOT_GIVEN], device, BYTES, &err));
-    assert_ok(et_buffer_new(&slots[SLOT_RESULTS], device, BYTES, &err));
-    et_buffer_fill(slots[SLOT_GIVEN], draw_inputs, NULL);
-    assert_ok(et_plan_run(plan, slots, NULL, &err));
-    et_buffer_read(slots[SLOT_RESULTS], 0, results, BYTES);
-    et_buffer_free(slots[SLOT_GIVEN]);
-    et_buffer_free(slots[SLOT_RESULTS]);
-    et_plan_free(plan);
-    et_device_free(device);
+    run_network(graph, device, draw_inputs, results, BYTES);
 }
 
 static float actual[FLOATS], expected[FLOATS];
