@@ -59,6 +59,18 @@ static json_t *encoder_for(const et_feature *feature) {
     return json_pack("{ss si ss}", "type", "dense", "embedding_size", 16, "embedding_initializer", "zeros");
 }
 
+/* `columns` counts the inputs that need no network, and `numbers` their values. */
+static json_t *combiner_for(const et_recipe *recipe, const et_features *features, int columns,
+                            int64_t numbers) {
+    const json_t *written = et_get(recipe->written, "combiner");
+    bool open = !et_get(written, "type") && !et_get(written, "num_members");
+    if (open && (!columns || et_predicts_structure(features))) return et_network_combiner(features);
+    if (open && numbers > MOST_FOR_ENSEMBLE)
+        return json_pack("{ss si si sf ss}", "type", "concat", "num_fc_layers", 2, "output_size", 384,
+                         "dropout", 0.1, "weights_initializer", "fan_in_uniform");
+    return json_pack("{ss si}", "type", "tabm", "num_fc_layers", recipe->training_rows < 50000 ? 2 : 3);
+}
+
 et_status et_recipe_for_model(const et_recipe *recipe, const et_features *features, et_error *err) {
     if (follows_ludwig(recipe)) return ET_OK;
     int64_t numbers = 0;
@@ -75,16 +87,7 @@ et_status et_recipe_for_model(const et_recipe *recipe, const et_features *featur
             ET_TRY(et_offer(input, written, json_pack("{so}", "encoder", encoder_for(feature)), err));
     }
     ET_TRY(et_choose_networks(recipe, features, err));
-    const json_t *written = et_get(recipe->written, "combiner");
-    bool open = !et_get(written, "type") && !et_get(written, "num_members");
-    bool plain = open && numbers > MOST_FOR_ENSEMBLE,
-         bare = open && (!columns || et_predicts_structure(features));
-    json_t *combiner =
-        bare ? et_network_combiner(features)
-        : plain
-            ? json_pack("{ss si si sf ss}", "type", "concat", "num_fc_layers", 2, "output_size", 384,
-                        "dropout", 0.1, "weights_initializer", "fan_in_uniform")
-            : json_pack("{ss si}", "type", "tabm", "num_fc_layers", recipe->training_rows < 50000 ? 2 : 3);
+    json_t *combiner = combiner_for(recipe, features, columns, numbers);
     return et_offer_within(et_config_root(recipe->config), recipe->written, "combiner", "type", combiner,
                            err);
 }
