@@ -21,10 +21,16 @@ if(ETUDE_FUZZ)
   add_compile_options(-O0 -gline-tables-only -fsanitize=fuzzer-no-link)
 endif()
 
+set(ETUDE_ISAS portable)
 # The baseline overrides the -march of CFLAGS (conda sets one), so that the binary runs on any x86-64.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-  set(ETUDE_X86_64 TRUE)
   add_compile_options(-march=x86-64 -mtune=generic)
+  list(APPEND ETUDE_ISAS avx2)
+  file(STRINGS /proc/cpuinfo host_has_avx512 REGEX "avx512f" LIMIT_COUNT 1)
+  if(host_has_avx512 OR NOT ETUDE_HOST_ONLY)
+    list(APPEND ETUDE_ISAS avx512)
+    add_compile_definitions(ET_WITH_AVX512)
+  endif()
 endif()
 
 set(ETUDE_OPTIONS_avx2 -mavx2 -mfma)
@@ -37,13 +43,15 @@ if(ETUDE_FUZZ)
 endif()
 
 # Sets `out` to the C files under `folder`, less the kernels. Those named *_avx2.c and *_avx512.c get their
-# instruction set, and are left out on other processors.
+# instruction set, and are left out of a build without it.
 function(etude_sources out folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${folder}/*.c)
   list(FILTER sources EXCLUDE REGEX "/kernels/")
-  if(NOT ETUDE_X86_64)
-    list(FILTER sources EXCLUDE REGEX "_avx(2|512)\\.c$")
-  endif()
+  foreach(isa avx2 avx512)
+    if(NOT isa IN_LIST ETUDE_ISAS)
+      list(FILTER sources EXCLUDE REGEX "_${isa}\\.c$")
+    endif()
+  endforeach()
   foreach(source ${sources})
     set(options "")
     if(source MATCHES "_(avx2|avx512)\\.c$")

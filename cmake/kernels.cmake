@@ -3,13 +3,9 @@
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
 etude_list_header(kernel_families.h ET_KERNEL_FAMILIES "^KERNELS\\(([a-z0-9_]+)\\)" ${kernel_sources})
 
-set(instruction_sets portable)
-if(ETUDE_X86_64)
-  list(APPEND instruction_sets avx2 avx512)
-endif()
-list(LENGTH instruction_sets count)
+list(LENGTH ETUDE_ISAS count)
 
-foreach(isa ${instruction_sets})
+foreach(isa ${ETUDE_ISAS})
   string(TOUPPER ${isa} macro)
   add_library(et_kernels_${isa} OBJECT ${kernel_sources})
   target_link_libraries(et_kernels_${isa} PRIVATE et_base)

@@ -3,10 +3,7 @@
 #define ET_BACKEND_BACKEND_H
 
 #include "backend/device.h"
-#include "base/team.h"
-
-/* A kernel does one worker's share of a call. `scratch` is the worker's own. */
-typedef void et_kernel(const et_call *call, et_worker worker, float *scratch);
+#include "backend/kernel.h"
 
 typedef struct {
     const et_node *node;

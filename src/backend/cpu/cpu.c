@@ -1,5 +1,6 @@
 /* The tuned back end. A run of vector kernels shares one parallel region, in which threads meet only where
  * the plan says so; oneDNN's products run between such regions, never inside one. */
+#include "backend/backend.h"
 #include "backend/cpu/onednn.h"
 #include "backend/cpu/processor.h"
 

@@ -2,8 +2,8 @@
 #ifndef ET_BACKEND_CPU_KERNELS_H
 #define ET_BACKEND_CPU_KERNELS_H
 
-#include "backend/backend.h"
 #include "backend/cpu/product.h"
+#include "backend/kernel.h"
 #include "graph/ops/convolution.h"
 
 typedef struct {

@@ -15,6 +15,8 @@ et_status et_choose_isa(et_isa *out, const char *cap, et_error *err) {
 #if defined(__x86_64__)
     if (up_to_avx2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         *out = (et_isa){"avx2", et_kernels_avx2, false, 512e6};
+#endif
+#if defined(ET_WITH_AVX512)
     if (up_to_avx512 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
         *out = (et_isa){"avx512", et_kernels_avx512, __builtin_cpu_supports("avx512bf16") != 0, 64e6};
