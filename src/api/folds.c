@@ -2,6 +2,7 @@
 #include "api/adopt.h"
 #include "api/configure.h"
 #include "api/run.h"
+#include "api/summary.h"
 #include "base/json.h"
 #include "base/machine.h"
 

@@ -16,6 +16,4 @@ et_status et_run(etude_context *context, const json_t *options, const et_callbac
 /* The same for `k_fold` runs, one in a folder for each fold. */
 et_status et_run_folds(etude_context *context, const json_t *options, json_t **summary, et_error *err);
 
-et_status et_save_summary(const et_run_folder *folder, const json_t *summary, et_error *err);
-
 #endif
