@@ -12,6 +12,7 @@ dependencies:
   - jansson
   - libjpeg-turbo
   - libpng
+  - sqlite
   - libutf8proc
   - pcre2
   - xxhash

@@ -42,11 +42,11 @@ if(ETUDE_FUZZ)
   set(ETUDE_OPTIONS_backend -fno-sanitize=all) # it parses nothing
 endif()
 
-# Sets `out` to the C files under `folder`, less the kernels. Those named *_avx2.c and *_avx512.c get their
+# Sets `out` to the C files under `folder`, less kernels and modules. Those named *_avx2.c and *_avx512.c get their
 # instruction set, and are left out of a build without it.
 function(etude_sources out folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${folder}/*.c)
-  list(FILTER sources EXCLUDE REGEX "/kernels/")
+  list(FILTER sources EXCLUDE REGEX "/(kernels|modules)/")
   foreach(isa avx2 avx512)
     if(NOT isa IN_LIST ETUDE_ISAS)
       list(FILTER sources EXCLUDE REGEX "_${isa}\\.c$")

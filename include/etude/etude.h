@@ -58,6 +58,14 @@ ETUDE_API etude_status etude_init(etude_context *context, const char *options);
 ETUDE_API etude_status etude_train(etude_context *context, const char *options);
 ETUDE_API etude_status etude_evaluate(etude_context *context, const char *options);
 ETUDE_API etude_status etude_predict(etude_context *context, const char *options);
+ETUDE_API etude_status etude_tune(etude_context *context, const char *options);
+ETUDE_API etude_status etude_trials(etude_context *context, const char *options);
+ETUDE_API etude_status etude_plan(etude_context *context, const char *options);
+ETUDE_API etude_status etude_profile(etude_context *context, const char *options);
+ETUDE_API etude_status etude_compare(etude_context *context, const char *options);
+ETUDE_API etude_status etude_report(etude_context *context, const char *options);
+ETUDE_API etude_status etude_download(etude_context *context, const char *options);
+ETUDE_API etude_status etude_export(etude_context *context, const char *options);
 /* Lists the prepared data that is kept between runs. With {"clear": true}, removes all that is not in use. */
 ETUDE_API etude_status etude_cache(etude_context *context, const char *options);
 /* Describes every config key: the result's text is the reference page, in Markdown. */

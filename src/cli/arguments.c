@@ -14,14 +14,13 @@ static cli_word word_of(const char *string) {
 }
 
 int cli_find_command(const cli_command **out, const char *name) {
+    if (strcmp(name, "hyperopt") == 0) name = "tune";
     cli_nearest nearest = {.wanted = word_of(name)};
     for (const cli_command *command = cli_commands; command->name; command++) {
         *out = command;
         if (strcmp(command->name, name) == 0) return CLI_DONE;
         cli_nearest_offer(&nearest, command->name);
     }
-    if (cli_list_has(cli_unbuilt_commands, nearest.wanted))
-        return wrong_usage("the command '%s' is not in this build", name);
     if (nearest.best.length)
         return wrong_usage("unknown command '%s'; did you mean '%s'?", name, nearest.best.start);
     return wrong_usage("unknown command '%s'; `etude --help` lists the commands", name);
@@ -36,8 +35,6 @@ static const cli_option *find_option(unsigned commands, cli_word flag) {
 }
 
 static int refuse_flag(const cli_command *command, cli_word flag) {
-    if (cli_list_has(cli_unbuilt_options, flag))
-        return wrong_usage("the option %.*s is not in this build", flag.length, flag.start);
     if (find_option(~command->id, flag))
         return wrong_usage("%.*s does not apply to %s; `etude %s --help` lists its options", flag.length,
                            flag.start, command->name, command->name);
@@ -61,6 +58,15 @@ static int convert_integer(json_t **out, cli_word name, const char *text) {
     if (*end) return wrong_usage("%.*s needs a whole number, not '%s'", name.length, name.start, text);
     if (errno) return wrong_usage("%.*s: %s is out of range", name.length, name.start, text);
     *out = json_integer(number);
+    return CLI_DONE;
+}
+
+static int convert_percent(json_t **out, cli_word name, const char *text) {
+    char *end;
+    double percent = strtod(text, &end);
+    if (end == text || (*end && strcmp(end, "%") != 0) || !(percent >= 0 && percent < 1e12))
+        return wrong_usage("%.*s needs a percentage, such as 10, not '%s'", name.length, name.start, text);
+    *out = json_real(percent);
     return CLI_DONE;
 }
 
@@ -115,6 +121,7 @@ static int take_value(json_t *options, const cli_option *option, cli_word name, 
         return wrong_usage("%.*s is given twice", name.length, name.start);
     json_t *value = NULL;
     int status = option->kind == CLI_INTEGER    ? convert_integer(&value, name, text)
+                 : option->kind == CLI_PERCENT  ? convert_percent(&value, name, text)
                  : option->kind == CLI_DURATION ? convert_duration(&value, name, text)
                                                 : convert_text(&value, name, text);
     return status == CLI_DONE ? store(options, option, value) : status;

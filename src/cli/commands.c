@@ -1,9 +1,12 @@
 #include "cli/commands.h"
 
 enum {
-    BUILDS_MODEL = CLI_TRAIN | CLI_INIT,
+    TRAINS = CLI_TRAIN | CLI_TUNE,
+    AS_TRAIN = TRAINS | CLI_PLAN | CLI_PROFILE,
+    BUILDS_MODEL = AS_TRAIN | CLI_INIT,
     LOADS_MODEL = CLI_EVALUATE | CLI_PREDICT,
-    READS_DATA = BUILDS_MODEL | LOADS_MODEL
+    READS_DATA = BUILDS_MODEL | LOADS_MODEL,
+    ALL = (CLI_EXPORT << 1) - 1
 };
 
 const cli_command cli_commands[] = {
@@ -14,6 +17,15 @@ const cli_command cli_commands[] = {
      "etude train train.csv --test test.csv -c config.yaml\n"
      "etude train big.csv -c config.yaml -o run --resume --time-limit 2h\n"
      "etude train data.csv --target y --set trainer.epochs=20 --set trainer.optimizer.type=adamw\n"},
+    {"tune", CLI_TUNE, etude_tune, "search for the best config, and train it",
+     "Tries configs from the config's hyperopt section, or from a built-in space, and saves the best\n"
+     "as the run STUDY/best. Ludwig calls this command hyperopt.",
+     "etude tune housing.csv --target price --time-limit 5m --ensemble -o study\n"
+     "etude tune train.csv -c search.yaml --trials 100 -o study --resume\n"},
+    {"trials", CLI_TRIALS, etude_trials, "list the trials of a study",
+     "Prints each configuration that a study has tried, best first.",
+     "etude trials study\n"
+     "etude trials study --csv > trials.csv\n"},
     {"evaluate", CLI_EVALUATE, etude_evaluate, "score a trained model on labelled data",
      "Prints the metrics of a trained model on DATA, which must hold the target columns.",
      "etude evaluate run holdout.csv\n"
@@ -25,6 +37,29 @@ const cli_command cli_commands[] = {
     {"init", CLI_INIT, etude_init, "print the config inferred from data",
      "Infers the type of each column of DATA and prints a config to edit and train with.",
      "etude init housing.csv --target price > config.yaml\n"},
+    {"plan", CLI_PLAN, etude_plan, "show the memory and time that a run will take",
+     "Prints each layer's size and cost, the peak of memory and the expected time, without training.",
+     "etude plan photos --target label -c resnet.yaml --memory-limit 4G\n"
+     "etude plan photos --target label --workers 16 --latency 20us --bandwidth 10Gbit\n"},
+    {"profile", CLI_PROFILE, etude_profile, "measure the time and memory of each op",
+     "Takes some training steps, prints what each op cost, and writes a trace that Perfetto opens.",
+     "etude profile photos --target label -c resnet.yaml -o before\n"
+     "etude profile photos --target label --input-only\n"},
+    {"compare", CLI_COMPARE, etude_compare, "show what became slower or larger",
+     "Lists the ops and phases that changed between two runs or profiles, largest first, and the\n"
+     "differences in their configs and environments.",
+     "etude compare before after\n"
+     "etude compare before after --fail-above 10\n"},
+    {"report", CLI_REPORT, etude_report, "write a run or a study as one HTML page",
+     "Writes a page of charts that needs no network.",
+     "etude report run\n"
+     "etude report study -o study.html\n"},
+    {"download", CLI_DOWNLOAD, etude_download, "fetch a pretrained model ahead of its use",
+     "Puts a model of the Hugging Face hub into its cache, for machines without a network.",
+     "etude download distilbert/distilbert-base-uncased\n"},
+    {"export", CLI_EXPORT, etude_export, "write a trained model for another library",
+     "Writes a fine-tuned model as a folder that transformers loads.",
+     "etude export run --format huggingface -o my-model\n"},
     {"cache", CLI_CACHE, etude_cache, "list or clear the prepared data",
      "Lists the parsed data that is kept between runs. ETUDE_CACHE names its folder, and\n"
      "ETUDE_CACHE_LIMIT its size (default: 20G), beyond which the least recently used goes.",
@@ -37,18 +72,23 @@ const cli_command cli_commands[] = {
 };
 
 const cli_option cli_options[] = {
-    {"model", CLI_OPERAND, LOADS_MODEL, "", "-m --model_path", "RUN",
+    {"model", CLI_OPERAND, LOADS_MODEL | CLI_EXPORT, "", "-m --model_path", "RUN",
      "a run folder, or the model folder in it"},
     {"data", CLI_OPERAND, READS_DATA, "", "--dataset --training_set", "DATA",
      "CSV, JSON, NumPy, IDX or text files, or an image folder; - is standard input"},
+    {"before", CLI_OPERAND, CLI_COMPARE, "", "", "A", "a run or a profile"},
+    {"after", CLI_OPERAND, CLI_COMPARE, "", "", "B", "the run or profile to compare with it"},
+    {"folder", CLI_OPERAND, CLI_REPORT, "", "", "FOLDER", "a run, a profile or a study"},
+    {"study", CLI_OPERAND, CLI_TRIALS, "", "", "STUDY", "a study folder"},
+    {"name", CLI_OPERAND, CLI_DOWNLOAD, "", "", "NAME", "a model's name on the hub"},
     {"targets", CLI_LIST, BUILDS_MODEL, "--target", "", "COLUMN", "a column to predict; may be repeated"},
     {"config", CLI_TEXT, BUILDS_MODEL, "-c --config", "", "FILE",
      "a YAML config; `etude keys` lists its keys"},
     {"set", CLI_LIST, BUILDS_MODEL, "--set", "", "PATH=VALUE",
      "set a config key to a YAML value; may be repeated"},
-    {"validation", CLI_TEXT, CLI_TRAIN, "--validation", "--validation_set", "FILE",
+    {"validation", CLI_TEXT, AS_TRAIN, "--validation", "--validation_set", "FILE",
      "rows that pick the best epoch, instead of a part of DATA"},
-    {"test", CLI_TEXT, CLI_TRAIN, "--test", "--test_set", "FILE",
+    {"test", CLI_TEXT, AS_TRAIN, "--test", "--test_set", "FILE",
      "rows for the final score, instead of a part of DATA"},
     {"output", CLI_TEXT, CLI_TRAIN, "-o --output", "--output_directory", "RUN",
      "the run folder (default: run)"},
@@ -56,15 +96,44 @@ const cli_option cli_options[] = {
      "replace a run that the folder already holds"},
     {"resume", CLI_SWITCH, CLI_TRAIN, "--resume", "", "",
      "go on from the folder's checkpoint, or start if it has none"},
+    {"output", CLI_TEXT, CLI_TUNE, "-o --output", "--output_directory", "STUDY",
+     "the study folder (default: study)"},
+    {"overwrite", CLI_SWITCH, CLI_TUNE, "--overwrite", "", "",
+     "replace a study that the folder already holds"},
+    {"resume", CLI_SWITCH, CLI_TUNE, "--resume", "", "",
+     "go on with the folder's study, or start if it has none"},
+    {"trials", CLI_INTEGER, CLI_TUNE, "--trials", "", "N", "try at most N configurations"},
+    {"jobs", CLI_INTEGER, CLI_TUNE, "--jobs", "", "N",
+     "run at most N trials at once (default: one for each core)"},
+    {"ensemble", CLI_SWITCH, CLI_TUNE, "--ensemble", "", "",
+     "also deliver an ensemble of the finished trials"},
+    {"k_fold", CLI_INTEGER, CLI_TUNE, "--k-fold", "-kf --k_fold", "N",
+     "score each trial by cross-validation"},
     {"resumed_run", CLI_TEXT, CLI_TRAIN, "--model_resume_path", "-mrp", "RUN", "the same as -o RUN --resume"},
-    {"initial_model", CLI_TEXT, CLI_TRAIN, "--from", "-mlp --model_load_path", "RUN",
+    {"initial_model", CLI_TEXT, AS_TRAIN, "--from", "-mlp --model_load_path", "RUN",
      "start from the weights of a trained model"},
-    {"time_limit", CLI_DURATION, CLI_TRAIN, "--time-limit", "", "TIME",
+    {"time_limit", CLI_DURATION, TRAINS, "--time-limit", "", "TIME",
      "save and stop after TIME, such as 90s, 5m or 2h"},
     {"k_fold", CLI_INTEGER, CLI_TRAIN, "--k-fold", "-kf --k_fold", "N",
      "cross-validate: train N models, each tested on one fold"},
     {"debug", CLI_SWITCH, CLI_TRAIN, "--debug", "", "",
      "check every op, and name the first that makes a NaN or an infinity"},
+    {"workers", CLI_INTEGER, CLI_PLAN, "--workers", "", "N", "estimate the time on up to N workers"},
+    {"latency", CLI_TEXT, CLI_PLAN, "--latency", "", "TIME", "of a message between workers, such as 20us"},
+    {"bandwidth", CLI_TEXT, CLI_PLAN, "--bandwidth", "", "RATE",
+     "of a worker's link, per second: 10Gbit or 1.2GB"},
+    {"steps", CLI_INTEGER, CLI_PROFILE, "--steps", "", "N", "measure N steps"},
+    {"input_only", CLI_SWITCH, CLI_PROFILE, "--input-only", "", "",
+     "time the forming of batches, with no model"},
+    {"output", CLI_TEXT, CLI_PROFILE, "-o --output", "", "FOLDER", "the profile's folder (default: profile)"},
+    {"fail_above", CLI_PERCENT, CLI_COMPARE, "--fail-above", "", "PERCENT",
+     "fail if anything grew by more than this"},
+    {"output", CLI_TEXT, CLI_REPORT, "-o --output", "", "FILE", "the page (default: FOLDER/report.html)"},
+    {"csv", CLI_SWITCH, CLI_TRIALS, "--csv", "", "", "print CSV"},
+    {"format", CLI_TEXT, CLI_EXPORT, "--format", "", "NAME", "huggingface (the default)"},
+    {"output", CLI_TEXT, CLI_EXPORT, "-o --output", "", "FOLDER", "the folder to write"},
+    {"overwrite", CLI_SWITCH, CLI_EXPORT, "--overwrite", "", "",
+     "replace a model that the folder already holds"},
     {"output", CLI_TEXT, CLI_PREDICT, "-o --output", "", "FILE",
      "write to a file (default: -, standard output)"},
     {"keep", CLI_LIST, CLI_PREDICT, "--keep", "", "COLUMN", "copy a column of DATA; may be repeated"},
@@ -76,14 +145,14 @@ const cli_option cli_options[] = {
     {"seed", CLI_INTEGER, BUILDS_MODEL, "--seed", "-rs --random_seed", "N",
      "the seed of every random choice (default: 42)"},
     {"threads", CLI_INTEGER, READS_DATA, "--threads", "", "N", "use at most N threads"},
+    {"memory_limit", CLI_TEXT, AS_TRAIN | LOADS_MODEL, "--memory-limit", "", "SIZE",
+     "use at most SIZE, such as 500M (default: what is available)"},
     {"clear", CLI_SWITCH, CLI_CACHE, "--clear", "", "", "remove all that no process is using"},
-    {"json", CLI_SWITCH, READS_DATA | CLI_CACHE, "--json", "", "", "print the result as one JSON document"},
-    {"quiet", CLI_SWITCH, READS_DATA, "-q --quiet", "", "", "print no progress and no notices"},
-    {"help", CLI_SWITCH, READS_DATA | CLI_KEYS | CLI_CACHE, "-h --help", "", "", "print this help"},
+    {"json", CLI_SWITCH, ALL & ~CLI_KEYS, "--json", "", "", "print the result as one JSON document"},
+    {"quiet", CLI_SWITCH, READS_DATA | CLI_DOWNLOAD, "-q --quiet", "", "",
+     "print no progress and no notices"},
+    {"help", CLI_SWITCH, ALL, "-h --help", "", "", "print this help"},
     {0},
 };
 
 const char cli_file_sets[] = "data validation test";
-
-const char cli_unbuilt_commands[] = "plan profile compare tune hyperopt trials report";
-const char cli_unbuilt_options[] = "--memory-limit --steps --trials --jobs --fail-above";

@@ -10,7 +10,15 @@ enum {
     CLI_PREDICT = 1 << 2,
     CLI_INIT = 1 << 3,
     CLI_KEYS = 1 << 4,
-    CLI_CACHE = 1 << 5
+    CLI_CACHE = 1 << 5,
+    CLI_PLAN = 1 << 6,
+    CLI_PROFILE = 1 << 7,
+    CLI_COMPARE = 1 << 8,
+    CLI_REPORT = 1 << 9,
+    CLI_TUNE = 1 << 10,
+    CLI_TRIALS = 1 << 11,
+    CLI_DOWNLOAD = 1 << 12,
+    CLI_EXPORT = 1 << 13
 };
 
 typedef struct {
@@ -26,6 +34,7 @@ typedef enum {
     CLI_TEXT,
     CLI_LIST, /* text that may be repeated */
     CLI_INTEGER,
+    CLI_PERCENT,
     CLI_DURATION, /* passed on in seconds */
     CLI_SWITCH
 } cli_kind;
@@ -45,8 +54,5 @@ extern const cli_option cli_options[];
 
 /* The fields that take one file or several. */
 extern const char cli_file_sets[];
-
-/* Names that are kept for features which this build lacks. */
-extern const char cli_unbuilt_commands[], cli_unbuilt_options[];
 
 #endif

@@ -1,0 +1,3 @@
+# Messages between workers.
+
+etude_layer(comm ledger)
