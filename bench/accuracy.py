@@ -189,3 +189,6 @@ def render(results: Json) -> str:
         ),
     ]
     return "\n\n".join(parts)
+
+
+PARTS = {"accuracy": (measure, render)}

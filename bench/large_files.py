@@ -206,3 +206,6 @@ def render_sizes(results: Json) -> str:
 
 def render(results: Json) -> str:
     return "\n\n".join([results["circumstances"], render_start(results), render_sizes(results)])
+
+
+PARTS = {"data": (measure, render)}

@@ -195,3 +195,6 @@ def render_generation(results: Json) -> str:
 
     rows = (row(*item) for item in GENERATION_BATCHES.items())
     return f"{results['circumstances']}\n\n{table(['Tokens a second: median (range)', *SPEED_HEADER], rows)}"
+
+
+PARTS = {"networks": (measure, render), "generation": (measure_generation, render_generation)}

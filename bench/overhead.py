@@ -61,3 +61,6 @@ def row(name: str, runs: list[Json]) -> list[str]:
 def render(results: Json) -> str:
     header = ["Progress as", "Logs and progress", "Checkpoints", "Together", "Target"]
     return f"{results['circumstances']}\n\n{table(header, (row(*item) for item in results['runs'].items()))}"
+
+
+PARTS = {"overhead": (measure, render)}

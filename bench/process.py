@@ -104,3 +104,6 @@ def render(results: Json) -> str:
         "Target",
     ]
     return f"{results['circumstances']}\n\n{table(header, rows)}"
+
+
+PARTS = {"process": (measure, render)}

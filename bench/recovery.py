@@ -72,3 +72,6 @@ def render_faults(results: Json) -> str:
         for name, tally in results["tallies"].items()
     )
     return f"{results['circumstances']}\n\n{table(header, rows)}"
+
+
+PARTS = {"kills": (measure_kills, render_kills), "faults": (measure_faults, render_faults)}

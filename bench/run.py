@@ -3,31 +3,24 @@
 import argparse
 import json
 import sys
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 
-import accuracy
-import large_files
-import networks
-import overhead
-import process
-import recovery
-import scores
-import steps
-from harness import ROOT, Bench, BenchError, pin_to_two_cores, say
+from harness import ROOT, Bench, BenchError, Json, pin_to_two_cores, say
 from page import replace_section
 
-PARTS = {
-    "steps": (steps.measure, steps.render),
-    "process": (process.measure, process.render),
-    "accuracy": (accuracy.measure, accuracy.render),
-    "networks": (networks.measure, networks.render),
-    "generation": (networks.measure_generation, networks.render_generation),
-    "scores": (scores.measure, scores.render),
-    "overhead": (overhead.measure, overhead.render),
-    "data": (large_files.measure, large_files.render),
-    "kills": (recovery.measure_kills, recovery.render_kills),
-    "faults": (recovery.measure_faults, recovery.render_faults),
-}
+Part = tuple[Callable[[Bench], Json], Callable[[Json], str]]
+
+
+def find_parts() -> dict[str, Part]:
+    """A module beside this one offers its parts as PARTS: a name, with what measures and what renders it."""
+    here = Path(__file__)
+    modules = [import_module(path.stem) for path in sorted(here.parent.glob("*.py")) if path != here]
+    return {name: part for module in modules for name, part in getattr(module, "PARTS", {}).items()}
+
+
+PARTS = find_parts()
 
 
 def parse_arguments() -> argparse.Namespace:

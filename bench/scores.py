@@ -143,3 +143,6 @@ def render(results: Json) -> str:
         f"sacreBLEU gives {results['sacrebleu']:.4g} for the translations that `etude predict` writes.",
     ]
     return "\n\n".join(parts)
+
+
+PARTS = {"scores": (measure, render)}

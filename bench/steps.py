@@ -238,3 +238,6 @@ def render(results: Json) -> str:
         ),
     ]
     return "\n\n".join(parts)
+
+
+PARTS = {"steps": (measure, render)}
