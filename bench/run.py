@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness import ROOT, Bench, BenchError, Json, pin_to_two_cores, say
 from page import replace_section
+from steps import PEER_NAMES
 
 Part = tuple[Callable[[Bench], Json], Callable[[Json], str]]
 
@@ -28,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the folder with etude and floor")
     parser.add_argument("--rounds", type=int, default=5, help="of each timing (default: 5)")
-    peers = list(steps.PEER_NAMES)
+    peers = list(PEER_NAMES)
     parser.add_argument("--peers", nargs="+", choices=peers, default=peers, help="for steps (default: all)")
     parser.add_argument("--dry-run", action="store_true", help="print the tables, but leave the page alone")
     arguments = parser.parse_args()
