@@ -13,7 +13,9 @@ FUZZ_SECONDS ?= 0
 JOBS ?= $(shell nproc)
 
 MAKEFLAGS += --no-print-directory
+export CMAKE_GENERATOR ?= $(if $(shell command -v ninja),Ninja,Unix Makefiles)
 VENV = $(BUILD_DIR)/venv
+SANITIZED = -DETUDE_TESTS=ON -DETUDE_SANITIZE=ON -DETUDE_HOST_ONLY=ON
 C_FILES = $(shell find include src tests bench -name '*.[ch]')
 # Tests run side by side, so threads that wait must not spin.
 PYTEST = OMP_WAIT_POLICY=passive ETUDE_LIBRARY=$(BUILD_DIR)/libetude.so $(VENV)/bin/pytest -q -n $(JOBS)
@@ -40,7 +42,7 @@ demo:
 test: $(VENV)/installed
 	@scripts/install_packages build test
 	$(call build,$(BUILD_DIR),-DETUDE_TESTS=ON,all)
-	$(call build,$(BUILD_DIR)/sanitize,-DETUDE_TESTS=ON -DETUDE_SANITIZE=ON,all)
+	$(call build,$(BUILD_DIR)/sanitize,$(SANITIZED),all)
 	cd $(BUILD_DIR) && ctest --output-on-failure --parallel $(JOBS)
 	cd $(BUILD_DIR)/sanitize && ctest --output-on-failure --parallel $(JOBS)
 	ETUDE_BINARY=$(BUILD_DIR)/etude $(PYTEST)
@@ -54,8 +56,8 @@ lint: $(VENV)/installed
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	@clang-format --dry-run --Werror $(C_FILES)
-	@cmake -S . -B $(BUILD_DIR) --log-level=WARNING -DETUDE_TESTS=ON $(CMAKE_FLAGS)
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p $(BUILD_DIR) --quiet \
+	@cmake -S . -B $(BUILD_DIR)/lint --log-level=WARNING -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON $(CMAKE_FLAGS)
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p $(BUILD_DIR)/lint --quiet \
 		--extra-arg=-fno-caret-diagnostics
 
 format: $(VENV)/installed
@@ -66,13 +68,13 @@ format: $(VENV)/installed
 fuzz: $(VENV)/installed
 	@scripts/install_packages build fuzz
 	$(call build,$(BUILD_DIR),,etude)
-	$(call build,$(BUILD_DIR)/fuzz,-DCMAKE_C_COMPILER=clang -DETUDE_TESTS=OFF -DETUDE_SANITIZE=ON -DETUDE_FUZZ=ON,fuzz)
+	$(call build,$(BUILD_DIR)/fuzz,$(SANITIZED) -DETUDE_TESTS=OFF -DETUDE_FUZZ=ON -DCMAKE_C_COMPILER=clang,fuzz)
 	$(VENV)/bin/python tests/fuzz/run.py $(BUILD_DIR)/etude $(BUILD_DIR)/fuzz/fuzz $(FUZZ_SECONDS) $(TARGETS)
 
 bench: $(VENV)/installed
 	@scripts/install_packages build test bench
 	$(call build,$(BUILD_DIR),-DETUDE_TESTS=OFF,etude floor open_table)
-	$(call build,$(BUILD_DIR)/sanitize,-DETUDE_TESTS=ON -DETUDE_SANITIZE=ON,faults)
+	$(call build,$(BUILD_DIR)/sanitize,$(SANITIZED),faults)
 	$(VENV)/bin/python bench/run.py --build $(BUILD_DIR) $(PARTS)
 
 clean:

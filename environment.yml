@@ -7,9 +7,11 @@ dependencies:
   - c-compiler
   - cmake
   - make
+  - ninja
   - pkg-config
   - onednn=3.*=omp_* # the OpenMP build, whose threads Etude shares
   - jansson
+  - libcurl
   - libjpeg-turbo
   - libpng
   - sqlite

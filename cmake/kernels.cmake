@@ -11,6 +11,9 @@ foreach(isa ${ETUDE_ISAS})
   target_link_libraries(et_kernels_${isa} PRIVATE et_base)
   target_compile_definitions(et_kernels_${isa} PRIVATE ET_ISA_${macro})
   target_compile_options(et_kernels_${isa} PRIVATE ${ETUDE_OPTIONS_${isa}} ${ETUDE_OPTIONS_hot} ${ETUDE_OPTIONS_backend})
+  if(NOT isa STREQUAL portable)
+    target_precompile_headers(et_kernels_${isa} PRIVATE <immintrin.h>) # longer than most kernels take
+  endif()
   if(count GREATER 1 AND NOT isa STREQUAL avx2)
     set_target_properties(et_kernels_${isa} PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # clang-tidy reads each once
   endif()
