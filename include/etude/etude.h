@@ -47,9 +47,10 @@ enum {
 /* Called on the command's thread with one ETUDE_EVENT_ value and a JSON object that is lent for the call. */
 typedef void (*etude_callback)(void *user, unsigned event, const char *json);
 
-/* Calls `callback` for each event in the mask `events`, in every later command. */
-ETUDE_API etude_status etude_add_callback(etude_context *context, unsigned events, etude_callback callback,
-                                          void *user);
+/* Calls `callback` for each event in the mask `events`, in every later command. A run accounts for its time
+ * under `name`, which is copied. */
+ETUDE_API etude_status etude_add_callback(etude_context *context, const char *name, unsigned events,
+                                          etude_callback callback, void *user);
 /* Writes notices and progress to a file descriptor: a bar on a terminal, plain lines elsewhere. */
 ETUDE_API etude_status etude_show_progress(etude_context *context, int fd);
 

@@ -2,6 +2,8 @@
 #include "api/context.h"
 #include "base/json.h"
 
+#include <string.h>
+
 _Static_assert((int)ETUDE_EVENT_NOTICE == ET_EVENT_NOTICE &&
                    (int)ETUDE_EVENT_RUN_START == ET_EVENT_RUN_START &&
                    (int)ETUDE_EVENT_STEP == ET_EVENT_STEP &&
@@ -38,14 +40,17 @@ static et_status forward(void *user, const et_event *event, et_error *err) {
     return status;
 }
 
-static et_status add_listener(etude_context *context, unsigned events, listener wanted, et_error *err) {
+static et_status add_listener(etude_context *context, const char *name, unsigned events, listener wanted,
+                              et_error *err) {
     if (!wanted.callback) return et_fail(err, ET_INVALID, "the callback is NULL");
+    if (!name || !*name) return et_fail(err, ET_INVALID, "the callback has no name");
+    ET_ALLOC(name, et_pool_copy(&context->pool, name, strlen(name) + 1, 1), err);
     listener *kept;
     ET_ALLOC(kept, et_pool_copy(&context->pool, &wanted, 1, sizeof wanted), err);
-    return et_callbacks_add(&context->callbacks, (et_callback){events, forward, kept}, err);
+    return et_callbacks_add_named(&context->callbacks, name, (et_callback){events, forward, kept}, err);
 }
 
-etude_status etude_add_callback(etude_context *context, unsigned events, etude_callback callback,
-                                void *user) {
-    return (etude_status)add_listener(context, events, (listener){callback, user}, &context->error);
+etude_status etude_add_callback(etude_context *context, const char *name, unsigned events,
+                                etude_callback callback, void *user) {
+    return (etude_status)add_listener(context, name, events, (listener){callback, user}, &context->error);
 }

@@ -24,6 +24,7 @@ double et_ledger_total(const et_ledger *ledger) {
 
 const char *et_phase_name(et_phase phase) {
     static const char *const names[ET_PHASE_COUNT] = {
-        "preparation", "input", "forward", "backward", "update", "evaluation", "checkpoints", "callbacks"};
+        "preparation", "input",      "forward",     "backward", "update",   "communication",
+        "waiting",     "evaluation", "checkpoints", "logging",  "callbacks"};
     return names[phase];
 }

@@ -8,15 +8,23 @@ typedef enum {
     ET_PHASE_FORWARD,
     ET_PHASE_BACKWARD,
     ET_PHASE_UPDATE, /* adding shards' gradients, and the optimizer */
+    ET_PHASE_COMMUNICATION,
+    ET_PHASE_WAITING, /* for other workers */
     ET_PHASE_EVALUATION,
     ET_PHASE_CHECKPOINTS, /* keeping and writing models */
-    ET_PHASE_CALLBACKS,
+    ET_PHASE_LOGGING,     /* Etude's own listeners: progress, history, TensorBoard */
+    ET_PHASE_CALLBACKS,   /* the user's */
     ET_PHASE_COUNT
 } et_phase;
 
+enum {
+    ET_MAX_CALLBACKS = 32
+};
+
 typedef struct {
     double seconds[ET_PHASE_COUNT];
-    double since; /* when the current phase was entered */
+    double callback_seconds[ET_MAX_CALLBACKS]; /* that phase again, by place in the run's list of listeners */
+    double since;                              /* when the current phase was entered */
     et_phase current;
 } et_ledger;
 

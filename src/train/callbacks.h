@@ -51,18 +51,19 @@ typedef struct {
     void *user;
 } et_callback;
 
-enum {
-    ET_MAX_CALLBACKS = 32
-};
-
 /* A zeroed list is empty. It is a plain value: copy it to add listeners for one run. */
 typedef struct {
     et_callback items[ET_MAX_CALLBACKS];
+    const char *names[ET_MAX_CALLBACKS]; /* lent. Etude's own listeners have none: their time is logging */
     int count;
     unsigned events; /* every event that has a listener */
 } et_callbacks;
 
 et_status et_callbacks_add(et_callbacks *callbacks, et_callback callback, et_error *err);
+/* Adds a user's callback, whose time is accounted for under `name`. */
+et_status et_callbacks_add_named(et_callbacks *callbacks, const char *name, et_callback callback,
+                                 et_error *err);
+et_status et_callbacks_add_all(et_callbacks *callbacks, const et_callbacks *others, et_error *err);
 /* Tells each listener in the order added, until one fails. The time goes to the ledger, which may be NULL. */
 et_status et_callbacks_emit(const et_callbacks *callbacks, const et_event *event, et_ledger *ledger,
                             et_error *err);

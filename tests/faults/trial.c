@@ -81,7 +81,8 @@ static etude_status train_and_predict(etude_context *context) {
 
 static etude_status work_with_a_stop(stopper *stop, int log) {
     etude_status status = etude_show_progress(stop->context, log);
-    if (status == ETUDE_OK) status = etude_add_callback(stop->context, ETUDE_EVENT_STEP, count_step, stop);
+    if (status == ETUDE_OK)
+        status = etude_add_callback(stop->context, "stop", ETUDE_EVENT_STEP, count_step, stop);
     if (status == ETUDE_OK) status = etude_train(stop->context, TRAINING);
     return status == ETUDE_CANCELLED ? train_and_predict(stop->context) : status;
 }
