@@ -4,9 +4,12 @@
 
 #include "base/error.h"
 
+#include <stdatomic.h>
+
 typedef struct {
     void (*receive)(void *user, const char *message);
     void *user;
+    const atomic_bool *cancelled; /* NULL, or how the user stops a long wait, such as a download */
 } et_notices;
 
 /* `notices` may be NULL, which drops the message. */

@@ -4,6 +4,7 @@
 
 #include "config/config.h"
 #include "data/image_spec.h"
+#include "data/subwords/subwords.h"
 #include "data/tokenizer.h"
 #include "data/views.h"
 
@@ -85,6 +86,8 @@ typedef struct {
     double mean_length;
     int channels; /* values in each step of a series */
     et_image_spec image;
+    const et_subwords *subwords; /* a text's pretrained tokenizer, or NULL */
+    et_special_ids special;      /* sequences and texts; a target has a start and an end */
 
     /* The rest matters only to the data layer. */
     int place;        /* of its column in the training file */
@@ -103,6 +106,7 @@ typedef struct {
     et_date_rules dates;
     et_tokenizer tokenizer;
     const char *fill_text; /* sets, bags, sequences and texts */
+    const char *prefix;    /* goes before each text of a feature with `subwords` */
     const char *spacing;   /* [classes] or NULL: see spacing.h */
     /* The columns are one series: an input is `longest` steps up to the row, a target those after it. */
     bool slides;
