@@ -1,0 +1,40 @@
+/* A study's file, in SQLite. Others may read it while the study runs. */
+#ifndef ET_TUNE_STORE_H
+#define ET_TUNE_STORE_H
+
+#include "base/error.h"
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define ET_STUDY_FILE "study.db"
+
+typedef struct et_store et_store;
+
+/* For reading. A study that is open lends its own store instead. */
+et_status et_store_open(et_store **out, const char *path, et_error *err);
+void et_store_close(et_store *store); /* accepts NULL */
+
+/* The caller owns each result. */
+
+/* {search, identity, seed, order_dependent, counts: {STATUS: trials}, epochs, seconds}, and whatever
+ * et_store_put added. `search` is the resolved `hyperopt` section, with goal, metric and parameters. */
+et_status et_store_about(et_store *store, json_t **out, et_error *err);
+et_status et_store_put(et_store *store, const char *key, const json_t *value, et_error *err);
+
+typedef enum {
+    ET_TRIALS_BY_ID,
+    ET_TRIALS_BY_SCORE, /* the best first, then those without a score, then the failed */
+    ET_TRIALS_ACTIVE    /* only those that run or wait, by id */
+} et_trial_order;
+
+/* A list of {id, status, params, score, epochs, seconds, best_epoch, bracket, reason}, each with its facts
+ * beside those keys. A status is waiting, running, paused (until others reach its rung), pruned, completed or
+ * failed. `score` is the best epoch's, and null for a failed trial. A `limit` of 0 means all. */
+et_status et_store_trials(et_store *store, et_trial_order order, int64_t limit, json_t **out, et_error *err);
+et_status et_store_trial(et_store *store, int64_t trial, json_t **out, et_error *err);
+/* A list of [epoch, score]. */
+et_status et_store_curve(et_store *store, int64_t trial, json_t **out, et_error *err);
+
+#endif
