@@ -122,6 +122,7 @@ et_status et_writer_open(et_writer *writer, const char *path, et_error *err) {
     struct stat info;
     bool exists = stat(path, &info) == 0;
     writer->fd = -1;
+    writer->unsynced = false;
     writer->direct = exists && !S_ISREG(info.st_mode);
     /* Resolving a link replaces the file behind it and keeps the link. */
     if (!exists || writer->direct || !realpath(path, writer->path.text))
@@ -159,17 +160,17 @@ static void sync_parent(et_path path) {
 
 et_status et_writer_close(et_writer *writer, et_status status, et_error *err) {
     const char *path = writer->path.text;
-    if (status == ET_OK && !writer->direct && fsync(writer->fd) != 0)
+    if (status == ET_OK && !writer->direct && !writer->unsynced && fsync(writer->fd) != 0)
         status = et_fail_errno(err, ET_FAILED, "write", path);
     if (close(writer->fd) != 0 && status == ET_OK) status = et_fail_errno(err, ET_FAILED, "write", path);
     writer->fd = -1;
     if (writer->direct) return status;
     if (status == ET_OK && rename(writer->temporary.text, path) != 0)
         status = et_fail_errno(err, ET_FAILED, "write", path);
-    if (status == ET_OK)
-        sync_parent(writer->path);
-    else
+    if (status != ET_OK)
         unlink(writer->temporary.text);
+    else if (!writer->unsynced)
+        sync_parent(writer->path);
     return status;
 }
 

@@ -38,6 +38,7 @@ void et_blob_close(et_blob *blob); /* accepts a zeroed blob */
 typedef struct {
     int fd;
     bool direct;
+    bool unsynced; /* set it on an open writer whose file need not survive a power cut */
     et_path path, temporary;
 } et_writer;
 

@@ -104,15 +104,21 @@ static bool is_large(const et_saver *saver) {
     return saver->size > ET_LARGEST_SAVED_IMAGE;
 }
 
-static void *finish_file(void *user) {
-    et_saver *saver = user;
-    if (is_large(saver)) {
-        saver->status = et_writer_close(&saver->large, ET_OK, &saver->error);
-    } else {
+static et_status land_file(et_saver *saver, et_error *err) {
+    et_status status = ET_OK;
+    if (!is_large(saver)) {
         uint64_t checksum = checksum_of(saver->image, saver->size);
         memcpy(saver->image + offsetof(file_header, checksum), &checksum, sizeof checksum);
-        saver->status = et_write_file(saver->path, saver->image, saver->size, &saver->error);
+        ET_TRY(et_writer_open(&saver->file, saver->path, err));
+        status = et_writer_write(&saver->file, saver->image, saver->size, err);
     }
+    saver->file.unsynced = saver->unsynced;
+    return et_writer_close(&saver->file, status, err);
+}
+
+static void *finish_file(void *user) {
+    et_saver *saver = user;
+    saver->status = land_file(saver, &saver->error);
     saver->done = true;
     return NULL;
 }
@@ -122,13 +128,13 @@ static et_status stream(et_saver *saver, size_t start, et_buffer *const *buffers
                         et_error *err) {
     size_t skipped = offsetof(file_header, sizes);
     et_hasher_add(hasher, saver->image + skipped, start - skipped);
-    ET_TRY(et_writer_write(&saver->large, saver->image, start, err));
+    ET_TRY(et_writer_write(&saver->file, saver->image, start, err));
     for (int i = 0; i < ET_SAVED_BUFFERS; i++) {
         for (size_t at = 0, bytes = et_buffer_bytes(buffers[i]); at < bytes; at += PIECE_BYTES) {
             size_t piece = ET_MIN(bytes - at, PIECE_BYTES);
             et_buffer_read(buffers[i], at, saver->image, piece);
             et_hasher_add(hasher, saver->image, piece);
-            ET_TRY(et_writer_write(&saver->large, saver->image, piece, err));
+            ET_TRY(et_writer_write(&saver->file, saver->image, piece, err));
         }
     }
     return ET_OK;
@@ -140,9 +146,9 @@ static et_status fill_large_file(et_saver *saver, size_t start, et_buffer *const
     et_status status = stream(saver, start, buffers, hasher, err);
     uint64_t checksum = et_hasher_end(hasher);
     ET_TRY(status);
-    if (lseek(saver->large.fd, offsetof(file_header, checksum), SEEK_SET) < 0)
+    if (lseek(saver->file.fd, offsetof(file_header, checksum), SEEK_SET) < 0)
         return et_fail_errno(err, ET_FAILED, "write", saver->path);
-    return et_writer_write(&saver->large, &checksum, sizeof checksum, err);
+    return et_writer_write(&saver->file, &checksum, sizeof checksum, err);
 }
 
 static et_status take_copy(et_saver *saver, const et_text *position, et_buffer *const *buffers,
@@ -165,9 +171,9 @@ static et_status take_copy(et_saver *saver, const et_text *position, et_buffer *
     at = mempcpy(at, saver->identity.data, saver->identity.length);
     at = mempcpy(at, position->data, position->length);
     if (is_large(saver)) {
-        ET_TRY(et_writer_open(&saver->large, saver->path, err));
+        ET_TRY(et_writer_open(&saver->file, saver->path, err));
         et_status status = fill_large_file(saver, start, buffers, err);
-        return status == ET_OK ? ET_OK : et_writer_close(&saver->large, status, err);
+        return status == ET_OK ? ET_OK : et_writer_close(&saver->file, status, err);
     }
     for (int i = 0; i < ET_SAVED_BUFFERS; at += et_buffer_bytes(buffers[i++]))
         if (buffers[i]) et_buffer_read(buffers[i], 0, at, et_buffer_bytes(buffers[i]));
@@ -183,7 +189,7 @@ et_status et_saver_save(et_saver *saver, const json_t *position, et_buffer *cons
     et_text_free(&text);
     ET_TRY(status);
     saver->done = false;
-    saver->started = pthread_create(&saver->thread, NULL, finish_file, saver) == 0;
+    saver->started = !saver->unsynced && pthread_create(&saver->thread, NULL, finish_file, saver) == 0;
     if (saver->started) return ET_OK;
     finish_file(saver); /* with no thread to be had, the caller waits after all */
     return et_saver_wait(saver, err);

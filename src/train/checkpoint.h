@@ -47,10 +47,11 @@ enum {
 
 typedef struct {
     const char *path; /* lent */
+    bool unsynced;    /* files then outlast the process, but perhaps not the machine, and need no thread */
     et_text identity;
     char *image; /* the file's bytes, or a piece of a large one */
     size_t size, capacity;
-    et_writer large; /* open from the copy of a large state until the thread closes it */
+    et_writer file; /* for a large state, open from its copy until the thread closes it */
     pthread_t thread;
     bool started;
     atomic_bool done;

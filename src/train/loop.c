@@ -18,6 +18,7 @@ static et_ending ending_now(const et_trainer *trainer) {
     if (trainer->train_steps ? state->step >= trainer->train_steps : state->epoch >= trainer->epochs)
         return ET_COMPLETED;
     if (trainer->early_stop > 0 && state->stale_evaluations >= trainer->early_stop) return ET_STOPPED_EARLY;
+    if (trainer->job->pause_epoch && state->epoch >= trainer->job->pause_epoch) return ET_PAUSED;
     if (*trainer->job->cancelled) return ET_INTERRUPTED;
     return state->step > 0 && now(trainer) >= trainer->job->deadline ? ET_OUT_OF_TIME : ET_RUNNING;
 }
@@ -164,9 +165,11 @@ static et_status conclude(void *user, et_error *err) {
     const et_train_state *state = &trainer->state;
     et_ending ending = trainer->result->ending;
     if (ending != ET_DIVERGED) ET_TRY(et_trainer_save(trainer, err));
-    if ((ending == ET_COMPLETED || ending == ET_OUT_OF_TIME) && state->evaluated_step < state->step)
+    bool past_end = !trainer->train_steps && state->epoch >= trainer->epochs && state->row > 0;
+    if ((ending == ET_COMPLETED || ending == ET_OUT_OF_TIME) && state->evaluated_step < state->step &&
+        !past_end)
         ET_TRY(et_trainer_evaluate(trainer, err));
-    if (state->best_step > 0) ET_TRY(et_trainer_deliver(trainer, err));
+    if (state->best_step > 0 && !trainer->job->pause_epoch) ET_TRY(et_trainer_deliver(trainer, err));
     et_ledger_enter(trainer->job->ledger, ET_PHASE_CHECKPOINTS);
     ET_TRY(et_saver_wait(&trainer->saver, err));
     return et_trainer_emit(trainer, (et_event){.kind = ET_EVENT_RUN_END}, err);
@@ -176,6 +179,7 @@ static et_status run(et_trainer *trainer, et_error *err) {
     et_device *device = trainer->job->executor->device;
     ET_ALLOC(trainer->result->metrics, json_object(), err);
     ET_TRY(et_trainer_open(trainer, err));
+    trainer->saver.unsynced = trainer->job->pause_epoch > 0;
     trainer->result->ending = ending_now(trainer);
     if (trainer->result->ending == ET_STOPPED_EARLY)
         et_notice(trainer->job->notices,

@@ -21,6 +21,9 @@ typedef struct {
     double deadline;        /* by et_now; INFINITY for none */
     const atomic_bool *cancelled;
     atomic_bool *checkpoint_requested;
+    /* For a trial of a search: the epoch after which it pauses. However a trial ends, it leaves only its
+     * checkpoint, and does not wait for the disk, since it can be trained again. 0 for any other run. */
+    int64_t pause_epoch;
 
     const et_callbacks *callbacks;
     const et_notices *notices;
@@ -33,7 +36,8 @@ typedef enum {
     ET_STOPPED_EARLY,
     ET_OUT_OF_TIME,
     ET_INTERRUPTED,
-    ET_DIVERGED
+    ET_DIVERGED,
+    ET_PAUSED
 } et_ending;
 
 typedef struct {
