@@ -6,6 +6,7 @@
 #include "train/callbacks.h"
 #include "train/checkpoint.h"
 #include "train/evaluator.h"
+#include "train/mistakes.h"
 
 typedef struct {
     const et_config *config; /* resolved, with no `auto` left in `trainer` */
@@ -28,6 +29,7 @@ typedef struct {
     const et_callbacks *callbacks;
     const et_notices *notices;
     et_ledger *ledger;
+    et_mistakes *mistakes; /* NULL, or filled by the closing evaluation */
 } et_training;
 
 typedef enum {
