@@ -97,3 +97,28 @@ et_figure et_figure_bytes(double bytes) {
         snprintf(figure.text, sizeof figure.text, "%.2f GiB", bytes * 0x1p-30);
     return figure;
 }
+
+/* Three digits, in the largest of `units` that leaves a whole part. Each is a thousand of the one before. */
+static et_figure in_units(double value, const char *const *units) {
+    for (; fabs(value) >= 999.5 && units[1]; units++) value /= 1000;
+    et_figure figure;
+    int decimals = fabs(value) < 9.995 ? 2 : fabs(value) < 99.95;
+    snprintf(figure.text, sizeof figure.text, "%.*f %s", decimals, value, *units);
+    return figure;
+}
+
+et_figure et_figure_latency(double seconds) {
+    if (seconds >= 0.9995) return et_figure_duration(seconds);
+    return in_units(seconds * 1e6, (const char *[]){"µs", "ms", NULL});
+}
+
+et_figure et_figure_amount(double amount) {
+    if (fabs(amount) < 999.5) return et_figure_count(llround(amount));
+    return in_units(amount / 1000, (const char *[]){"k", "M", "G", "T", "P", NULL});
+}
+
+et_figure et_figure_share(double share) {
+    et_figure figure;
+    snprintf(figure.text, sizeof figure.text, "%.*f%%", fabs(share) < 0.0995, 100 * share);
+    return figure;
+}
