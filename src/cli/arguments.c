@@ -105,7 +105,7 @@ static int store(json_t *options, const cli_option *option, json_t *value) {
     int failed;
     if (takes_files(option) && json_is_string(list))
         failed = json_object_set_new(options, option->field, json_pack("[Oo]", list, value));
-    else if (option->kind != CLI_LIST && !json_is_array(list))
+    else if (option->kind != CLI_LIST && option->kind != CLI_REST && !json_is_array(list))
         failed = json_object_set_new(options, option->field, value);
     else if (list)
         failed = json_array_append_new(list, value);
@@ -133,7 +133,7 @@ static int take_flag(json_t *options, const cli_command *command, char *const **
     cli_word flag = {argument, (int)strcspn(argument, "=")};
     const char *value = argument[flag.length] ? argument + flag.length + 1 : NULL;
     const cli_option *option = find_option(command->id, flag);
-    if (!option) return refuse_flag(command, flag);
+    if (!option || option->kind == CLI_REST) return refuse_flag(command, flag);
     if (option->kind == CLI_SWITCH)
         return value ? wrong_usage("%.*s takes no value", flag.length, flag.start)
                      : store(options, option, json_true());
@@ -179,9 +179,20 @@ static int take_operands(json_t *options, const cli_command *command, char *cons
         if (status != CLI_DONE) return status;
     }
     const cli_option *missing = first_missing_operand(options, command);
-    if (!missing) return CLI_DONE;
+    if (!missing || json_object_get(options, "program")) return CLI_DONE;
     return wrong_usage("%s needs %s, %s; see `etude %s --help`", command->name, missing->value, missing->help,
                        command->name);
+}
+
+static int take_rest(json_t *options, const cli_option *option, char *const *arguments) {
+    if (!*arguments) return wrong_usage("%s needs %s after it", option->spellings, option->value);
+    int status = CLI_DONE;
+    for (; *arguments && status == CLI_DONE; arguments++) {
+        json_t *value = NULL;
+        status = convert_text(&value, word_of(option->value), *arguments);
+        if (status == CLI_DONE) status = store(options, option, value);
+    }
+    return status;
 }
 
 /* Operands come last, since a later flag may stand for one. `places` has room for all. */
@@ -193,6 +204,10 @@ static int take_arguments(json_t *options, const cli_command *command, char *con
         if (flags_ended || argument[0] != '-' || !argument[1]) {
             places[count++] = (int)(at - arguments);
         } else if (strcmp(argument, "--") == 0) {
+            const cli_option *rest = find_option(command->id, word_of(argument));
+            int status = rest ? take_rest(options, rest, at + 1) : CLI_DONE;
+            if (status != CLI_DONE) return status;
+            if (rest) break;
             flags_ended = true;
         } else {
             int status = take_flag(options, command, &at);
@@ -209,5 +224,7 @@ int cli_parse(json_t *options, const cli_command *command, char *const *argument
     int status =
         places ? take_arguments(options, command, arguments, places) : cli_fail(CLI_FAILED, "out of memory");
     free(places);
+    if (status == CLI_DONE && json_object_get(options, "csv") && json_object_get(options, "json"))
+        return wrong_usage("give either --csv or --json");
     return status;
 }

@@ -21,7 +21,8 @@ const cli_command cli_commands[] = {
      "Tries configs from the config's hyperopt section, or from a built-in space, and saves the best\n"
      "as the run STUDY/best. Ludwig calls this command hyperopt.",
      "etude tune housing.csv --target price --time-limit 5m --ensemble -o study\n"
-     "etude tune train.csv -c search.yaml --trials 100 -o study --resume\n"},
+     "etude tune train.csv -c search.yaml --trials 100 -o study --resume\n"
+     "etude tune -c space.yaml -o study -- python train.py --lr {lr}\n"},
     {"trials", CLI_TRIALS, etude_trials, "list the trials of a study",
      "Prints each configuration that a study has tried, best first.",
      "etude trials study\n"
@@ -109,6 +110,7 @@ const cli_option cli_options[] = {
      "also deliver an ensemble of the finished trials"},
     {"k_fold", CLI_INTEGER, CLI_TUNE, "--k-fold", "-kf --k_fold", "N",
      "score each trial by cross-validation"},
+    {"program", CLI_REST, CLI_TUNE, "--", "", "PROGRAM...", "run this as each trial, in place of DATA"},
     {"resumed_run", CLI_TEXT, CLI_TRAIN, "--model_resume_path", "-mrp", "RUN", "the same as -o RUN --resume"},
     {"initial_model", CLI_TEXT, AS_TRAIN, "--from", "-mlp --model_load_path", "RUN",
      "start from the weights of a trained model"},

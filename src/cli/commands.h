@@ -36,7 +36,8 @@ typedef enum {
     CLI_INTEGER,
     CLI_PERCENT,
     CLI_DURATION, /* passed on in seconds */
-    CLI_SWITCH
+    CLI_SWITCH,
+    CLI_REST /* all the arguments after it, as they are; they stand in for the operands */
 } cli_kind;
 
 typedef struct {
