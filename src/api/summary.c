@@ -4,6 +4,10 @@
 #include "base/json.h"
 #include "base/machine.h"
 
+enum {
+    FORMAT_VERSION = 1
+};
+
 static json_t *seconds_of(et_ledger *ledger) {
     et_error ignored;
     json_t *seconds = json_object();
@@ -37,11 +41,11 @@ json_t *et_summary_of(const char *folder, const et_preparation *prepared, const 
                                (json_int_t)et_peak_resident_bytes());
     json_t *machine = json_pack("{ss si ss}", "isa", device->isa, "threads", device->threads, "precision",
                                 precisions[engine->executor.precision]);
-    return json_pack("{ss so sI sI sI sI so sO so so so}", "status", endings[trained->ending], "run",
-                     et_json_text(folder), "steps", (json_int_t)at->step, "epochs", (json_int_t)at->epoch,
-                     "best_epoch", (json_int_t)at->best_epoch, "parameters", (json_int_t)at->parameters,
-                     "rows", rows, "metrics", trained->metrics, "seconds", seconds_of(ledger), "memory",
-                     memory, "engine", machine);
+    return json_pack("{si ss so sI sI sI sI so sO so so so}", "version", FORMAT_VERSION, "status",
+                     endings[trained->ending], "run", et_json_text(folder), "steps", (json_int_t)at->step,
+                     "epochs", (json_int_t)at->epoch, "best_epoch", (json_int_t)at->best_epoch, "parameters",
+                     (json_int_t)at->parameters, "rows", rows, "metrics", trained->metrics, "seconds",
+                     seconds_of(ledger), "memory", memory, "engine", machine);
 }
 
 et_status et_save_summary(const et_run_folder *folder, const json_t *summary, et_error *err) {

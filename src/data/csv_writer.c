@@ -10,7 +10,9 @@
 #include <string.h>
 
 static void drain(et_csv_writer *writer) {
-    if (writer->status == ET_OK)
+    if (writer->text)
+        et_text_append(writer->text, writer->buffer, writer->used);
+    else if (writer->status == ET_OK)
         writer->status =
             et_write_all(writer->fd, writer->name, writer->buffer, writer->used, &writer->failure);
     writer->used = 0;

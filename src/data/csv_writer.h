@@ -2,17 +2,18 @@
 #ifndef ET_DATA_CSV_WRITER_H
 #define ET_DATA_CSV_WRITER_H
 
-#include "base/error.h"
+#include "base/text.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* Set the first three fields and zero the rest. There is nothing to free. */
+/* Set the fields above the gap and zero the rest. There is nothing to free. */
 typedef struct {
     int fd;
     const char *name; /* for messages */
     bool exact;       /* false: text that a spreadsheet would run as a formula gets an apostrophe before it */
+    et_text *text;    /* NULL, or what takes the output in place of `fd` */
 
     size_t cells, used;
     bool last_was_empty;
