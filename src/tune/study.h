@@ -3,7 +3,7 @@
 #ifndef ET_TUNE_STUDY_H
 #define ET_TUNE_STUDY_H
 
-#include "tune/store.h"
+#include "tune/logbook.h"
 
 typedef struct et_study et_study;
 
@@ -60,6 +60,6 @@ int64_t et_study_next_ended(et_study *study);
 int64_t et_study_leader(const et_study *study);
 /* The most configurations that will be tried; 0 if only a clock ends the study. */
 int64_t et_study_budget(const et_study *study);
-et_store *et_study_store(const et_study *study);
+et_logbook *et_study_logbook(const et_study *study);
 
 #endif

@@ -1,6 +1,6 @@
 /* A study's file, in SQLite. Others may read it while the study runs. */
-#ifndef ET_TUNE_STORE_H
-#define ET_TUNE_STORE_H
+#ifndef ET_TUNE_LOGBOOK_H
+#define ET_TUNE_LOGBOOK_H
 
 #include "base/error.h"
 
@@ -10,18 +10,18 @@
 
 #define ET_STUDY_FILE "study.db"
 
-typedef struct et_store et_store;
+typedef struct et_logbook et_logbook;
 
-/* For reading. A study that is open lends its own store instead. */
-et_status et_store_open(et_store **out, const char *path, et_error *err);
-void et_store_close(et_store *store); /* accepts NULL */
+/* For reading. A study that is open lends its own instead. */
+et_status et_logbook_open(et_logbook **out, const char *path, et_error *err);
+void et_logbook_close(et_logbook *book); /* accepts NULL */
 
 /* The caller owns each result. */
 
 /* {search, identity, seed, order_dependent, counts: {STATUS: trials}, epochs, seconds}, and whatever
- * et_store_put added. `search` is the resolved `hyperopt` section, with goal, metric and parameters. */
-et_status et_store_about(et_store *store, json_t **out, et_error *err);
-et_status et_store_put(et_store *store, const char *key, const json_t *value, et_error *err);
+ * et_logbook_put added. `search` is the resolved `hyperopt` section, with goal, metric and parameters. */
+et_status et_logbook_about(et_logbook *book, json_t **out, et_error *err);
+et_status et_logbook_put(et_logbook *book, const char *key, const json_t *value, et_error *err);
 
 typedef enum {
     ET_TRIALS_BY_ID,
@@ -32,9 +32,9 @@ typedef enum {
 /* A list of {id, status, params, score, epochs, seconds, best_epoch, bracket, reason}, each with its facts
  * beside those keys. A status is waiting, running, paused (until others reach its rung), pruned, completed or
  * failed. `score` is the best epoch's, and null for a failed trial. A `limit` of 0 means all. */
-et_status et_store_trials(et_store *store, et_trial_order order, int64_t limit, json_t **out, et_error *err);
-et_status et_store_trial(et_store *store, int64_t trial, json_t **out, et_error *err);
+et_status et_logbook_trials(et_logbook *book, et_trial_order order, int64_t limit, json_t **out, et_error *err);
+et_status et_logbook_trial(et_logbook *book, int64_t trial, json_t **out, et_error *err);
 /* A list of [epoch, score]. */
-et_status et_store_curve(et_store *store, int64_t trial, json_t **out, et_error *err);
+et_status et_logbook_curve(et_logbook *book, int64_t trial, json_t **out, et_error *err);
 
 #endif
