@@ -53,6 +53,17 @@ int et_display_width(const char *string) {
     return width;
 }
 
+size_t et_display_fit(const char *string, int columns) {
+    size_t length = 0;
+    while (string[length]) {
+        glyph shown = next_glyph(string + length);
+        columns -= shown.width;
+        if (columns < 0) break;
+        length += shown.source_length;
+    }
+    return length;
+}
+
 et_figure et_figure_count(int64_t count) {
     char digits[24];
     int length = snprintf(digits, sizeof digits, "%" PRId64, count);

@@ -11,6 +11,8 @@
 void et_display_append(et_text *out, const char *string);
 /* The terminal columns that et_display_append fills with `string`. */
 int et_display_width(const char *string);
+/* The length in bytes of the longest start of `string` that fills at most `columns`. */
+size_t et_display_fit(const char *string, int columns);
 
 typedef struct {
     char text[32];

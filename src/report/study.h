@@ -13,4 +13,16 @@ et_status et_summarise_study(json_t **out, et_store *store, et_error *err);
  * ({total}), `metrics` (the best run's), `ensemble` ({members, metrics}). */
 void et_report_study(et_text *out, const json_t *summary);
 
+#define ET_ORDER_DEPENDENT "these results depend on the order in which the trials finished"
+
+/* `about` is from et_store_about. */
+const char *et_study_metric(const json_t *about);
+/* The first of trials that are listed by score, or NULL if none has one. */
+const json_t *et_study_winner(const json_t *trials);
+void et_parameters_grid(et_grid *grid, const json_t *trial);
+
+/* `counts` is {STATUS: trials}. */
+int64_t et_trial_total(const json_t *counts);
+void et_append_trial_counts(et_text *out, const json_t *counts); /* 3 completed, 12 pruned */
+
 #endif
