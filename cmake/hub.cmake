@@ -1,1 +1,11 @@
-# Downloads from the hub.
+# Downloads from the hub. Only libcurl's header is needed here: the library is loaded when a download starts.
+
+find_package(CURL QUIET)
+if(CURL_FOUND AND CURL_INCLUDE_DIRS)
+  target_include_directories(et_data SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
+  set_source_files_properties(src/data/hub/http.c PROPERTIES
+    COMPILE_DEFINITIONS "ET_HAVE_CURL;ET_CURL_PATH=\"${CURL_LIBRARIES}\"")
+  target_link_libraries(et_data PUBLIC ${CMAKE_DL_LIBS})
+else()
+  message(STATUS "Without libcurl (libcurl4-openssl-dev), pretrained models come only from folders and the cache")
+endif()

@@ -1,6 +1,7 @@
-/* Turns a pretrained model's name into local files. `model` is a folder, or a name on the Hugging Face hub with
- * an optional @REVISION, whose files are downloaded into huggingface_hub's cache when first needed. What the
- * cache knows is never asked again, so all files come from one commit, and a second call costs microseconds.
+/* Turns a pretrained model's name into local files. `model` is a folder, or a name on the Hugging Face hub
+ * with an optional @REVISION, whose files are downloaded into huggingface_hub's cache when first needed. What
+ * the cache knows is never asked again, so all files come from one commit, and a second call costs
+ * microseconds.
  */
 #ifndef ET_DATA_HUB_HUB_H
 #define ET_DATA_HUB_HUB_H
