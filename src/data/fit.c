@@ -199,7 +199,7 @@ static void store_notice(void *outlet, const char *message) {
 
 static et_status write_fit(const void *user, et_outlet *outlet, et_error *err) {
     request asked = *(const request *)user;
-    et_notices stored = {store_notice, outlet};
+    et_notices stored = {store_notice, .user = outlet};
     asked.notices = &stored;
     et_features *features;
     json_t *json;

@@ -162,7 +162,7 @@ static void collect(void *text, const char *message) {
 TEST(ignored_keys_get_one_notice) {
     et_error err;
     et_text heard = {0};
-    et_notices notices = {collect, &heard};
+    et_notices notices = {collect, .user = &heard};
     et_config *config = fixture_read("backend: {type: ray}\ncombiner: {weight_regularization: 0}\n" AGE
                                      "  encoder: {type: dense, weight_regularization: 1}");
     assert_ok(et_config_check(config, &fixture_schema, &notices, &err));

@@ -60,7 +60,7 @@ int set_up(void **state) {
         et_path_join(&f->folder, temporary ? temporary : "/tmp", "etude-data-XXXXXX", &f->err) != ET_OK ||
         !mkdtemp(f->folder.text) || et_path_join(&f->cache, f->folder.text, "cache", &f->err) != ET_OK)
         return -1;
-    f->notices = (et_notices){hear, &f->heard};
+    f->notices = (et_notices){hear, .user = &f->heard};
     f->seed = 42;
     return setenv("ETUDE_CACHE", f->cache.text, 1);
 }
