@@ -67,10 +67,10 @@ static void append_news(et_text *out, et_leaderboard *board, const standing *now
     board->last_line = line;
 }
 
-static void append_table(et_text *out, const standing *now, const json_t *trials, et_trial_detail detail) {
+static void append_table(et_text *out, const standing *now, const json_t *trials, unsigned details) {
     if (json_array_size(trials) == 0) return;
     et_grid grid = {0};
-    et_trials_grid(&grid, trials, SIZE_MAX, et_study_metric(now->about), detail);
+    et_trials_grid(&grid, trials, SIZE_MAX, et_study_metric(now->about), details);
     et_text_puts(out, "\n");
     et_grid_write(out, &grid);
 }
@@ -95,19 +95,19 @@ static void append_board(et_text *out, const et_leaderboard *board, const standi
     et_text lines = {0};
     append_counts(&lines, now);
     et_text_printf(&lines, "  %s\n", et_figure_duration(board->last_shown - board->started).text);
-    if (et_study_winner(now->leaders)) append_table(&lines, now, now->leaders, ET_WITHOUT_COSTS);
-    append_table(&lines, now, now->active, ET_WITHOUT_PARAMETERS);
+    if (et_study_winner(now->leaders)) append_table(&lines, now, now->leaders, ET_WITH_PARAMETERS);
+    append_table(&lines, now, now->active, 0);
     out->failed |= lines.failed;
     if (!lines.failed) append_fitted(out, board->display, lines.data);
     et_text_free(&lines);
     board->display->bar_shown = true;
 }
 
-static et_status show(et_leaderboard *board, et_store *store, standing *now, et_error *err) {
-    ET_TRY(et_store_about(store, &now->about, err));
+static et_status show(et_leaderboard *board, et_logbook *logbook, standing *now, et_error *err) {
+    ET_TRY(et_logbook_about(logbook, &now->about, err));
     if (et_trial_total(et_get(now->about, "counts")) == 0) return ET_OK;
-    ET_TRY(et_store_trials(store, ET_TRIALS_BY_SCORE, LEADERS, &now->leaders, err));
-    ET_TRY(et_store_trials(store, ET_TRIALS_ACTIVE, MOST_ACTIVE, &now->active, err));
+    ET_TRY(et_logbook_trials(logbook, ET_TRIALS_BY_SCORE, LEADERS, &now->leaders, err));
+    ET_TRY(et_logbook_trials(logbook, ET_TRIALS_ACTIVE, MOST_ACTIVE, &now->active, err));
     et_text text = {0};
     et_error unheeded; /* a full log or a reader that left is no reason to lose a study */
     board->last_shown = board->display->clock();
@@ -121,13 +121,13 @@ static et_status show(et_leaderboard *board, et_store *store, standing *now, et_
     return failed ? et_fail_memory(err) : ET_OK;
 }
 
-et_status et_leaderboard_update(et_leaderboard *board, et_store *store, int64_t budget, et_error *err) {
+et_status et_leaderboard_update(et_leaderboard *board, et_logbook *logbook, int64_t budget, et_error *err) {
     const et_progress_display *display = board->display;
     if (!display) return ET_OK;
     if (display->clock() - board->last_shown < (display->bar ? SECONDS_PER_REDRAW : SECONDS_PER_LINE))
         return ET_OK;
     standing now = {.budget = budget};
-    et_status status = show(board, store, &now, err);
+    et_status status = show(board, logbook, &now, err);
     json_decref(now.about);
     json_decref(now.leaders);
     json_decref(now.active);

@@ -17,6 +17,6 @@ et_leaderboard et_leaderboard_on(et_progress_display *display);
 
 /* Call it after each event of the study, and every second or so: it reads the study only when a redraw is
  * due. `budget` is et_study_budget's. */
-et_status et_leaderboard_update(et_leaderboard *board, et_store *store, int64_t budget, et_error *err);
+et_status et_leaderboard_update(et_leaderboard *board, et_logbook *logbook, int64_t budget, et_error *err);
 
 #endif

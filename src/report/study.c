@@ -19,10 +19,10 @@ const char *et_study_metric(const json_t *about) {
     return metric ? metric : "score";
 }
 
-static et_status add_importance(json_t *summary, et_store *store, et_error *err) {
+static et_status add_importance(json_t *summary, et_logbook *logbook, et_error *err) {
     static const char *const figures[] = {"score", "epoch_seconds"};
     json_t *trials, *shares;
-    ET_TRY(et_store_trials(store, ET_TRIALS_BY_ID, MOST_WEIGHED, &trials, err));
+    ET_TRY(et_logbook_trials(logbook, ET_TRIALS_BY_ID, MOST_WEIGHED, &trials, err));
     et_status status = ET_OK;
     for (size_t i = 0; i < ET_COUNT(figures) && status == ET_OK; i++) {
         status = et_importance(&shares, trials, figures[i], err);
@@ -33,22 +33,22 @@ static et_status add_importance(json_t *summary, et_store *store, et_error *err)
     return status;
 }
 
-static et_status fill_summary(json_t *summary, et_store *store, et_error *err) {
+static et_status fill_summary(json_t *summary, et_logbook *logbook, et_error *err) {
     json_t *leaders;
-    ET_TRY(et_store_trials(store, ET_TRIALS_BY_SCORE, LEADERS, &leaders, err));
+    ET_TRY(et_logbook_trials(logbook, ET_TRIALS_BY_SCORE, LEADERS, &leaders, err));
     ET_TRY(et_json_set(summary, "leaders", leaders, err));
-    return add_importance(summary, store, err);
+    return add_importance(summary, logbook, err);
 }
 
-et_status et_summarise_study(json_t **out, et_store *store, et_error *err) {
+et_status et_summarise_study(json_t **out, et_logbook *logbook, et_error *err) {
     json_t *about;
-    ET_TRY(et_store_about(store, &about, err));
+    ET_TRY(et_logbook_about(logbook, &about, err));
     json_t *summary = json_pack("{ss ss sb sO? sO? s{}}", "metric", et_study_metric(about), "goal",
                                 et_field_text(et_get(about, "search"), "goal"), "order_dependent",
                                 et_get_bool(about, "order_dependent"), "trials", et_get(about, "counts"),
                                 "epochs", et_get(about, "epochs"), "importance");
     json_decref(about);
-    et_status status = summary ? fill_summary(summary, store, err) : et_fail_memory(err);
+    et_status status = summary ? fill_summary(summary, logbook, err) : et_fail_memory(err);
     if (status == ET_OK)
         *out = summary;
     else
@@ -109,7 +109,7 @@ static void append_tables(et_text *out, const json_t *summary) {
     const json_t *leaders = et_get(summary, "leaders"), *winner = et_study_winner(leaders);
     et_grid grid = {0};
     if (json_array_size(leaders)) {
-        et_trials_grid(&grid, leaders, LEADERS, et_field_text(summary, "metric"), ET_WITHOUT_PARAMETERS);
+        et_trials_grid(&grid, leaders, LEADERS, et_field_text(summary, "metric"), ET_WITH_COSTS);
         append_paragraph(out, &grid);
     }
     if (json_object_size(et_get(winner, "params"))) {

@@ -134,17 +134,16 @@ static void add_trial(et_grid *grid, const layout *table, const json_t *trial) {
     et_grid_end_row(grid);
 }
 
-void et_trials_grid(et_grid *grid, const json_t *trials, size_t most, const char *metric,
-                    et_trial_detail detail) {
+void et_trials_grid(et_grid *grid, const json_t *trials, size_t most, const char *metric, unsigned details) {
     size_t count = ET_MIN(most, json_array_size(trials));
-    layout table = {.labels = et_parameter_labels(detail == ET_WITHOUT_PARAMETERS ? NULL : trials)};
+    layout table = {.labels = et_parameter_labels(details & ET_WITH_PARAMETERS ? trials : NULL)};
     grid->entries.failed |= !table.labels;
     for (size_t i = 0; i < count; i++) {
         const json_t *trial = json_array_get(trials, i);
         table.has_remarks |= *remark_on(trial) != '\0';
         for (size_t c = 0; c < ET_COUNT(columns); c++)
             table.shown[c] |= !columns[c].is_cost ||
-                              (detail != ET_WITHOUT_COSTS && json_is_number(et_get(trial, columns[c].key)));
+                              ((details & ET_WITH_COSTS) && json_is_number(et_get(trial, columns[c].key)));
     }
     add_headings(grid, &table, metric);
     for (size_t i = 0; i < count; i++) add_trial(grid, &table, json_array_get(trials, i));
