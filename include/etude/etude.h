@@ -60,6 +60,9 @@ ETUDE_API etude_status etude_train(etude_context *context, const char *options);
 ETUDE_API etude_status etude_evaluate(etude_context *context, const char *options);
 ETUDE_API etude_status etude_predict(etude_context *context, const char *options);
 ETUDE_API etude_status etude_tune(etude_context *context, const char *options);
+/* Runs the trials that etude_tune sends to standard input, a socket. It is the command `etude worker`, which
+ * etude_tune starts. */
+ETUDE_API etude_status etude_worker(etude_context *context, const char *options);
 ETUDE_API etude_status etude_trials(etude_context *context, const char *options);
 ETUDE_API etude_status etude_plan(etude_context *context, const char *options);
 ETUDE_API etude_status etude_profile(etude_context *context, const char *options);

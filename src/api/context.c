@@ -25,7 +25,7 @@ etude_context *etude_context_new(void) {
     etude_context *context = et_pool_alloc(&pool, 1, sizeof *context);
     if (!context) return NULL;
     context->pool = pool;
-    context->notices = (et_notices){send_notice, context};
+    context->notices = (et_notices){send_notice, context, &context->cancelled};
     return context;
 }
 

@@ -1,6 +1,7 @@
 #include "ledger/ledger.h"
 
 #include "base/machine.h"
+#include "ledger/op_table.h"
 
 void et_ledger_start(et_ledger *ledger) {
     *ledger = (et_ledger){.since = et_now(), .current = ET_PHASE_PREPARATION};
@@ -11,6 +12,7 @@ et_phase et_ledger_enter(et_ledger *ledger, et_phase phase) {
     double now = et_now();
     et_phase left = ledger->current;
     ledger->seconds[left] += now - ledger->since;
+    if (ledger->ops) et_op_table_add_phase(ledger->ops, left, ledger->since, now);
     ledger->since = now;
     ledger->current = phase;
     return left;

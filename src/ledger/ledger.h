@@ -2,6 +2,8 @@
 #ifndef ET_LEDGER_LEDGER_H
 #define ET_LEDGER_LEDGER_H
 
+#include <stdbool.h>
+
 typedef enum {
     ET_PHASE_PREPARATION, /* reading, fitting transforms, building the model and its plans */
     ET_PHASE_INPUT,       /* forming batches */
@@ -26,6 +28,7 @@ typedef struct {
     double callback_seconds[ET_MAX_CALLBACKS]; /* that phase again, by place in the run's list of listeners */
     double since;                              /* when the current phase was entered */
     et_phase current;
+    struct et_op_table *ops; /* during a step whose ops are to be timed; otherwise NULL */
 } et_ledger;
 
 /* Starts the clock, in the preparation phase. */
@@ -36,5 +39,9 @@ et_phase et_ledger_enter(et_ledger *ledger, et_phase phase);
 /* Wall time up to the last switch. */
 double et_ledger_total(const et_ledger *ledger);
 const char *et_phase_name(et_phase phase);
+
+static inline bool et_phase_is_of_step(et_phase phase) {
+    return phase >= ET_PHASE_INPUT && phase <= ET_PHASE_COMMUNICATION;
+}
 
 #endif

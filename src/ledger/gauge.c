@@ -1,0 +1,68 @@
+#include "ledger/gauge.h"
+
+#include "base/error.h"
+#include "base/team.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The first `count` numbers of a kernel file. */
+static void read_numbers(const char *path, double *numbers, int count) {
+    char text[256] = "";
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        ssize_t length = read(fd, text, sizeof text - 1);
+        text[ET_MAX(length, 0)] = '\0';
+        close(fd);
+    }
+    char *at = text + strcspn(text, "0123456789");
+    for (int i = 0; i < count; i++) numbers[i] = (double)strtoull(at, &at, 10);
+}
+
+static double stolen_seconds(void) {
+    double ticks[8];
+    read_numbers("/proc/stat", ticks, 8);
+    return ticks[7] / (double)(sysconf(_SC_CLK_TCK) * sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+static double process_seconds(void) {
+    struct timespec used = {0};
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
+}
+
+static void note_id(void *gauge, et_worker worker) {
+    if (worker.index < ET_MOST_GAUGED_THREADS) ((et_gauge *)gauge)->ids[worker.index] = syscall(SYS_gettid);
+}
+
+void et_gauge_start(et_gauge *gauge, int threads) {
+    *gauge = (et_gauge){.threads = ET_MIN(threads, ET_MOST_GAUGED_THREADS)};
+    et_team_run(threads, note_id, gauge);
+    et_gauge_read(gauge);
+}
+
+/* A team goes at the pace of its most delayed thread. What made way for the process's own readers and writers
+ * was not lost to other work. */
+et_reading et_gauge_read(et_gauge *gauge) {
+    double longest_wait = 0, own_helpers = process_seconds(), stolen = stolen_seconds(), pages[2];
+    for (int i = 0; i < gauge->threads; i++) {
+        char path[64];
+        double nanoseconds[2]; /* running, and waiting to */
+        snprintf(path, sizeof path, "/proc/self/task/%ld/schedstat", gauge->ids[i]);
+        read_numbers(path, nanoseconds, 2);
+        own_helpers -= 1e-9 * nanoseconds[0];
+        longest_wait = fmax(longest_wait, 1e-9 * nanoseconds[1] - gauge->waited[i]);
+        gauge->waited[i] = 1e-9 * nanoseconds[1];
+    }
+    double lost = fmax(0, longest_wait - fmax(0, own_helpers - gauge->own_helpers)) + fmax(0, stolen - gauge->stolen);
+    gauge->own_helpers = own_helpers;
+    gauge->stolen = stolen;
+    read_numbers("/proc/self/statm", pages, 2);
+    return (et_reading){lost, (size_t)pages[1] * (size_t)sysconf(_SC_PAGESIZE)};
+}
