@@ -4,6 +4,7 @@
 
 #include "backend/device.h"
 #include "backend/kernel.h"
+#include "graph/planner.h"
 
 typedef struct {
     const et_node *node;
@@ -11,12 +12,14 @@ typedef struct {
     bool waits; /* it touches memory that steps since the last wait touch too, so they must finish first */
 
     /* Chosen by the back end: */
+    const char *kernel_name; /* NULL for the usual one */
     void *primitive;   /* a library's part of the step, which runs before the kernel; may be NULL */
     et_kernel *kernel; /* may be NULL after a primitive */
     int threads;
     size_t scratch_bytes;    /* for each of the device's threads */
     size_t workspace_bytes;  /* for all of them together, during this step alone */
     size_t workspace_offset; /* in the arena; the planner chooses it */
+    size_t alive_bytes;      /* in the arena, without the threads' scratch */
 } et_step;
 
 struct et_plan {
@@ -24,6 +27,7 @@ struct et_plan {
     et_graph *graph; /* owns the plan's memory too */
     et_step *steps;
     int step_count;
+    const et_block *blocks;          /* each value's; empty if it lies in another's, or outside the arena */
     size_t scratch_stride;           /* the arena starts with this much scratch for each thread */
     size_t slot_bytes[ET_MAX_SLOTS]; /* what each buffer must hold */
     char *bound[ET_MAX_SLOTS];       /* the memory that the steps' tensors point into */
@@ -48,6 +52,8 @@ struct et_device {
     void *errand_user;
     bool plans_vary;    /* too often to generate code for each */
     bool opens_regions; /* a library that it calls starts parallel regions of its own */
+    size_t *tally;      /* a dry device's: its own `dry_bytes`, or its parent's; else NULL */
+    size_t dry_bytes;
 };
 
 /* Runs a bound plan step by step, and tells the device's `report` about each. */
@@ -57,6 +63,7 @@ struct et_buffer {
     char *data;
     size_t bytes;
     void *mapping; /* for a large buffer; NULL if `data` came from the heap */
+    size_t *tally; /* a dry device's; then there is no `data` */
 };
 
 #endif

@@ -17,7 +17,21 @@ void et_device_free(et_device *device) {
 }
 
 et_status et_device_new_lane(et_device **out, const et_device *parent, et_error *err) {
-    return parent->backend->new_lane(out, parent, err);
+    ET_TRY(parent->backend->new_lane(out, parent, err));
+    (*out)->tally = parent->tally;
+    return ET_OK;
+}
+
+void et_device_make_dry(et_device *device) {
+    device->tally = &device->dry_bytes;
+}
+
+bool et_device_is_dry(const et_device *device) {
+    return device->tally != NULL;
+}
+
+size_t et_device_dry_bytes(const et_device *device) {
+    return device->dry_bytes;
 }
 
 typedef struct {
@@ -78,11 +92,14 @@ et_status et_buffer_new(et_buffer **out, et_device *device, size_t bytes, et_err
     et_buffer *buffer;
     ET_ALLOC(buffer, calloc(1, sizeof *buffer), err);
     buffer->bytes = bytes;
-    if (bytes >= HUGE_PAGE)
+    buffer->tally = device->tally;
+    if (buffer->tally)
+        *buffer->tally += bytes;
+    else if (bytes >= HUGE_PAGE)
         map_large(buffer);
     else
         allocate_small(buffer);
-    if (!buffer->data) {
+    if (!buffer->data && !buffer->tally) {
         free(buffer);
         return et_fail(err, ET_FAILED, "out of memory: a block of %.1f MiB is needed on the %s device",
                        (double)bytes / (1 << 20), device->info.isa);
@@ -93,7 +110,9 @@ et_status et_buffer_new(et_buffer **out, et_device *device, size_t bytes, et_err
 
 void et_buffer_free(et_buffer *buffer) {
     if (!buffer) return;
-    if (buffer->mapping)
+    if (buffer->tally)
+        *buffer->tally -= buffer->bytes;
+    else if (buffer->mapping)
         munmap(buffer->mapping, buffer->bytes + HUGE_PAGE);
     else
         free(buffer->data);
@@ -114,17 +133,20 @@ et_status et_buffer_reserve(et_buffer **buffer, et_device *device, size_t bytes,
 }
 
 void et_buffer_write(et_buffer *buffer, size_t offset, const void *source, size_t bytes) {
-    memcpy(buffer->data + offset, source, bytes);
+    if (buffer->data) memcpy(buffer->data + offset, source, bytes);
 }
 
 void et_buffer_read(const et_buffer *buffer, size_t offset, void *destination, size_t bytes) {
-    memcpy(destination, buffer->data + offset, bytes);
+    if (buffer->data)
+        memcpy(destination, buffer->data + offset, bytes);
+    else
+        memset(destination, 0, bytes);
 }
 
 void et_buffer_copy(et_buffer *to, const et_buffer *from) {
-    memcpy(to->data, from->data, from->bytes);
+    if (to->data) memcpy(to->data, from->data, from->bytes);
 }
 
 void et_buffer_fill(et_buffer *buffer, void (*fill)(void *user, char *host), void *user) {
-    fill(user, buffer->data);
+    if (buffer->data) fill(user, buffer->data);
 }

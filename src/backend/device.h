@@ -44,6 +44,13 @@ et_status et_device_hold(et_device *device, et_status (*body)(void *user, et_err
 /* Says that plans of any size will be made while the device is held. Call it before the first. */
 void et_device_expect_new_plans(et_device *device, bool in_bfloat16);
 
+/* Turns a new device, and its later lanes, into a dry one: its buffers have a size and no memory, reads give
+ * zeros, and its plans are made but not run. Any set-up code can so be asked what it would take. */
+void et_device_make_dry(et_device *device);
+bool et_device_is_dry(const et_device *device);
+/* Of all the buffers that a dry device and its lanes hold now, arenas included. */
+size_t et_device_dry_bytes(const et_device *device);
+
 const et_device_info *et_device_describe(const et_device *device);
 size_t et_device_arena_bytes(const et_device *device);
 
@@ -80,6 +87,32 @@ et_status et_plan_run(et_plan *plan, et_buffer *const slots[ET_MAX_SLOTS], et_le
  * Memory that it asks for a little at a time arrives while the next step computes. A back end may skip it. */
 void et_device_set_errand(et_device *device, void (*errand)(void *user, size_t step, size_t steps),
                           void *user);
+
+/* ---- What a plan is made of ---- */
+
+typedef struct {
+    const et_node *node;
+    const et_call *call; /* its shapes */
+    const char *kernel;  /* who computes it: "onednn", or the instruction set of our own kernel */
+    int threads;
+    et_cost cost;
+    size_t written_bytes;   /* its results, wherever they lie */
+    size_t workspace_bytes; /* in the arena, during this step alone */
+    size_t alive_bytes;     /* all that the arena must hold during it, scratch and workspace included */
+} et_step_facts;
+
+typedef struct {
+    int steps;
+    int peak_step;        /* the first with the most bytes alive */
+    size_t arena_bytes;   /* as packed */
+    size_t scratch_bytes; /* of that, the threads' own */
+    size_t host_bytes;    /* of the plan itself */
+} et_plan_facts;
+
+et_plan_facts et_plan_describe(const et_plan *plan);
+et_step_facts et_plan_step(const et_plan *plan, int step);
+/* The bytes of the results of step `maker` that are still in the arena during `step`. */
+size_t et_plan_kept_bytes(const et_plan *plan, int maker, int step);
 
 /* ---- Debugging ---- */
 

@@ -1,6 +1,5 @@
 /* From a graph to a plan: a kernel for each node, a place for each value, and the waits between steps. */
 #include "backend/backend.h"
-#include "graph/planner.h"
 
 /* A node's operands are its inputs followed by its outputs. */
 static int operand_count(const et_node *node) {
@@ -55,6 +54,13 @@ static void share_blocks(const et_graph *graph, et_block *blocks, et_value *home
     }
 }
 
+static void count_alive(et_plan *plan, const et_block *blocks, size_t count) {
+    for (const et_block *block = blocks; block < blocks + count; block++)
+        for (int n = block->first; block->bytes && n <= block->last; n++)
+            plan->steps[n].alive_bytes += et_align(block->bytes);
+    plan->blocks = blocks;
+}
+
 /* Scratch has a fixed place for each thread, so it stays in that thread's cache from step to step. */
 static et_status place_values(et_plan *plan, et_error *err) {
     et_graph *graph = plan->graph;
@@ -77,6 +83,7 @@ static et_status place_values(et_plan *plan, et_error *err) {
         }
     }
     share_blocks(graph, blocks, homes);
+    count_alive(plan, blocks, count);
     size_t packed, scratch = plan->scratch_stride * (size_t)plan->device->info.threads;
     ET_TRY(et_pack_blocks(blocks, count, &packed, err));
     for (int n = 0; n < graph->node_count; n++)
@@ -158,6 +165,7 @@ static void point_tensors(et_plan *plan) {
 }
 
 et_status et_plan_run(et_plan *plan, et_buffer *const slots[ET_MAX_SLOTS], et_ledger *ledger, et_error *err) {
+    if (plan->device->tally) return ET_OK;
     char *memory[ET_MAX_SLOTS] = {plan->device->arena->data};
     for (int slot = 1; slot < ET_MAX_SLOTS; slot++) {
         if (plan->slot_bytes[slot] == 0) continue;

@@ -2,20 +2,25 @@
 
 #include "base/file.h"
 
+#include <fcntl.h>
 #include <omp.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
-/* The number that follows `label` in a small kernel file, or 0. */
-static long read_number(const char *path, const char *label) {
-    char content[4096];
-    FILE *file = fopen(path, "re");
-    if (!file) return 0;
-    content[fread(content, 1, sizeof content - 1, file)] = '\0';
-    fclose(file);
+void et_kernel_file(const char *path, char content[ET_KERNEL_FILE_BYTES]) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? 0 : read(fd, content, ET_KERNEL_FILE_BYTES - 1);
+    content[ET_MAX(length, 0)] = '\0';
+    if (fd >= 0) close(fd);
+}
+
+long et_kernel_number(const char *path, const char *label) {
+    char content[ET_KERNEL_FILE_BYTES];
+    et_kernel_file(path, content);
     const char *at = strstr(content, label);
     return at ? strtol(at + strlen(label), NULL, 10) : 0;
 }
@@ -31,7 +36,7 @@ static int physical_cores(void) {
         if (!CPU_ISSET(cpu, &allowed)) continue;
         char path[96];
         snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
-        long first_sibling = et_path_exists(path) ? read_number(path, "") : cpu;
+        long first_sibling = et_path_exists(path) ? et_kernel_number(path, "") : cpu;
         CPU_SET((size_t)first_sibling, &cores);
     }
     return CPU_COUNT(&cores);
@@ -39,11 +44,11 @@ static int physical_cores(void) {
 
 /* The container's processor quota in whole cores (cgroup version 2, then 1), or 0 without one. */
 static long quota_cores(void) {
-    long quota = read_number("/sys/fs/cgroup/cpu.max", ""),
-         period = read_number("/sys/fs/cgroup/cpu.max", " ");
+    long quota = et_kernel_number("/sys/fs/cgroup/cpu.max", ""),
+         period = et_kernel_number("/sys/fs/cgroup/cpu.max", " ");
     if (quota <= 0) {
-        quota = read_number("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "");
-        period = read_number("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "");
+        quota = et_kernel_number("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "");
+        period = et_kernel_number("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "");
     }
     return quota > 0 && period > 0 ? ET_MAX(1, quota / period) : 0;
 }
@@ -56,11 +61,11 @@ int et_machine_cores(void) {
 }
 
 size_t et_resident_bytes(void) {
-    return (size_t)read_number("/proc/self/status", "VmRSS:") * 1024;
+    return (size_t)et_kernel_number("/proc/self/status", "VmRSS:") * 1024;
 }
 
 size_t et_peak_resident_bytes(void) {
-    return (size_t)read_number("/proc/self/status", "VmHWM:") * 1024;
+    return (size_t)et_kernel_number("/proc/self/status", "VmHWM:") * 1024;
 }
 
 double et_now(void) {

@@ -1,5 +1,8 @@
 #include "base/pool.h"
 
+#include "base/memory.h"
+
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,6 +59,13 @@ void *et_pool_grow(et_pool *pool, void *items, size_t count, size_t size) {
     void *larger = et_pool_alloc(pool, 2 * count, size);
     if (larger) memcpy(larger, items, count * size);
     return larger;
+}
+
+size_t et_pool_bytes(const et_pool *pool) {
+    size_t bytes = 0;
+    for (struct et_pool_block *block = pool->blocks; block; block = block->next)
+        bytes += malloc_usable_size(block) + sizeof(size_t);
+    return bytes;
 }
 
 void et_pool_free(et_pool *pool) {

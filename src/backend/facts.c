@@ -1,0 +1,39 @@
+/* What a plan is made of, for those who explain or predict its time and memory. */
+#include "backend/backend.h"
+#include "base/memory.h"
+
+static size_t scratch_of(const et_plan *plan) {
+    return plan->scratch_stride * (size_t)plan->device->info.threads;
+}
+
+et_plan_facts et_plan_describe(const et_plan *plan) {
+    et_plan_facts facts = {plan->step_count, 0, plan->slot_bytes[ET_SLOT_ARENA], scratch_of(plan),
+                           et_pool_bytes(&plan->graph->pool)};
+    for (int n = 0; n < plan->step_count; n++)
+        if (plan->steps[n].alive_bytes > plan->steps[facts.peak_step].alive_bytes) facts.peak_step = n;
+    return facts;
+}
+
+et_step_facts et_plan_step(const et_plan *plan, int step) {
+    const et_step *at = &plan->steps[step];
+    const et_device_info *device = &plan->device->info;
+    const char *usual = at->primitive ? "onednn" : device->isa;
+    et_step_facts facts = {.node = at->node,
+                           .call = &at->call,
+                           .kernel = at->kernel_name ? at->kernel_name : usual,
+                           .threads = at->primitive ? device->threads : ET_MAX(at->threads, 1),
+                           .cost = et_call_cost(at->node->op, &at->call),
+                           .workspace_bytes = at->workspace_bytes,
+                           .alive_bytes = at->alive_bytes + scratch_of(plan)};
+    for (int i = 0; i < ET_MAX_OUTPUTS; i++) facts.written_bytes += et_bytes(&at->call.out[i].shape);
+    return facts;
+}
+
+size_t et_plan_kept_bytes(const et_plan *plan, int maker, int step) {
+    size_t bytes = 0;
+    for (int i = 0; i < ET_MAX_OUTPUTS; i++) {
+        const et_block *block = &plan->blocks[plan->steps[maker].node->outputs[i]];
+        if (block->first <= step && step <= block->last) bytes += et_align(block->bytes);
+    }
+    return bytes;
+}
