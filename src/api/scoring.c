@@ -1,6 +1,6 @@
 #include "api/scoring.h"
 
-#include "api/prepare.h"
+#include "api/budget.h"
 #include "api/schema.h"
 #include "train/recipe.h"
 #include "train/sampling.h"
@@ -14,6 +14,7 @@ const et_schema et_scoring_options = {
                              {"split", ET_KEY_CHOICE, .fallback = "full", .choices = SPLITS},
                              {"set", ET_KEY_TEXT, ET_KEY_LIST, .fallback = "[]"},
                              {"threads", ET_KEY_INT, ET_KEY_NULLABLE, .min = 1, .max = 1024},
+                             {"memory_limit", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE},
                              {0}},
 };
 
@@ -72,13 +73,15 @@ static et_status choose_rows(et_scoring *scoring, const json_t *options, et_erro
     return ET_OK;
 }
 
-static et_status load_weights(et_scoring *scoring, const json_t *options, et_error *err) {
+static et_status load_weights(et_scoring *scoring, const json_t *options, bool with_targets, et_error *err) {
     const et_model *model = scoring->saved.model;
     size_t batch_size = (size_t)et_get_int(et_get(model->config, "trainer"), "eval_batch_size");
     scoring->batch_size = ET_MAX(1, ET_MIN(batch_size, scoring->rows.count));
     int threads = et_is_chosen(options, "threads")
                       ? (int)et_get_int(options, "threads")
                       : et_threads_for(model->flops_per_row * (double)scoring->batch_size);
+    ET_TRY(et_fit_scoring(&scoring->batch_size, model, (et_dataset){scoring->source, scoring->rows}, threads,
+                          with_targets, options, err));
     /* Our own products give a row the same bits whatever its neighbours and the threads. */
     ET_TRY(et_open_device(&scoring->device, threads, ET_PRODUCTS_OWN, err));
     ET_TRY(et_executor_open(&scoring->executor, model, scoring->device, ET_FLOAT32, err));
@@ -96,7 +99,7 @@ et_status et_scoring_open(et_scoring *scoring, const json_t *options, bool with_
     ET_TRY(et_source_new(&scoring->source, features, scoring->table, with_targets, notices, err));
     ET_TRY(et_check_time_order(scoring->table, scoring->saved.config, notices, err));
     ET_TRY(choose_rows(scoring, options, err));
-    return load_weights(scoring, options, err);
+    return load_weights(scoring, options, with_targets, err);
 }
 
 void et_scoring_close(et_scoring *scoring) {

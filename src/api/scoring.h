@@ -5,7 +5,7 @@
 #include "model/saved.h"
 #include "train/evaluator.h"
 
-/* model, data, split, threads and set. */
+/* model, data, split, threads, memory_limit and set. */
 extern const et_schema et_scoring_options;
 
 /* Starts zeroed. et_scoring_close releases it, also after a failure. */

@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/resource.h>
@@ -28,7 +29,8 @@ typedef struct {
 static size_t group_number(const char *group, const char *name, const char *label) {
     et_path path;
     et_error ignored;
-    return et_path_join(&path, group, name, &ignored) == ET_OK ? (size_t)et_kernel_number(path.text, label) : 0;
+    return et_path_join(&path, group, name, &ignored) == ET_OK ? (size_t)et_kernel_number(path.text, label)
+                                                               : 0;
 }
 
 /* Cached files are counted as used, but give way. A limit of "max" reads as 0. */
@@ -55,17 +57,18 @@ static size_t free_in_ancestors(const hierarchy *files, const char *own) {
 }
 
 static size_t free_in_groups(void) {
-    static const hierarchy versions[] = {
-        {"::", "/sys/fs/cgroup", "memory.max", "memory.high", "memory.current", "\nactive_file ",
-         "\ninactive_file "},
-        {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.limit_in_bytes",
-         "memory.usage_in_bytes", "\ntotal_active_file ", "\ntotal_inactive_file "}};
+    static const hierarchy versions[] = {{"::", "/sys/fs/cgroup", "memory.max", "memory.high",
+                                          "memory.current", "\nactive_file ", "\ninactive_file "},
+                                         {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes",
+                                          "memory.limit_in_bytes", "memory.usage_in_bytes",
+                                          "\ntotal_active_file ", "\ntotal_inactive_file "}};
     char groups[ET_KERNEL_FILE_BYTES];
     size_t least = SIZE_MAX;
     et_kernel_file("/proc/self/cgroup", groups);
     for (size_t i = 0; i < ET_COUNT(versions); i++) {
         const char *line = strstr(groups, versions[i].controller);
-        size_t room = line ? free_in_ancestors(&versions[i], line + strlen(versions[i].controller)) : SIZE_MAX;
+        size_t room =
+            line ? free_in_ancestors(&versions[i], line + strlen(versions[i].controller)) : SIZE_MAX;
         least = ET_MIN(least, room);
     }
     return least;
@@ -84,6 +87,26 @@ size_t et_allowed_bytes(void) {
     size_t own = room == SIZE_MAX ? 0 : kibibytes("/proc/self/status", "RssAnon:");
     size_t addresses = allowed_by(RLIMIT_AS, "VmSize:"), data = allowed_by(RLIMIT_DATA, "VmData:");
     return ET_MIN(room + own, ET_MIN(addresses, data));
+}
+
+/* A mapping's line is "START-END MODE ...", in lower case. Lines of "Label: KIBIBYTES kB" follow it. */
+et_holdings et_process_holdings(void) {
+    et_holdings held = {0};
+    char line[PATH_MAX + 128];
+    bool shared = false;
+    FILE *file = fopen("/proc/self/smaps", "re");
+    while (file && fgets(line, sizeof line, file)) {
+        const char *second = line + strcspn(line, " ");
+        if (!isupper((unsigned char)*line)) shared = strncmp(second, " r--s", 5) == 0;
+        size_t *sum = NULL;
+        if (shared && strncmp(line, "Size:", 5) == 0) sum = &held.mapped;
+        if (!shared && strncmp(line, "Rss:", 4) == 0) sum = &held.code;
+        if (strncmp(line, "Anonymous:", 10) == 0) sum = &held.own;
+        if (sum) *sum += strtoull(second, NULL, 10) * 1024;
+    }
+    if (file) fclose(file);
+    held.code = less(held.code, held.own);
+    return held;
 }
 
 /* 0 for what is no unit. */

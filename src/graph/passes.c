@@ -1,6 +1,7 @@
 #include "graph/passes.h"
 
 #include "graph/ops.h"
+#include "graph/segments.h"
 
 void et_graph_differentiate(et_graph *graph, et_value *gradients) {
     graph->backward = true;
@@ -86,46 +87,76 @@ static void put_back(et_graph *graph, const et_node *node) {
 }
 
 typedef struct {
-    const et_node *producer; /* of a value that is worth computing again, until that has been tried */
+    const et_node *producer; /* of a dropped value, until that has been computed again */
     et_value again;
-} replayed;
+} dropped_value;
+
+/* With inputs of its own. It has no op if memory ran out. */
+static et_node copy_of(et_graph *graph, const et_node *node) {
+    et_node copy = *node;
+    copy.inputs = et_graph_alloc(graph, (size_t)node->input_count, sizeof *copy.inputs);
+    if (!copy.inputs) return (et_node){0};
+    memcpy(copy.inputs, node->inputs, (size_t)node->input_count * sizeof *copy.inputs);
+    return copy;
+}
+
+static bool find_replay(et_graph *graph, const et_node *node, et_node *replay) {
+    if (!node->op->replay) return false;
+    *replay = copy_of(graph, node);
+    if (!replay->op || !node->op->replay(graph, replay)) return false;
+    replay->input_count = replay->op->input_count;
+    return true;
+}
 
 /* What the backward pass reads in place of `value`. */
-static et_value recall(et_graph *graph, replayed *values, et_value value) {
+static et_value recall(et_graph *graph, dropped_value *values, et_value value) {
     const et_node *producer = values[value].producer;
     if (!producer) return values[value].again == ET_NO_VALUE ? value : values[value].again;
-    values[value].producer = NULL;
-    et_node copy = *producer;
-    copy.inputs = et_graph_alloc(graph, (size_t)copy.input_count, sizeof *copy.inputs);
-    if (!copy.inputs) return value;
-    memcpy(copy.inputs, producer->inputs, (size_t)copy.input_count * sizeof *copy.inputs);
-    if (!producer->op->replay(graph, &copy)) return value;
-    for (int i = 0; i < copy.op->input_count; i++) copy.inputs[i] = recall(graph, values, copy.inputs[i]);
+    et_node copy;
+    if (value != producer->outputs[0] || !find_replay(graph, producer, &copy))
+        copy = copy_of(graph, producer);
+    if (!copy.op) return value;
+    for (int i = 0; i < copy.input_count; i++) copy.inputs[i] = recall(graph, values, copy.inputs[i]);
     graph->layer = copy.layer;
-    values[value].again =
-        et_graph_add(graph, copy.op, copy.attrs, copy.inputs, copy.op->input_count)->outputs[0];
+    const et_node *again = et_graph_add(graph, copy.op, copy.attrs, copy.inputs, copy.input_count);
+    for (int i = 0; i < (copy.op == producer->op ? ET_MAX_OUTPUTS : 1); i++)
+        if (values[producer->outputs[i]].producer)
+            values[producer->outputs[i]] = (dropped_value){NULL, again->outputs[i]};
     return values[value].again;
 }
 
-static bool worth_replaying(const et_graph *graph, const et_node *node, size_t least_bytes) {
-    return node->op->replay && !node->backward && in_arena(graph, node->outputs[0]) &&
-           et_bytes(et_shape_of(graph, node->outputs[0])) >= least_bytes;
-}
-
-void et_graph_recompute(et_graph *graph, size_t least_bytes) {
-    int first = 0, count;
-    while (first < graph->node_count && !worth_replaying(graph, &graph->nodes[first], least_bytes)) first++;
-    if (first == graph->node_count) return;
-    replayed *values = et_graph_alloc(graph, (size_t)graph->value_count, sizeof *values);
+/* The backward pass computes each `dropped` value again when it first needs it. */
+static void drop_values(et_graph *graph, const bool *dropped) {
+    dropped_value *values = et_graph_alloc(graph, (size_t)graph->value_count, sizeof *values);
     if (!values) return;
+    int count;
     const et_node *old = take_nodes(graph, &count);
     for (const et_node *node = old; node < old + count && graph->status == ET_OK; node++) {
         graph->backward = node->backward;
         for (int i = 0; node->backward && i < node->input_count; i++)
             node->inputs[i] = recall(graph, values, node->inputs[i]);
         put_back(graph, node);
-        if (worth_replaying(graph, node, least_bytes)) values[node->outputs[0]].producer = node;
+        for (int i = 0; i < ET_MAX_OUTPUTS; i++)
+            if (dropped[node->outputs[i]]) values[node->outputs[i]].producer = node;
     }
+}
+
+void et_graph_recompute(et_graph *graph, size_t least_bytes) {
+    bool *dropped = et_graph_alloc(graph, (size_t)graph->value_count, sizeof *dropped), any = false;
+    for (int n = 0; dropped && n < graph->node_count; n++) {
+        et_node replay, *node = &graph->nodes[n];
+        et_value result = node->outputs[0];
+        dropped[result] = !node->backward && in_arena(graph, result) &&
+                          et_bytes(et_shape_of(graph, result)) >= least_bytes &&
+                          find_replay(graph, node, &replay);
+        any |= dropped[result];
+    }
+    if (any) drop_values(graph, dropped);
+}
+
+void et_graph_checkpoint(et_graph *graph) {
+    const bool *dropped = et_choose_segments(graph);
+    if (dropped) drop_values(graph, dropped);
 }
 
 void et_graph_optimise(et_graph *graph) {

@@ -19,6 +19,10 @@ void et_graph_fuse(et_graph *graph);
  */
 void et_graph_recompute(et_graph *graph, size_t least_bytes);
 
+/* Cuts the forward pass into segments, and keeps little more than what passes between them. The backward pass
+ * runs each again, with the same bits. */
+void et_graph_checkpoint(et_graph *graph);
+
 /* The passes that every model's graph goes through, in order. */
 void et_graph_optimise(et_graph *graph);
 

@@ -25,8 +25,11 @@ et_status et_executor_open(et_executor *executor, const et_model *model, et_devi
 }
 
 et_status et_executor_open_lane(et_executor *lane, const et_executor *parent, et_error *err) {
-    *lane = (et_executor){
-        .model = parent->model, .precision = parent->precision, .weights = parent->weights, .is_lane = true};
+    *lane = (et_executor){.model = parent->model,
+                          .precision = parent->precision,
+                          .recomputes = parent->recomputes,
+                          .weights = parent->weights,
+                          .is_lane = true};
     ET_TRY(et_device_new_lane(&lane->device, parent->device, err));
     return expect_lengths(lane, err);
 }
@@ -56,6 +59,7 @@ static et_status make_plan(et_executor *executor, et_cached_plan *entry, et_erro
     et_graph *graph;
     et_plan *plan;
     ET_TRY(et_model_graph(model, entry->size, &graph, &entry->layout, &entry->results, err));
+    if (executor->recomputes && entry->size.mode == ET_TRAINING_STEP) et_graph_checkpoint(graph);
     if (entry->size.narrows) et_graph_narrow(graph, executor->precision == ET_BFLOAT16 ? ET_BF16 : ET_F32);
     ET_TRY(et_plan_new(&plan, executor->device, graph, err));
     et_status status = et_buffer_reserve(&executor->batch, executor->device, entry->layout.bytes, err);
@@ -70,8 +74,7 @@ static et_status make_plan(et_executor *executor, et_cached_plan *entry, et_erro
 
 static et_plan_size size_for(const et_executor *executor, et_mode mode, const et_shard *shard) {
     const et_model *model = executor->model;
-    et_plan_size size = {mode, (int64_t)shard->count, NULL,
-                         mode == ET_TRAINING_STEP && executor->precision != ET_FLOAT32};
+    et_plan_size size = {.mode = mode, .rows = (int64_t)shard->count};
     if (model->packed_count) size.capacities = executor->capacities + ET_CACHED_PLANS * model->packed_count;
     for (int i = 0; i < model->packed_count; i++) {
         const et_feature *feature = model->packed[i];
@@ -87,10 +90,9 @@ static bool same_size(const et_model *model, et_plan_size a, et_plan_size b) {
     return a.mode == b.mode && a.rows == b.rows;
 }
 
-static et_status find_plan(et_executor *executor, et_mode mode, const et_shard *shard,
-                           const et_cached_plan **out, et_error *err) {
+static et_status find_plan(et_executor *executor, et_plan_size size, const et_cached_plan **out,
+                           et_error *err) {
     const et_model *model = executor->model;
-    et_plan_size size = size_for(executor, mode, shard);
     et_cached_plan *chosen = executor->plans; /* the match, or else the entry unused for longest */
     bool found = false;
     for (et_cached_plan *entry = executor->plans; entry < executor->plans + ET_CACHED_PLANS && !found;
@@ -100,7 +102,8 @@ static et_status find_plan(et_executor *executor, et_mode mode, const et_shard *
     }
     if (!found) {
         et_plan_free(chosen->plan);
-        *chosen = (et_cached_plan){.size = {mode, size.rows, chosen->size.capacities, size.narrows}};
+        bool narrows = size.mode == ET_TRAINING_STEP && executor->precision != ET_FLOAT32;
+        *chosen = (et_cached_plan){.size = {size.mode, size.rows, chosen->size.capacities, narrows}};
         for (int i = 0; i < model->packed_count; i++) chosen->size.capacities[i] = size.capacities[i];
         ET_TRY(make_plan(executor, chosen, err));
     }
@@ -109,9 +112,29 @@ static et_status find_plan(et_executor *executor, et_mode mode, const et_shard *
     return ET_OK;
 }
 
-et_status et_executor_prepare(et_executor *executor, et_mode mode, size_t rows, et_error *err) {
+et_status et_executor_plan(et_executor *executor, et_mode mode, const et_shard *shard, const et_plan **out,
+                           et_error *err) {
     const et_cached_plan *entry;
-    return find_plan(executor, mode, &(et_shard){.count = rows}, &entry, err);
+    ET_TRY(find_plan(executor, size_for(executor, mode, shard), &entry, err));
+    *out = entry->plan;
+    return ET_OK;
+}
+
+et_status et_executor_prepare(et_executor *executor, et_mode mode, size_t rows, et_error *err) {
+    const et_plan *plan;
+    return et_executor_plan(executor, mode, &(et_shard){.count = rows}, &plan, err);
+}
+
+et_status et_executor_reserve(et_executor *executor, et_plan_size size, const et_plan **out, et_error *err) {
+    const et_model *model = executor->model;
+    const et_cached_plan *entry;
+    ET_TRY(find_plan(executor, size, &entry, err));
+    *out = entry->plan;
+    for (int o = 0; size.mode == ET_PREDICTING && o < model->output_count; o++)
+        if (et_has_tokens(model->outputs[o].feature))
+            ET_TRY(et_reserve_generation(executor, &model->outputs[o], &entry->results.handovers[o],
+                                         (size_t)size.rows, err));
+    return ET_OK;
 }
 
 typedef struct {
@@ -159,7 +182,7 @@ static et_status run(et_executor *executor, const et_cached_plan *entry, const e
 et_status et_executor_gradient(et_executor *executor, const et_shard *shard, et_buffer *results,
                                et_ledger *ledger, et_error *err) {
     const et_cached_plan *entry;
-    ET_TRY(find_plan(executor, ET_TRAINING_STEP, shard, &entry, err));
+    ET_TRY(find_plan(executor, size_for(executor, ET_TRAINING_STEP, shard), &entry, err));
     return run(executor, entry, shard, results, ledger, err);
 }
 
@@ -181,7 +204,7 @@ static et_status infer(et_executor *executor, et_mode mode, const et_shard *shar
     const et_model *model = executor->model;
     const et_cached_plan *entry;
     ET_TRY(et_stage_images(shard->source, &(et_staging){.rows = shard->rows, .count = shard->count}, err));
-    ET_TRY(find_plan(executor, mode, shard, &entry, err));
+    ET_TRY(find_plan(executor, size_for(executor, mode, shard), &entry, err));
     ET_TRY(run(executor, entry, shard, executor->predictions, NULL, err));
     for (int o = 0; o < model->output_count; o++) {
         const et_output *output = &model->outputs[o];

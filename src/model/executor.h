@@ -28,6 +28,7 @@ typedef struct {
     const et_model *model;
     et_device *device;
     et_precision precision;
+    bool recomputes; /* whole segments, in training; its owner may set this before the first plan */
     et_buffer *weights, *batch, *predictions;
     et_buffer *cache, *panels;   /* for generation */
     const et_output *panels_for; /* the decoder whose present weights they hold, if that is known */
@@ -48,6 +49,12 @@ void et_executor_close(et_executor *executor); /* accepts a zeroed executor, and
 /* Makes a plan ahead of its first use, so that using it allocates nothing. Plans over sequences depend on the
  * rows' lengths, so this one is for rows of the mean length, and others are made as they are needed. */
 et_status et_executor_prepare(et_executor *executor, et_mode mode, size_t rows, et_error *err);
+/* Takes all the memory that running a plan of this size does, generation's too. The plan is lent, until
+ * ET_CACHED_PLANS others have been used. */
+et_status et_executor_reserve(et_executor *executor, et_plan_size size, const et_plan **out, et_error *err);
+/* The plan that runs this shard, lent likewise. Without a source, its rows have the mean length. */
+et_status et_executor_plan(et_executor *executor, et_mode mode, const et_shard *shard, const et_plan **out,
+                           et_error *err);
 /* The device memory that it holds now, arena included. */
 size_t et_executor_bytes(const et_executor *executor);
 

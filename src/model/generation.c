@@ -219,6 +219,12 @@ static et_status collect_tags(generation *g, const et_shard *rows, float *predic
     return ET_OK;
 }
 
+static void finish(generation *g) {
+    if (!g->executor->weights_are_final) g->executor->panels_for = NULL;
+    et_plan_free(g->plan);
+    et_pool_free(&g->pool);
+}
+
 et_status et_generate(et_executor *executor, const et_output *output, const et_handover *handover,
                       const et_shard *rows, float *predictions, et_error *err) {
     generation g = {.executor = executor, .output = output, .handover = handover};
@@ -226,8 +232,22 @@ et_status et_generate(et_executor *executor, const et_output *output, const et_h
     if (status == ET_OK)
         status = output->tagged ? collect_tags(&g, rows, predictions, err)
                                 : search_rows(&g, rows->count, predictions, err);
-    if (!executor->weights_are_final) executor->panels_for = NULL;
-    et_plan_free(g.plan);
-    et_pool_free(&g.pool);
+    finish(&g);
+    return status;
+}
+
+static et_status plan_widest_step(generation *g, size_t rows, et_error *err) {
+    float *predictions;
+    ET_NEW(&g->pool, predictions, rows * (size_t)g->output->width, err);
+    ET_TRY(et_search_start(&g->search, g->output, rows, predictions, &g->pool, err));
+    g->search.live_count = g->search.most_live;
+    return plan_step(g, err);
+}
+
+et_status et_reserve_generation(et_executor *executor, const et_output *output, const et_handover *handover,
+                                size_t rows, et_error *err) {
+    generation g = {.executor = executor, .output = output, .handover = handover};
+    et_status status = output->tagged ? ET_OK : plan_widest_step(&g, rows, err);
+    finish(&g);
     return status;
 }

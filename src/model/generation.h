@@ -10,4 +10,8 @@
 et_status et_generate(et_executor *executor, const et_output *output, const et_handover *handover,
                       const et_shard *rows, float *predictions, et_error *err);
 
+/* Takes the device memory that generating for so many rows does. */
+et_status et_reserve_generation(et_executor *executor, const et_output *output, const et_handover *handover,
+                                size_t rows, et_error *err);
+
 #endif

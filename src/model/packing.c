@@ -15,12 +15,16 @@ int64_t et_packed_total(const et_packing *packing, const et_source *source, cons
     return total;
 }
 
+int64_t et_capacity_of(const et_feature *feature, int64_t steps, size_t count) {
+    int64_t grain = 8;
+    while (32 * grain <= steps) grain *= 2;
+    return ET_MIN((steps + grain - 1) / grain * grain, (int64_t)count * feature->longest);
+}
+
 int64_t et_capacity_for(const et_feature *feature, const et_source *source, const uint32_t *rows,
                         size_t count) {
     et_packing own = {feature, .shortest = feature->shortest, .longest = feature->longest};
-    int64_t grain = 8,
-            total = source ? et_packed_total(&own, source, rows, count)
+    int64_t steps = source ? et_packed_total(&own, source, rows, count)
                            : (int64_t)ceil(fmax(feature->mean_length, feature->shortest) * (double)count);
-    while (32 * grain <= total) grain *= 2;
-    return ET_MIN((total + grain - 1) / grain * grain, (int64_t)count * feature->longest);
+    return et_capacity_of(feature, steps, count);
 }

@@ -32,8 +32,10 @@ int64_t et_packed_length(const et_packing *packing, const et_source *source, uin
 int64_t et_packed_total(const et_packing *packing, const et_source *source, const uint32_t *rows,
                         size_t count);
 
-/* Room for these rows of a feature. It is rounded up by at most a sixteenth, so that few plans serve all
- * batches. Without a source, the rows have the mean length. */
+/* Room for `count` rows with so many steps in all. It is rounded up by at most a sixteenth, so that few plans
+ * serve all batches. */
+int64_t et_capacity_of(const et_feature *feature, int64_t steps, size_t count);
+/* The same for these rows. Without a source, they have the mean length. */
 int64_t et_capacity_for(const et_feature *feature, const et_source *source, const uint32_t *rows,
                         size_t count);
 

@@ -2,6 +2,7 @@
 #ifndef ET_TRAIN_FOOTPRINT_H
 #define ET_TRAIN_FOOTPRINT_H
 
+#include "base/memory.h"
 #include "train/loop.h"
 
 typedef enum {
@@ -29,6 +30,8 @@ typedef struct {
     double flops, bytes, ops;
 } et_load;
 
+et_load et_step_load(const et_step_facts *step);
+
 typedef struct {
     et_footprint memory;
     int64_t step_rows, shard_rows, steps_per_epoch;
@@ -36,7 +39,26 @@ typedef struct {
     et_load step, evaluation;
 } et_forecast;
 
-/* `job` is a run on a dry device. The memory is only what training adds to the process. */
-et_status et_count_training(et_forecast *out, const et_training *job, et_error *err);
+/* A run's plans, lent for a look. */
+typedef struct {
+    const et_plan *step, *update; /* a full shard of rows of the mean length; the optimizer */
+    const et_plan *largest;       /* of those that train or evaluate */
+    bool largest_trains;
+} et_run_plans;
+
+typedef struct {
+    et_status (*look)(void *user, const et_run_plans *plans, et_error *err);
+    void *user;
+} et_onlooker;
+
+/* `job` is a run on a dry device. The memory is only what training adds to the process. `onlooker` may be
+ * NULL. */
+et_status et_count_training(et_forecast *out, const et_training *job, const et_onlooker *onlooker,
+                            et_error *err);
+/* The same for a trained model that scores or, without targets, predicts these rows. */
+et_status et_count_scoring(et_footprint *out, et_executor *executor, et_dataset data, size_t batch_size,
+                           bool with_targets, et_error *err);
+/* Adds what the process holds already, and what any run adds to that as it goes. */
+void et_count_process(et_footprint *footprint, et_holdings held);
 
 #endif

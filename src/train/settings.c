@@ -63,6 +63,10 @@ static const et_schema step_schema = {
             {"use_mixed_precision", ET_KEY_BOOL, .fallback = "false",
              .help = "Trains with matrix products in bfloat16, where the processor has it. Weights stay "
                      "float32."},
+            {"enable_gradient_checkpointing", ET_KEY_BOOL, .fallback = "false",
+             .help =
+                 "Computes activations again for the backward pass instead of keeping them: the same bits "
+                 "in less memory and more time. A run that needs it to fit turns it on."},
             {"initial_model", ET_KEY_TEXT, ET_KEY_NULLABLE,
              .help = "A run whose model, with its features and preprocessing, is the starting point."},
             {"layers_to_freeze_regex", ET_KEY_TEXT, ET_KEY_NULLABLE,

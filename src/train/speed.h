@@ -9,7 +9,7 @@ typedef struct {
     double flops_per_second, bytes_per_second, seconds_per_op;
 } et_speeds;
 
-/* Times a product and a pass over memory on a device with one thread, in some tens of milliseconds. The
+/* Times a product and a pass over memory on a device with one thread, in a few milliseconds. The
  * result serves every model. */
 et_status et_calibrate(et_speeds *out, et_device *device, et_error *err);
 

@@ -3,7 +3,6 @@
 
 #include "base/machine.h"
 #include "base/random.h"
-#include "data/images.h"
 #include "data/sequence.h"
 #include "train/settings.h"
 
@@ -171,42 +170,23 @@ static et_status allocate(et_trainer *trainer, et_error *err) {
         most_rows = ET_MAX(most_rows, job->splits[split].rows.count);
     ET_TRY(et_evaluator_open(&trainer->evaluator, job->executor,
                              (size_t)et_get_int(settings, "eval_batch_size"), most_rows, err));
-    ET_TRY(
-        et_buffer_new(&trainer->best, job->executor->device, et_buffer_bytes(job->executor->weights), err));
-
-    return et_saver_open(&trainer->saver, job->checkpoint_path, job->identity, err);
+    return et_buffer_new(&trainer->best, job->executor->device, et_buffer_bytes(job->executor->weights), err);
 }
 
-/* `before` is the resident size with the first weights in place. */
-static size_t planned_bytes(const et_trainer *trainer, size_t before) {
-    size_t weights = et_buffer_bytes(trainer->best), image = 2 * weights +
-                                                             et_buffer_bytes(trainer->stepper.optimizer) +
-                                                             et_buffer_bytes(trainer->stepper.average);
-    if (image > ET_LARGEST_SAVED_IMAGE) image = 0;
-    size_t expected =
-        before + et_executor_bytes(trainer->job->executor) + et_stepper_bytes(&trainer->stepper) + image;
-    for (int split = 0; split < ET_SPLIT_COUNT; split++) {
-        et_dataset data = trainer->job->splits[split];
-        size_t rows = ET_MIN(trainer->evaluator.batch_size, data.rows.count);
-        if (split == ET_TRAINING)
-            expected += et_staging_bytes(data.source, ET_MAX(rows, trainer->stepper.batch_size));
-        else if (data.source != trainer->job->splits[ET_TRAINING].source)
-            expected += et_staging_bytes(data.source, rows);
-    }
-    return ET_MAX(expected, et_peak_resident_bytes());
+et_status et_trainer_allocate(et_trainer *trainer, et_error *err) {
+    ET_TRY(read_settings(trainer, err));
+    ET_TRY(read_state(trainer, err));
+    et_status status = allocate(trainer, err);
+    if (status == ET_OK) return ET_OK;
+    return et_fail(err, status, "%s, for a model of %lld parameters in batches of %lld", err->message,
+                   (long long)trainer->job->executor->model->weights.parameters,
+                   (long long)trainer->first_step_rows);
 }
 
 et_status et_trainer_open(et_trainer *trainer, et_error *err) {
     const et_training *job = trainer->job;
-    size_t before = et_resident_bytes();
-    ET_TRY(read_settings(trainer, err));
-    ET_TRY(read_state(trainer, err));
-    et_status status = allocate(trainer, err);
-    if (status != ET_OK)
-        return et_fail(err, status, "%s, for a model of %lld parameters in batches of %lld", err->message,
-                       (long long)job->executor->model->weights.parameters,
-                       (long long)trainer->first_step_rows);
-    trainer->result->planned_bytes = planned_bytes(trainer, before);
+    ET_TRY(et_trainer_allocate(trainer, err));
+    ET_TRY(et_saver_open(&trainer->saver, job->checkpoint_path, job->identity, err));
     trainer->result->progress = (et_progress){.parameters = job->executor->model->weights.parameters,
                                               .output_losses = trainer->stepper.losses,
                                               .score_output = trainer->objective.output,

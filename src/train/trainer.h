@@ -44,6 +44,8 @@ typedef struct {
 /* `trainer` has its job, settings and result. Close it also after a failure. */
 et_status et_trainer_open(et_trainer *trainer, et_error *err);
 void et_trainer_close(et_trainer *trainer);
+/* The part of opening that takes memory, and tells nobody. It works on a dry device. */
+et_status et_trainer_allocate(et_trainer *trainer, et_error *err);
 
 int64_t et_step_rows(const et_trainer *trainer, int64_t batch_size);
 /* The batch size after one more growth. */
