@@ -1,3 +1,31 @@
-# Messages between workers.
+# Messages between workers, and a module for each MPI that is installed. Nothing else links to MPI.
 
 etude_layer(comm ledger)
+target_link_libraries(et_comm PUBLIC ${CMAKE_DL_LIBS})
+
+function(etude_mpi_module name library)
+  add_library(etude_${name} MODULE src/comm/modules/mpi.c)
+  target_link_libraries(etude_${name} PRIVATE et_base ${library})
+  add_dependencies(et_comm etude_${name})
+endfunction()
+
+option(ETUDE_MPI "Build a module for each MPI that is installed" ON)
+if(ETUDE_MPI)
+  pkg_check_modules(OPENMPI QUIET IMPORTED_TARGET ompi-c)
+  pkg_check_modules(MPICH QUIET IMPORTED_TARGET mpich)
+  if(OPENMPI_FOUND)
+    etude_mpi_module(openmpi PkgConfig::OPENMPI)
+  endif()
+  if(MPICH_FOUND)
+    etude_mpi_module(mpich PkgConfig::MPICH)
+  endif()
+  if(NOT OPENMPI_FOUND AND NOT MPICH_FOUND)
+    # A cluster's own MPI, through its mpicc. The others of note share MPICH's launch protocol.
+    find_package(MPI QUIET COMPONENTS C)
+    if(MPI_C_FOUND AND "${MPI_C_LIBRARIES};${MPI_C_HEADER_DIR}" MATCHES "openmpi|ompi")
+      etude_mpi_module(openmpi MPI::MPI_C)
+    elseif(MPI_C_FOUND)
+      etude_mpi_module(mpich MPI::MPI_C)
+    endif()
+  endif()
+endif()

@@ -2,7 +2,13 @@
 #ifndef ET_COMM_LAUNCHER_H
 #define ET_COMM_LAUNCHER_H
 
+#include "comm/comm.h"
+
 /* 1 without a launcher. */
-int et_launched_ranks(void);
+int et_launched_workers(void);
+
+/* Loads the launcher's MPI module and meets the other workers. For a process that is alone it loads nothing,
+ * and `*out` is NULL. Close it also after a failure. */
+et_status et_comm_join(et_comm **out, et_error *err);
 
 #endif
