@@ -55,10 +55,9 @@ et_status et_engine_open_dry(et_engine *engine, const et_preparation *prepared, 
     return open_executor(engine, prepared, NULL, err);
 }
 
-et_status et_engine_open(et_engine *engine, et_preparation *prepared, const json_t *options,
-                         const et_notices *notices, et_error *err) {
+et_status et_engine_start(et_engine *engine, et_preparation *prepared, const json_t *options,
+                          const et_notices *notices, et_error *err) {
     const json_t *config = et_config_root(prepared->config);
-    ET_TRY(et_fit_run(&engine->forecast, prepared, options, notices, err));
     engine->planned_bytes = ET_MAX(et_footprint_total(&engine->forecast.memory), et_peak_resident_bytes());
     ET_TRY(open_device(&engine->device, et_get(config, "trainer"), options, err));
     ET_TRY(open_executor(engine, prepared, notices, err));
@@ -69,6 +68,12 @@ et_status et_engine_open(et_engine *engine, et_preparation *prepared, const json
         et_weights_initialise(&prepared->model->weights, (uint64_t)et_get_int(config, "seed"),
                               engine->executor.weights);
     return ET_OK;
+}
+
+et_status et_engine_open(et_engine *engine, et_preparation *prepared, const json_t *options,
+                         const et_notices *notices, et_error *err) {
+    ET_TRY(et_fit_run(&engine->forecast, prepared, options, notices, err));
+    return et_engine_start(engine, prepared, options, notices, err);
 }
 
 void et_engine_close(et_engine *engine) {

@@ -16,6 +16,9 @@ typedef struct {
 /* Fits the run under the memory limit first. Writes what it chooses into the prepared config. */
 et_status et_engine_open(et_engine *engine, et_preparation *prepared, const json_t *options,
                          const et_notices *notices, et_error *err);
+/* The rest of that, for a caller that has had et_fit_run fill `forecast`. */
+et_status et_engine_start(et_engine *engine, et_preparation *prepared, const json_t *options,
+                          const et_notices *notices, et_error *err);
 /* On a dry device, for the config as it is. */
 et_status et_engine_open_dry(et_engine *engine, const et_preparation *prepared, const json_t *options,
                              et_error *err);

@@ -181,6 +181,7 @@ static et_status count_work(et_forecast *out, et_run_plans *plans, const et_trai
     ET_TRY(et_executor_plan(stepper->lanes ? &stepper->lanes->executor : executor, ET_TRAINING_STEP,
                             &(et_shard){.count = (size_t)out->shard_rows}, &plans->step, err));
     plans->update = stepper->update;
+    plans->turns = waves;
     double per_row = add_runs(&out->step, plans->step, (double)waves) / (double)out->shard_rows;
     out->flops_per_step = per_row * (double)out->step_rows + add_runs(&out->step, stepper->update, 1);
     add_runs(&out->step, stepper->merge, (double)shards - 1);

@@ -44,6 +44,7 @@ typedef struct {
     const et_plan *step, *update; /* a full shard of rows of the mean length; the optimizer */
     const et_plan *largest;       /* of those that train or evaluate */
     bool largest_trains;
+    int64_t turns; /* shards that follow each other in a step */
 } et_run_plans;
 
 typedef struct {

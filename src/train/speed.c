@@ -1,9 +1,14 @@
 #include "train/speed.h"
 
 #include "base/machine.h"
+#include "data/images.h"
 #include "graph/ops.h"
+#include "train/trainer.h"
 
 #include <math.h>
+#include <stdlib.h>
+
+/* ---- The machine ---- */
 
 enum {
     SLOT_IN = 1,
@@ -71,5 +76,59 @@ et_status et_calibrate(et_speeds *out, et_device *device, et_error *err) {
     et_status status = measure(out, device, slots, err);
     et_buffer_free(slots[SLOT_IN]);
     et_buffer_free(slots[SLOT_OUT]);
+    return status;
+}
+
+/* ---- A run's own steps ---- */
+
+enum {
+    FEWEST_STEPS = 3,
+    MOST_STEPS = 1024
+};
+
+typedef struct {
+    et_trainer trainer;
+    double duration, seconds[MOST_STEPS];
+    size_t count;
+} rehearsal;
+
+static et_status take_step(et_trainer *trainer, size_t step, et_error *err) {
+    const et_source *source = trainer->job->splits[ET_TRAINING].source;
+    size_t rows = trainer->stepper.batch_size, per_epoch = (size_t)trainer->rows / rows;
+    et_pipeline_rows(trainer->order, (int64_t)(step / per_epoch), step % per_epoch * rows, rows, trainer->batch);
+    ET_TRY(et_stage_images(source, &(et_staging){trainer->batch, rows, .augments = true, .key = step}, err));
+    et_step_input input = {source, trainer->batch, rows, .index = (int64_t)step};
+    et_step_outcome outcome;
+    return et_stepper_step(&trainer->stepper, &input, NULL, &outcome, err);
+}
+
+/* The first step, which touches the memory, is not counted. */
+static et_status rehearse(void *user, et_error *err) {
+    rehearsal *run = user;
+    ET_TRY(take_step(&run->trainer, 0, err));
+    for (double total = 0; run->count < MOST_STEPS && (run->count < FEWEST_STEPS || total < run->duration);) {
+        double start = et_now();
+        ET_TRY(take_step(&run->trainer, run->count + 1, err));
+        total += run->seconds[run->count++] = et_now() - start;
+    }
+    return ET_OK;
+}
+
+static int shorter_first(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+et_status et_time_steps(double *seconds, const et_training *job, double duration, et_error *err) {
+    et_trained unused = {0};
+    rehearsal run = {{.job = job, .settings = et_get(et_config_root(job->config), "trainer"), .result = &unused},
+                     .duration = duration};
+    et_status status = et_trainer_allocate(&run.trainer, err);
+    run.trainer.stepper.batch_size = (size_t)run.trainer.first_step_rows;
+    if (status == ET_OK) status = et_stepper_prepare(&run.trainer.stepper, run.trainer.stepper.batch_size, err);
+    if (status == ET_OK) status = et_device_hold(job->executor->device, rehearse, &run, err);
+    et_trainer_close(&run.trainer);
+    qsort(run.seconds, run.count, sizeof *run.seconds, shorter_first);
+    *seconds = run.seconds[run.count / 2];
     return status;
 }
