@@ -114,8 +114,11 @@ static et_status apply_shorthands(et_config *config, const json_t *options, et_e
 et_status et_configure_start(et_config **out, const json_t *options, const et_notices *notices,
                              et_error *err) {
     ET_TRY(et_config_new(out, err));
-    if (et_is_chosen(options, "config"))
-        ET_TRY(et_config_read_file(*out, et_get_text(options, "config"), err));
+    const char *file = et_get_text(options, "config"), *text = et_get_text(options, ET_CONFIG_TEXT);
+    if (text)
+        ET_TRY(et_config_read_text(*out, text, strlen(text), file, err));
+    else if (file)
+        ET_TRY(et_config_read_file(*out, file, err));
     ET_TRY(assign(*out, options, AT_ONCE, err));
     ET_TRY(check(*out, notices, err));
     return apply_shorthands(*out, options, err);

@@ -5,6 +5,9 @@
 #include "config/config.h"
 #include "data/table.h"
 
+/* Etude's own addition to a study's options: the content of `config`, so that every trial reads the same. */
+#define ET_CONFIG_TEXT "config_text"
+
 /* Reads the file and the assignments that name no unlisted feature, and checks them. No data is needed. */
 et_status et_configure_start(et_config **out, const json_t *options, const et_notices *notices,
                              et_error *err);

@@ -22,6 +22,7 @@ const et_schema et_preparation_options = {
                              {"set", ET_KEY_TEXT, ET_KEY_LIST, .fallback = "[]"},
                              {"seed", ET_KEY_INT, ET_KEY_NULLABLE, .max = 0x1p53},
                              {"threads", ET_KEY_INT, ET_KEY_NULLABLE, .min = 1, .max = 1024},
+                             {"memory_limit", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE},
                              {0}},
 };
 
@@ -42,11 +43,30 @@ static et_status resolve(et_preparation *work, et_error *err) {
     return et_config_resolve(work->config, &et_root_schema, NULL, err);
 }
 
+static void release_data(et_preparation *work) {
+    for (et_split which = 0; which < ET_SPLIT_COUNT; which++) {
+        et_source_free(work->sources[which]);
+        work->sources[which] = NULL;
+    }
+    if (work->features != work->initial.features) et_features_free(work->features);
+    work->features = NULL;
+    work->rows_key = work->features_key = work->image_files = 0;
+    et_shelf_free(&work->shelf);
+    et_pool_free(&work->pool);
+}
+
+static void release_tables(et_preparation *work) {
+    for (et_split which = 0; which < ET_SPLIT_COUNT; which++) {
+        et_table_free(work->tables[which]);
+        work->tables[which] = NULL;
+    }
+}
+
 static et_status open_table(et_preparation *work, et_split split, const json_t *options,
                             const et_notices *notices, et_error *err) {
     const json_t *names = et_get(options, split == ET_TRAINING ? "data" : et_split_name(split));
     const json_t *reader = et_get(section_of(work, "preprocessing"), "reader");
-    if (!names || json_is_null(names)) return ET_OK;
+    if (!names || json_is_null(names) || work->tables[split]) return ET_OK;
     return et_table_open(&work->tables[split], names, reader, et_core_budget(options), notices, err);
 }
 
@@ -108,18 +128,30 @@ static et_status choose_split(et_preparation *work, et_error *err) {
     return et_json_set(section, "split", json_pack("{ss}", "type", "fixed"), err);
 }
 
+static void keep_tables_if_read_alike(et_preparation *work) {
+    uint64_t key = et_hash_json(et_get(section_of(work, "preprocessing"), "reader"), 0);
+    if (key != work->reader_key && work->features_key) release_data(work);
+    if (key != work->reader_key) release_tables(work);
+    work->reader_key = key;
+}
+
 et_status et_prepare_config(et_preparation *work, const json_t *options, const et_notices *notices,
                             et_error *err) {
     ET_TRY(et_configure_start(&work->config, options, notices, err));
+    if (et_is_chosen(et_config_root(work->config), "hyperopt") && !work->is_searched)
+        et_notice(notices, "the `hyperopt` section is left out; `etude tune` follows it");
+    json_object_del(et_config_root(work->config), "hyperopt");
     const char *initial = et_get_text(section_of(work, "trainer"), "initial_model");
+    if (initial) release_data(work);
     bool has_split = work->resumed || et_get(section_of(work, "preprocessing"), "split");
     if (work->resumed)
         ET_TRY(configure_resumed(work, options, notices, err));
     else if (initial)
         ET_TRY(configure_from_model(work, initial, options, notices, err));
+    keep_tables_if_read_alike(work);
     ET_TRY(open_table(work, ET_TRAINING, options, notices, err));
     if (!has_split) ET_TRY(choose_split(work, err));
-    return work->features
+    return work->resumed || initial
                ? ET_OK
                : et_configure_from_data(work->config, options, work->tables[ET_TRAINING], notices, err);
 }
@@ -184,6 +216,10 @@ static et_status split(et_preparation *work, const json_t *options, const et_not
     work->files = (et_split_files){work->tables[ET_VALIDATION] != NULL, work->tables[ET_TEST] != NULL};
     if (work->initial.model) notice_rows_seen_before(work, notices);
     ET_TRY(et_choose_rows(rows, &work->shelf, work->tables[ET_TRAINING], work->config, work->files, err));
+    if (work->fold.count)
+        ET_TRY(
+            et_validate_on_fold(rows, &work->pool, work->tables[ET_TRAINING], work->config, work->fold, err));
+    work->chosen_rows = rows[ET_TRAINING].count;
     for (et_split which = 0; which < ET_SPLIT_COUNT; which++) {
         work->splits[which].rows = rows[which];
         if (which != ET_TRAINING && work->tables[which])
@@ -192,16 +228,50 @@ static et_status split(et_preparation *work, const json_t *options, const et_not
     return ET_OK;
 }
 
-static et_status fit(et_preparation *work, et_recipe *recipe, const et_notices *notices, et_error *err) {
-    recipe->training_rows = work->splits[ET_TRAINING].rows.count;
-    ET_TRY(et_recipe_for_preprocessing(recipe, err));
-    ET_TRY(resolve(work, err));
+static et_status fit(et_preparation *work, const et_notices *notices, et_error *err) {
     const json_t *inputs = section_of(work, "input_features");
     int *bins;
     ET_NEW(&work->pool, bins, json_array_size(inputs), err);
     for (size_t i = 0; i < json_array_size(inputs); i++) bins[i] = et_encoder_bins(json_array_get(inputs, i));
-    ET_TRY(et_features_fit(&work->features, work->config, work->tables[ET_TRAINING],
-                           work->splits[ET_TRAINING].rows, bins, notices, err));
+    return et_features_fit(&work->features, work->config, work->tables[ET_TRAINING],
+                           work->splits[ET_TRAINING].rows, bins, notices, err);
+}
+
+static uint64_t hash_features(const json_t *list, uint64_t hash) {
+    static const char *const keys[] = {"name", "column", "type", "preprocessing", "tied", "augmentation"};
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *feature = json_array_get(list, i);
+        hash += (uint64_t)et_encoder_bins(feature);
+        for (size_t key = 0; key < ET_COUNT(keys); key++)
+            hash = et_hash_json(et_get(feature, keys[key]), hash);
+    }
+    return hash;
+}
+
+/* Of all that fitting and binding read of the features. Never 0. */
+static uint64_t features_key_of(const et_preparation *work) {
+    return hash_features(section_of(work, "output_features"),
+                         hash_features(section_of(work, "input_features"), 0)) |
+           1;
+}
+
+/* Splits and fits, unless a recycled preparation has done the same already. `*key` is features_key_of's. */
+static et_status split_and_fit(et_preparation *work, et_recipe *recipe, const json_t *options, uint64_t *key,
+                               const et_notices *notices, et_error *err) {
+    uint64_t rows_key =
+        et_hash_json(section_of(work, "preprocessing"), et_hash_json(section_of(work, "seed"), 0));
+    if (rows_key != work->rows_key) release_data(work);
+    if (!work->features) ET_TRY(split(work, options, notices, err));
+    recipe->training_rows = work->chosen_rows;
+    ET_TRY(et_recipe_for_preprocessing(recipe, err));
+    ET_TRY(resolve(work, err));
+    *key = features_key_of(work);
+    if (work->features && *key != work->features_key) {
+        release_data(work); /* binding has dropped rows from the splits */
+        ET_TRY(split(work, options, notices, err));
+    }
+    if (!work->features) ET_TRY(fit(work, notices, err));
+    work->rows_key = rows_key;
     return et_recipe_for_model(recipe, work->features, err);
 }
 
@@ -319,15 +389,20 @@ static void keep_horizon(const et_preparation *work) {
 static et_status prepare_model(et_preparation *work, et_recipe *recipe, const json_t *options,
                                const et_notices *notices, et_error *err) {
     ET_TRY(resolve(work, err));
-    ET_TRY(split(work, options, notices, err));
-    if (!work->features) ET_TRY(fit(work, recipe, notices, err));
-    ET_TRY(bind(work, notices, err));
+    uint64_t key = 0;
+    if (work->resumed || work->initial.model)
+        ET_TRY(split(work, options, notices, err));
+    else
+        ET_TRY(split_and_fit(work, recipe, options, &key, notices, err));
+    if (!work->features_key) ET_TRY(bind(work, notices, err));
     ET_TRY(resolve_and_build(work, notices, err));
-    ET_TRY(check_images(work, err));
+    if (!work->features_key) ET_TRY(check_images(work, err));
+    work->features_key = key;
     if (work->resumed) {
         keep_horizon(work);
     } else {
         recipe->training_rows = work->epoch_rows.count;
+        work->shards_are_open = !et_is_chosen(et_get(recipe->written, "trainer"), "shards");
         ET_TRY(et_recipe_for_trainer(recipe, work->model, err));
         ET_TRY(resolve_and_build(work, NULL, err));
     }
@@ -372,13 +447,17 @@ et_status et_preparation_identity(const et_preparation *work, json_t **out, et_e
     return ET_OK;
 }
 
-void et_preparation_free(et_preparation *work) {
+void et_preparation_recycle(et_preparation *work) {
     et_model_free(work->model);
-    for (et_split which = 0; which < ET_SPLIT_COUNT; which++) et_source_free(work->sources[which]);
-    for (et_split which = 0; which < ET_SPLIT_COUNT; which++) et_table_free(work->tables[which]);
-    if (work->features != work->initial.features) et_features_free(work->features);
+    work->model = NULL;
+    if (!work->features_key) release_data(work); /* it is unfinished, or a saved model's */
     et_saved_model_close(&work->initial);
     et_config_free(work->config);
-    et_shelf_free(&work->shelf);
-    et_pool_free(&work->pool);
+    work->config = NULL;
+}
+
+void et_preparation_free(et_preparation *work) {
+    work->features_key = 0;
+    et_preparation_recycle(work);
+    release_tables(work);
 }

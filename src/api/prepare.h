@@ -4,13 +4,16 @@
 
 #include "model/saved.h"
 #include "train/loop.h"
+#include "train/sampling.h"
 
-/* data, targets, config, set, seed and threads. */
+/* data, targets, config, set, seed, threads and memory_limit. */
 extern const et_schema et_preparation_options;
 
-/* Starts zeroed, but for `resumed`. et_preparation_free releases it, also after a failure. */
+/* Starts zeroed, but for its first three fields. et_preparation_free releases it, also after a failure. */
 typedef struct {
     const et_checkpoint *resumed; /* lent; NULL for a new run */
+    bool is_searched;             /* the config's `hyperopt` section is being acted on */
+    et_fold fold;                 /* to validate on, if any */
     et_pool pool;
     et_shelf shelf; /* owns the splits' rows */
     et_config *config;
@@ -24,6 +27,10 @@ typedef struct {
     uint64_t image_files; /* a hash of them; 0 if there are none */
     et_features *features;
     et_model *model;
+    bool shards_are_open; /* Etude chose them, so it may choose more */
+    /* Hashes of what the tables, the splits and the bound features were made from. */
+    uint64_t reader_key, rows_key, features_key;
+    size_t chosen_rows; /* for training, before any were dropped */
 } et_preparation;
 
 /* Reads and checks the config, then opens the data and completes the lists of features. */
@@ -32,6 +39,9 @@ et_status et_prepare_config(et_preparation *work, const json_t *options, const e
 /* Goes on from there: splits, fits, makes Etude's choices and resolves the config. */
 et_status et_prepare_model(et_preparation *work, const json_t *options, const et_notices *notices,
                            et_error *err);
+/* Frees the config and the model, also after a failure, so that another config can be prepared with the same
+ * files. Whatever of the data that config leaves unchanged is then used again. */
+void et_preparation_recycle(et_preparation *work);
 void et_preparation_free(et_preparation *work);
 
 /* What a checkpoint keeps so that a resume can prepare the same run. The caller owns it. */

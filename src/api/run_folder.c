@@ -16,10 +16,17 @@
 #define CHECKPOINT "checkpoints/latest.ckpt"
 
 /* In the order of removal: a run that is half removed neither looks finished nor resumes. */
-static const char *const run_files[] = {
-    SUMMARY,         CHECKPOINT,    "model/model.json", "model/model.safetensors",
-    "metrics.jsonl", "debug.jsonl", "mistakes.json",    "report.html",
-    "config.yaml",   FOLDS};
+static const char *const run_files[] = {SUMMARY,
+                                        CHECKPOINT,
+                                        "model/model.json",
+                                        "model/model.safetensors",
+                                        "metrics.jsonl",
+                                        "debug.jsonl",
+                                        "profile.json",
+                                        "mistakes.json",
+                                        "report.html",
+                                        "config.yaml",
+                                        FOLDS};
 
 /* The first of a run's files that the folder holds, or NULL. */
 static const char *find_run_file(const char *folder) {
@@ -113,6 +120,7 @@ static void remove_unfinished_files(const char *folder) {
     sweep(folder, "", "summary.json.*.part");
     sweep(folder, "", "config.yaml.*.part");
     sweep(folder, "", "mistakes.json.*.part");
+    sweep(folder, "", "profile.json.*.part");
     sweep(folder, "", FOLDS ".*.part");
     sweep(folder, "model", "model.*.part");
     sweep(folder, "checkpoints", "latest.ckpt.*.part");

@@ -386,10 +386,13 @@ typedef struct {
 static et_status write_profiles(const void *user, et_outlet *outlet, et_error *err) {
     const request *asked = user;
     for (size_t i = 0; i < asked->count; i++) {
-        et_profile profile;
-        ET_TRY(profile_column(asked->table, &asked->table->columns[asked->places[i]], asked->are_targets,
-                              &profile, err));
-        et_outlet_put(outlet, &profile, sizeof profile);
+        size_t place = asked->places[i];
+        et_known_profile *found = &asked->table->profiles[2 * place + asked->are_targets];
+        if (!found->known)
+            ET_TRY(profile_column(asked->table, &asked->table->columns[place], asked->are_targets,
+                                  &found->profile, err));
+        found->known = true;
+        et_outlet_put(outlet, &found->profile, sizeof found->profile);
     }
     return ET_OK;
 }

@@ -23,6 +23,12 @@ typedef struct {
         whole_values; /* of a target with few whole numbers, which could be classes or amounts; otherwise 0 */
 } et_profile;
 
+/* Each trial of a search infers its features again, from a table that stays open. */
+typedef struct et_known_profile {
+    bool known;
+    et_profile profile;
+} et_known_profile;
+
 /* `places` are those of `count` columns in the table, and `out` is [count]. */
 et_status et_profile_columns(const et_table *table, const uint32_t *places, size_t count, bool are_targets,
                              et_profile *out, et_error *err);

@@ -1,6 +1,7 @@
 #include "data/table.h"
 
 #include "data/cache.h"
+#include "data/profile.h"
 #include "data/unicode.h"
 
 #include <stdlib.h>
@@ -100,6 +101,7 @@ static et_status load(et_store *store, et_inputs *inputs, const json_t *names,
     store->table.digest = inputs->digest;
     store->table.threads = threads;
     ET_TRY(index_names(&store->table, &store->pool, err));
+    ET_NEW(&store->pool, store->table.profiles, 2 * (size_t)store->table.column_count, err);
     ET_TRY(name_files(store, inputs, err));
     tell_remarks(store, notices);
     warn_of_odd_sets(&store->table, notices);

@@ -84,9 +84,10 @@ typedef struct {
     bool reused;           /* the store was already there */
     const et_table_file *files;
     uint32_t file_count;
-    bool side_by_side;          /* each file is a column, not a run of rows */
-    const char *derived_folder; /* for what derived.h stores; NULL if the table is not in the cache */
-    int threads;                /* for reading the files that its cells name */
+    bool side_by_side;                 /* each file is a column, not a run of rows */
+    const char *derived_folder;        /* for what derived.h stores; NULL if the table is not in the cache */
+    int threads;                       /* for reading the files that its cells name */
+    struct et_known_profile *profiles; /* [column_count][2]: profile.h remembers its findings here */
 } et_table;
 
 /* Row numbers of a table, counted from 0. */

@@ -39,9 +39,9 @@ static uint64_t seed_of(const et_config *config) {
 /* Marks the rows of the chosen fold. Folds keep the split's promise: stratified ones each get their share of
  * every value, and hashed ones keep equal values together. */
 static et_status mark_fold(bool *held_out, et_shelf *scratch, const et_table *table, const et_config *config,
-                           et_error *err) {
-    const json_t *section = section_of(config), *split = et_get(section, "split");
-    uint64_t folds = (uint64_t)et_get_int(section, "folds"), fold = (uint64_t)et_get_int(section, "fold") - 1;
+                           et_fold chosen, et_error *err) {
+    const json_t *split = et_get(section_of(config), "split");
+    uint64_t folds = (uint64_t)chosen.count, fold = (uint64_t)chosen.number - 1;
     uint64_t key = et_random_key(seed_of(config), "folds");
     bool hashed = et_text_is(split, "type", "hash");
     et_levels levels = {.count = 1};
@@ -64,51 +64,67 @@ static et_status mark_fold(bool *held_out, et_shelf *scratch, const et_table *ta
     return ET_OK;
 }
 
-static et_status check_folds(const et_config *config, et_split_files files, et_error *err) {
-    const json_t *section = section_of(config), *split = et_get(section, "split");
-    if (et_get_int(section, "fold") > ET_MAX(1, et_get_int(section, "folds")))
-        return et_config_fail(config, section, "fold", err, "it is more than `folds`");
-    if (!et_is_chosen(section, "folds")) return ET_OK;
-    if (files.test)
-        return et_config_fail(config, section, "folds", err,
-                              "each fold is a test split, so there can be no --test file");
+/* Moves the fold's training and validation rows to `held`. */
+static et_status cut_fold(et_rows rows[ET_SPLIT_COUNT], et_rows *held, et_pool *pool, const et_table *table,
+                          const et_config *config, et_fold fold, et_error *err) {
+    const json_t *split = et_get(section_of(config), "split");
     if (et_text_is(split, "type", "fixed") || et_text_is(split, "type", "datetime"))
         return et_config_fail(config, split, "type", err,
                               "folds would mix the rows that a %s split keeps apart",
                               et_get_text(split, "type"));
+    bool *held_out, *sampled;
+    ET_NEW(pool, held_out, table->rows, err);
+    ET_NEW(pool, sampled, table->rows, err);
+    ET_NEW(pool, held->items, table->rows, err);
+    et_shelf scratch = {0};
+    et_status status = mark_fold(held_out, &scratch, table, config, fold, err);
+    et_shelf_free(&scratch);
+    ET_TRY(status);
+    for (et_rows *from = rows; from < rows + ET_TEST; from++) {
+        uint32_t kept = 0;
+        for (uint32_t i = 0; i < from->count; i++) {
+            sampled[from->items[i]] = true;
+            if (!held_out[from->items[i]]) from->items[kept++] = from->items[i];
+        }
+        from->count = kept;
+    }
+    for (uint32_t row = 0; row < table->rows; row++)
+        if (sampled[row] && held_out[row]) held->items[held->count++] = row;
+    if (rows[ET_TRAINING].count == 0 || held->count == 0)
+        return et_config_fail(config, section_of(config), "folds", err,
+                              "%s has too few rows or groups for so many", table->path);
     return ET_OK;
 }
 
 et_status et_choose_rows(et_rows out[ET_SPLIT_COUNT], et_shelf *shelf, const et_table *table,
                          const et_config *config, et_split_files files, et_error *err) {
-    bool folded = et_is_chosen(section_of(config), "folds");
-    ET_TRY(check_folds(config, files, err));
-    files.test |= folded;
+    const json_t *section = section_of(config);
+    et_fold fold = {(int)et_get_int(section, "fold"), (int)et_get_int(section, "folds")};
+    if (fold.number > ET_MAX(1, fold.count))
+        return et_config_fail(config, section, "fold", err, "it is more than `folds`");
+    if (fold.count && files.test)
+        return et_config_fail(config, section, "folds", err,
+                              "each fold is a test split, so there can be no --test file");
+    files.test |= fold.count > 0;
     ET_TRY(et_split_rows(out, shelf, table, config, seed_of(config), files, err));
-    if (!folded) return ET_OK;
+    return fold.count ? cut_fold(out, &out[ET_TEST], &shelf->pool, table, config, fold, err) : ET_OK;
+}
 
-    et_pool *pool = &shelf->pool;
-    bool *held_out, *sampled;
-    ET_NEW(pool, held_out, table->rows, err);
-    ET_NEW(pool, sampled, table->rows, err);
-    ET_NEW(pool, out[ET_TEST].items, table->rows, err);
-    et_shelf scratch = {0};
-    et_status status = mark_fold(held_out, &scratch, table, config, err);
-    et_shelf_free(&scratch);
-    ET_TRY(status);
-    for (et_rows *rows = out; rows < out + ET_TEST; rows++) {
-        uint32_t kept = 0;
-        for (uint32_t i = 0; i < rows->count; i++) {
-            sampled[rows->items[i]] = true;
-            if (!held_out[rows->items[i]]) rows->items[kept++] = rows->items[i];
-        }
-        rows->count = kept;
-    }
-    for (uint32_t row = 0; row < table->rows; row++)
-        if (sampled[row] && held_out[row]) out[ET_TEST].items[out[ET_TEST].count++] = row;
-    if (out[ET_TRAINING].count == 0 || out[ET_TEST].count == 0)
-        return et_config_fail(config, section_of(config), "folds", err,
-                              "%s has too few rows or groups for so many", table->path);
+static int by_number(const void *left, const void *right) {
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+et_status et_validate_on_fold(et_rows rows[ET_SPLIT_COUNT], et_pool *pool, const et_table *table,
+                              const et_config *config, et_fold fold, et_error *err) {
+    et_rows held = {0}, others = {0};
+    ET_TRY(cut_fold(rows, &held, pool, table, config, fold, err));
+    ET_NEW(pool, others.items, rows[ET_TRAINING].count + rows[ET_VALIDATION].count, err);
+    for (const et_rows *from = rows; from < rows + ET_TEST; from++)
+        for (uint32_t i = 0; i < from->count; i++) others.items[others.count++] = from->items[i];
+    qsort(others.items, others.count, sizeof *others.items, by_number);
+    rows[ET_TRAINING] = others;
+    rows[ET_VALIDATION] = held;
     return ET_OK;
 }
 
@@ -116,11 +132,6 @@ et_status et_choose_rows(et_rows out[ET_SPLIT_COUNT], et_shelf *shelf, const et_
 static void append_sample(et_rows *out, et_rows from, uint64_t wanted, uint64_t key) {
     for (uint64_t i = 0; i < wanted; i++)
         out->items[out->count++] = from.items[et_random_permuted(key, from.count, i % from.count)];
-}
-
-static int by_number(const void *left, const void *right) {
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
 }
 
 et_status et_balance_rows(et_rows *out, et_pool *pool, const et_config *config, const et_features *features,

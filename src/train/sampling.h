@@ -23,4 +23,12 @@ et_status et_balance_rows(et_rows *out, et_pool *pool, const et_config *config, 
 et_status et_sample_weights(const double **out, const et_config *config, const et_table *table,
                             et_rows training, et_error *err);
 
+typedef struct {
+    int number, count; /* counted from 1; a count of 0 means that there are no folds */
+} et_fold;
+
+/* Pools the training and validation rows, and validates on one fold of them. The test rows stay apart. */
+et_status et_validate_on_fold(et_rows rows[ET_SPLIT_COUNT], et_pool *pool, const et_table *table,
+                              const et_config *config, et_fold fold, et_error *err);
+
 #endif
