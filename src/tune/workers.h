@@ -1,5 +1,5 @@
 /* The processes that run trials, as a coordinator sees them: numbered places that take and give JSON maps.
- * What the messages mean is in coordinator.h, so they can be relayed unread. */
+ * What the messages mean is in link.h, so they can be relayed unread. */
 #ifndef ET_TUNE_WORKERS_H
 #define ET_TUNE_WORKERS_H
 
