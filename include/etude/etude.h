@@ -54,6 +54,13 @@ ETUDE_API etude_status etude_add_callback(etude_context *context, const char *na
 /* Writes notices and progress to a file descriptor: a bar on a terminal, plain lines elsewhere. */
 ETUDE_API etude_status etude_show_progress(etude_context *context, int fd);
 
+/* The processes that a launcher, such as mpirun, has started; 1 without one. They do each etude_train and
+ * etude_tune together, and only the first calls its callbacks. */
+ETUDE_API int etude_workers(void);
+/* Whether another of them reports the latest command's result or error, so that this one should not print it.
+ */
+ETUDE_API int etude_follows(const etude_context *context);
+
 /* The commands. `options` is a JSON object; an unknown field is an error. */
 ETUDE_API etude_status etude_init(etude_context *context, const char *options);
 ETUDE_API etude_status etude_train(etude_context *context, const char *options);

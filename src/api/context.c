@@ -90,6 +90,7 @@ static void clear_results(etude_context *context) {
 etude_status et_run_command(etude_context *context, const et_command *command, const char *options) {
     et_error *err = &context->error;
     clear_results(context);
+    context->follows = false;
     /* Numbers are read and written the same way whatever locale the host program chose. */
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain) return (etude_status)et_fail_memory(err);

@@ -15,6 +15,8 @@ struct etude_context {
     et_notices notices; /* sends each to the callbacks */
     et_progress_display *display;
     atomic_bool cancelled, checkpoint_requested;
+    struct et_comm *comm; /* the other workers of the running command; NULL for one that works alone */
+    bool follows;         /* another worker reports the latest command's outcome */
     et_error error;
     et_text result, result_text;
 };

@@ -37,7 +37,7 @@ json_t *et_summary_of(const char *folder, const et_preparation *prepared, const 
     json_t *rows = json_pack("{sI sI sI}", "training", (json_int_t)splits[ET_TRAINING].rows.count,
                              "validation", (json_int_t)splits[ET_VALIDATION].rows.count, "test",
                              (json_int_t)splits[ET_TEST].rows.count);
-    json_t *memory = json_pack("{sI sI}", "planned_bytes", (json_int_t)trained->planned_bytes, "peak_bytes",
+    json_t *memory = json_pack("{sI sI}", "planned_bytes", (json_int_t)engine->planned_bytes, "peak_bytes",
                                (json_int_t)et_peak_resident_bytes());
     json_t *machine = json_pack("{ss si ss}", "isa", device->isa, "threads", device->threads, "precision",
                                 precisions[engine->executor.precision]);

@@ -1,9 +1,9 @@
 #include "ledger/gauge.h"
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/team.h"
 
-#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,13 +14,8 @@
 
 /* The first `count` numbers of a kernel file. */
 static void read_numbers(const char *path, double *numbers, int count) {
-    char text[256] = "";
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) {
-        ssize_t length = read(fd, text, sizeof text - 1);
-        text[ET_MAX(length, 0)] = '\0';
-        close(fd);
-    }
+    char text[ET_KERNEL_FILE_BYTES];
+    et_kernel_file(path, text);
     char *at = text + strcspn(text, "0123456789");
     for (int i = 0; i < count; i++) numbers[i] = (double)strtoull(at, &at, 10);
 }
@@ -60,7 +55,8 @@ et_reading et_gauge_read(et_gauge *gauge) {
         longest_wait = fmax(longest_wait, 1e-9 * nanoseconds[1] - gauge->waited[i]);
         gauge->waited[i] = 1e-9 * nanoseconds[1];
     }
-    double lost = fmax(0, longest_wait - fmax(0, own_helpers - gauge->own_helpers)) + fmax(0, stolen - gauge->stolen);
+    double lost =
+        fmax(0, longest_wait - fmax(0, own_helpers - gauge->own_helpers)) + fmax(0, stolen - gauge->stolen);
     gauge->own_helpers = own_helpers;
     gauge->stolen = stolen;
     read_numbers("/proc/self/statm", pages, 2);

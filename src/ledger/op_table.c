@@ -41,7 +41,7 @@ static et_op_row *find_row(et_op_table *table, const char *layer, const et_op_fa
     return row;
 }
 
-static void add_span(et_op_table *table, et_span span) {
+static void add_span(et_op_table *table, et_interval span) {
     if (table->span_count < table->span_capacity) table->spans[table->span_count++] = span;
 }
 
@@ -60,15 +60,15 @@ void et_op_table_add(et_op_table *table, const char *layer, const et_op_facts *f
     row->flops += facts->flops;
     row->open_seconds += end - start;
     row->open_work += work_of(facts);
-    add_span(table, (et_span){start, end, row, facts->phase, facts->alive_bytes});
+    add_span(table, (et_interval){start, end, row, facts->phase, facts->alive_bytes});
 }
 
 void et_op_table_add_phase(et_op_table *table, et_phase phase, double start, double end) {
-    et_span *last = table->span_count ? &table->spans[table->span_count - 1] : NULL;
+    et_interval *last = table->span_count ? &table->spans[table->span_count - 1] : NULL;
     if (last && !last->row && last->phase == phase && last->end == start)
         last->end = end;
     else
-        add_span(table, (et_span){start, end, NULL, phase, 0});
+        add_span(table, (et_interval){start, end, NULL, phase, 0});
 }
 
 void et_op_table_begin(et_op_table *table, et_ledger *ledger) {
@@ -102,8 +102,4 @@ int64_t et_op_table_end(et_op_table *table, et_ledger *ledger) {
     et_samples_add(&table->steps, total, work);
     /* An odd stride does not keep meeting an epoch's last batch. */
     return (int64_t)((double)table->open_calls * work_per_timed_call / work) | 1;
-}
-
-double et_op_table_nominal_step(const et_op_table *table) {
-    return table->steps.count ? table->steps.work / (double)table->steps.count : 0;
 }

@@ -34,12 +34,12 @@ typedef struct {
     const et_op_row *row; /* NULL for a phase */
     et_phase phase;
     size_t alive_bytes;
-} et_span;
+} et_interval;
 
 typedef struct et_op_table {
     et_op_row *rows; /* in the order of their first calls */
     int count, latest;
-    et_span *spans;
+    et_interval *spans;
     size_t span_count, span_capacity;
     et_samples phases[ET_PHASE_COUNT]; /* only those of a step */
     et_samples steps;
@@ -57,10 +57,8 @@ void et_op_table_begin(et_op_table *table, et_ledger *ledger);
 int64_t et_op_table_end(et_op_table *table, et_ledger *ledger);
 
 /* The times are et_now's. `layer` is copied. */
-void et_op_table_add(et_op_table *table, const char *layer, const et_op_facts *facts, double start, double end);
+void et_op_table_add(et_op_table *table, const char *layer, const et_op_facts *facts, double start,
+                     double end);
 void et_op_table_add_phase(et_op_table *table, et_phase phase, double start, double end);
-
-/* What a timed step would take on a nominal core, or 0 before the first. */
-double et_op_table_nominal_step(const et_op_table *table);
 
 #endif

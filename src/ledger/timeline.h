@@ -20,6 +20,8 @@ et_totals et_totals_since(const et_totals *earlier, const et_totals *later);
 typedef struct {
     et_totals totals;
     size_t resident_bytes;
+    double learning_rate, loss; /* of the latest step */
+    int64_t batch_size;
 } et_point;
 
 enum {

@@ -130,7 +130,7 @@ static void show(const et_progress_display *display, const char *bytes, size_t s
 }
 
 void et_progress_finish(et_progress_display *display) {
-    static const char erase[] = "\r" ERASE_TO_END;
+    static const char erase[] = "\r\x1b[J"; /* to the screen's end: a leaderboard has several lines */
     if (display->bar_shown) show(display, erase, sizeof erase - 1);
     display->bar_shown = false;
 }

@@ -12,5 +12,8 @@ void et_report_metrics(et_text *out, const json_t *metrics);
 /* A run's summary: its metrics, how it ended, time by phase, memory and where it is. One with `folds`
  * shows each metric's mean and deviation. */
 void et_report_summary(et_text *out, const json_t *summary);
+/* Its last lines, which a profile has too: time and memory, and then the folder. */
+void et_report_costs(et_text *out, const json_t *summary);
+void et_report_folder(et_text *out, const char *label, const char *folder);
 
 #endif

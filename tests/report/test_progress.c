@@ -156,7 +156,7 @@ TEST(a_notice_replaces_the_bar_and_cannot_drive_the_terminal) {
     train(&s, 1);
     emit(&s, ET_EVENT_NOTICE, "left out \x1b[2J");
     et_progress_finish(&s.display);
-    assert_string_equal(strrchr(written(&s), '\r'), "\r\x1b[Knotice: left out \\x1b[2J\n");
+    assert_string_equal(strrchr(written(&s), '\r'), "\r\x1b[Jnotice: left out \\x1b[2J\n");
 }
 
 TEST(a_failed_run_leaves_no_bar_behind) {
@@ -164,7 +164,7 @@ TEST(a_failed_run_leaves_no_bar_behind) {
     open_terminal(&s, 80, "xterm", "1");
     train(&s, 1);
     et_progress_finish(&s.display);
-    assert_string_equal(strrchr(written(&s), '\r'), "\r\x1b[K");
+    assert_string_equal(strrchr(written(&s), '\r'), "\r\x1b[J");
 }
 
 TEST(a_full_log_does_not_fail_the_run) {

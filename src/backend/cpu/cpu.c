@@ -1,8 +1,12 @@
 /* The tuned back end. A run of vector kernels shares one parallel region, in which threads meet only where
  * the plan says so; oneDNN's products run between such regions, never inside one. */
+#include "backend/cpu/cpu.h"
+
 #include "backend/backend.h"
 #include "backend/cpu/onednn.h"
 #include "backend/cpu/processor.h"
+#include "base/machine.h"
+#include "ledger/op_table.h"
 
 #include <stdlib.h>
 
@@ -11,6 +15,7 @@ typedef struct {
     et_isa isa;
     et_products products;
     et_onednn *onednn; /* opened by the first product that needs it */
+    bool idle;
 } cpu_device;
 
 /* Threads follow from a step's cost, never from a timing: each must get a few microseconds of work. */
@@ -72,6 +77,8 @@ typedef struct {
     const et_plan *plan;
     const et_step *first, *end;
     et_ledger *ledger;
+    bool timed;
+    double started; /* the step in progress, if steps are timed */
 } region;
 
 static void note_phase(et_ledger *ledger, const et_step *step) {
@@ -79,27 +86,59 @@ static void note_phase(et_ledger *ledger, const et_step *step) {
         et_ledger_enter(ledger, ET_PHASE_BACKWARD);
 }
 
+static void record_time(const region *work, const et_step *step) {
+    double now = et_now();
+    et_step_facts facts = et_plan_step(work->plan, (int)(step - work->plan->steps));
+    et_op_facts op = {step->node->op->name,
+                      facts.kernel,
+                      work->ledger->current,
+                      facts.threads,
+                      facts.cost.flops,
+                      facts.cost.bytes,
+                      facts.written_bytes + facts.workspace_bytes,
+                      facts.alive_bytes};
+    et_op_table_add(work->ledger->ops, step->node->layer, &op, work->started, now);
+}
+
+/* What the first thread does for the team between a step and the next. */
+static void follow_step(region *work, const et_step *step) {
+    const et_plan *plan = work->plan;
+    if (work->timed) record_time(work, step);
+    if (plan->device->errand)
+        plan->device->errand(plan->device->errand_user, (size_t)(step - plan->steps),
+                             (size_t)plan->step_count);
+}
+
+static void begin_step(region *work, const et_step *step) {
+    note_phase(work->ledger, step);
+    if (work->timed) work->started = et_now();
+}
+
+/* A timed step is enclosed by waits, so that it overlaps no other. */
 static void run_kernels(void *user, et_worker worker) {
-    const region *work = user;
+    region *work = user;
+    const bool timed = work->timed;
     char *scratch = work->plan->bound[ET_SLOT_ARENA] + (size_t)worker.index * work->plan->scratch_stride;
-    const et_device *device = work->plan->device;
     uint64_t float_mode = et_flush_denormals();
     for (const et_step *step = work->first; step < work->end; step++) {
-        if (step->waits && step != work->first) et_team_wait(worker);
-        if (worker.index == 0) note_phase(work->ledger, step);
+        if (step != work->first) {
+            if (step->waits || timed) et_team_wait(worker);
+            if (worker.index == 0) begin_step(work, step);
+        }
         et_worker part = {worker.index, ET_MIN(step->threads, worker.count), worker.barrier};
         if (step->kernel && part.index < part.count) step->kernel(&step->call, part, (float *)scratch);
-        if (worker.index == 0 && device->errand)
-            device->errand(device->errand_user, (size_t)(step - work->plan->steps),
-                           (size_t)work->plan->step_count);
+        if (timed) et_team_wait(worker);
+        if (worker.index == 0) follow_step(work, step);
     }
     et_restore_float_mode(float_mode);
 }
 
 static et_status run(const et_plan *plan, et_ledger *ledger, et_error *err) {
+    if (((const cpu_device *)plan->device)->idle) return ET_OK;
     const et_step *last = plan->steps + plan->step_count;
-    for (region work = {plan, plan->steps, plan->steps, ledger}; work.first < last; work.first = work.end) {
-        note_phase(ledger, work.first);
+    region work = {plan, plan->steps, plan->steps, ledger, ledger && ledger->ops, 0};
+    for (; work.first < last; work.first = work.end) {
+        begin_step(&work, work.first);
         if (work.first->primitive)
             ET_TRY(et_onednn_primitive_run(work.first->primitive, &work.first->call,
                                            plan->bound[ET_SLOT_ARENA], err));
@@ -115,7 +154,9 @@ static et_status run(const et_plan *plan, et_ledger *ledger, et_error *err) {
 
 static et_status new_lane(et_device **out, const et_device *parent, et_error *err) {
     const cpu_device *cpu = (const cpu_device *)parent;
-    return et_cpu_device_new(out, &(et_cpu_options){1, cpu->isa.name, cpu->products}, err);
+    ET_TRY(et_cpu_device_new(out, &(et_cpu_options){1, cpu->isa.name, cpu->products}, err));
+    ((cpu_device *)*out)->idle = cpu->idle;
+    return ET_OK;
 }
 
 static void free_primitive(void *primitive) {
@@ -138,4 +179,8 @@ et_status et_cpu_device_new(et_device **out, const et_cpu_options *options, et_e
         .device = {.backend = &backend, .info = info}, .isa = isa, .products = options->products};
     *out = &cpu->device;
     return ET_OK;
+}
+
+void et_cpu_device_idle(et_device *device) {
+    ((cpu_device *)device)->idle = true;
 }

@@ -1,11 +1,13 @@
 #include "backend/cpu/onednn.h"
 
+#include "backend/cpu/cpu.h"
 #include "backend/cpu/processor.h"
 #include "graph/planner.h"
 
 #include <omp.h>
 #include <oneapi/dnnl/dnnl.h>
 #include <oneapi/dnnl/dnnl_debug.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #if DNNL_CPU_RUNTIME != DNNL_RUNTIME_OMP
@@ -407,4 +409,11 @@ et_status et_onednn_primitive_run(const et_onednn_primitive *primitive, const et
                                   et_error *err) {
     execution work = {primitive, call, scratch};
     return with_team(primitive->library, execute, &work, "run a primitive", err);
+}
+
+et_library_version et_onednn_version(void) {
+    const dnnl_version_t *loaded = dnnl_version();
+    et_library_version version;
+    snprintf(version.text, sizeof version.text, "%d.%d.%d", loaded->major, loaded->minor, loaded->patch);
+    return version;
 }

@@ -1,0 +1,281 @@
+#include "report/comparison.h"
+
+#include "base/json.h"
+#include "base/pool.h"
+#include "report/differences.h"
+#include "report/fields.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* What differs between two processes that do the same, however steady each is within itself. */
+static const double OP_NOISE = 0.15, PHASE_NOISE = 0.08, TOTAL_NOISE = 0.25, OTHER_PROCESSOR_NOISE = 0.25;
+
+typedef struct {
+    const json_t *before, *after;
+    double limit;
+    bool same_processor;
+    double machine; /* how many times longer anything takes afterwards, through no fault of the run */
+    et_pool pool;
+    et_error *err;
+} comparing;
+
+/* One quantity on both sides. */
+typedef struct {
+    const char *unit; /* "seconds" or "bytes" */
+    double before, after;
+    double discount; /* `after` is divided by this */
+    double noise;    /* a fraction */
+    double least;    /* the smallest change that matters */
+    double whole;    /* what the change is weighed against */
+    bool gates;
+} quantity;
+
+static const json_t *field_of(const json_t *profile, const char *section, const char *key) {
+    return et_get(et_get(profile, section), key);
+}
+
+static double number_of(const json_t *profile, const char *section, const char *key) {
+    return json_number_value(field_of(profile, section, key));
+}
+
+static double quiet(const json_t *timing) {
+    return et_get_real(timing, "quiet_seconds");
+}
+
+static double sum_over_ops(const json_t *profile, const char *key) {
+    double sum = 0;
+    const json_t *ops = et_get(profile, "ops");
+    for (size_t i = 0; i < json_array_size(ops); i++) sum += et_get_real(json_array_get(ops, i), key);
+    return sum;
+}
+
+static const json_t *find_op(const json_t *profile, const json_t *like) {
+    const json_t *ops = et_get(profile, "ops");
+    for (size_t i = 0; i < json_array_size(ops); i++) {
+        const json_t *op = json_array_get(ops, i);
+        if (json_equal(et_get(op, "op"), et_get(like, "op")) &&
+            json_equal(et_get(op, "layer"), et_get(like, "layer")) &&
+            json_equal(et_get(op, "phase"), et_get(like, "phase")))
+            return op;
+    }
+    return NULL;
+}
+
+/* ---- The machine ---- */
+
+static int ascending(const void *a, const void *b) {
+    double first = *(const double *)a, second = *(const double *)b;
+    return (first > second) - (first < second);
+}
+
+/* The median change among the ops that matter and do the same arithmetic; NaN without any. */
+static et_status general_ratio(comparing *work, double *out) {
+    const json_t *ops = et_get(work->before, "ops");
+    double *ratios, least = 0.005 * sum_over_ops(work->before, "quiet_seconds");
+    size_t count = 0;
+    ET_NEW(&work->pool, ratios, json_array_size(ops) + 1, work->err);
+    for (size_t i = 0; i < json_array_size(ops); i++) {
+        const json_t *first = json_array_get(ops, i), *second = find_op(work->after, first);
+        if (quiet(first) > least && quiet(second) > 0 &&
+            et_get_real(first, "bytes") == et_get_real(second, "bytes"))
+            ratios[count++] = quiet(second) / quiet(first);
+    }
+    qsort(ratios, count, sizeof *ratios, ascending);
+    *out = count ? sqrt(ratios[(count - 1) / 2] * ratios[count / 2]) : NAN;
+    return ET_OK;
+}
+
+/* On one kind of processor, a general change is the machine's only as far as the yardstick changed with it.
+ * Between kinds the yardstick says too little, and all of it counts as the machine's. */
+static et_status weigh_machine(comparing *work) {
+    double first = number_of(work->before, "yardstick", "gflops"),
+           second = number_of(work->after, "yardstick", "gflops");
+    double yardstick = first > 0 && second > 0 ? first / second : 1, general;
+    const json_t *one = field_of(work->before, "environment", "processor"),
+                 *other = field_of(work->after, "environment", "processor");
+    work->same_processor = !one || !other || json_equal(one, other);
+    ET_TRY(general_ratio(work, &general));
+    if (isnan(general))
+        work->machine = yardstick;
+    else
+        work->machine =
+            work->same_processor ? fmin(fmax(general, fmin(1, yardstick)), fmax(1, yardstick)) : general;
+    return ET_OK;
+}
+
+static double lost_share(const json_t *profile) {
+    double training = number_of(profile, "seconds", "total") - number_of(profile, "seconds", "preparation");
+    return training > 0 ? fmin(et_get_real(profile, "lost_seconds") / training, 0.9) : 0;
+}
+
+/* Work much shorter than a scheduler's time slice often escapes other work, and longer work never does. */
+static double noise_of(const json_t *profile, const json_t *timing) {
+    const double time_slice = 2e-3;
+    double lost = lost_share(profile);
+    return et_get_real(timing, "noise") + 2 * lost / (1 - lost) * fmin(1, quiet(timing) / time_slice);
+}
+
+/* ---- Changes ---- */
+
+/* Takes `change`, which names the thing, and puts it into the list by weight if it stands out from noise. */
+static et_status add_change(const comparing *work, json_t *list, json_t *change, quantity q) {
+    if (!change) return et_fail_memory(work->err);
+    double after = q.after / q.discount, growth = after - q.before;
+    double weight = q.whole > 0 ? fabs(growth) / q.whole : 1;
+    bool fails = q.gates && q.before > 0 && growth > work->limit * q.before;
+    if (fabs(growth) <= fmax(q.least, q.noise * fmin(q.before, after))) {
+        json_decref(change);
+        return ET_OK;
+    }
+    size_t place = 0;
+    while (place < json_array_size(list) && et_get_real(json_array_get(list, place), "weight") >= weight)
+        place++;
+    if (json_array_insert_new(list, place, change) != 0) return et_fail_memory(work->err);
+    ET_TRY(et_json_set(change, "unit", json_string(q.unit), work->err));
+    ET_TRY(et_json_set(change, "before", et_json_number(q.before), work->err));
+    ET_TRY(et_json_set(change, "after", et_json_number(q.after), work->err));
+    ET_TRY(et_json_set(change, "change", et_json_number(growth / q.before), work->err));
+    ET_TRY(et_json_set(change, "weight", et_json_number(weight), work->err));
+    return et_json_set(change, "fails", json_boolean(fails), work->err);
+}
+
+static quantity timed(const comparing *work, const json_t *before, const json_t *after, double floor,
+                      double step) {
+    const double least_share = 0.01, least_seconds = 2e-6;
+    double noise = floor + fmax(noise_of(work->before, before), noise_of(work->after, after));
+    if (!work->same_processor) noise += OTHER_PROCESSOR_NOISE;
+    return (quantity){"seconds",     quiet(before), quiet(after),
+                      work->machine, noise,         fmax(least_share * step, least_seconds),
+                      step,          true};
+}
+
+static json_t *name_op(const json_t *op) {
+    return json_pack("{ss ss ss}", "layer", et_field_text(op, "layer"), "op", et_field_text(op, "op"),
+                     "phase", et_field_text(op, "phase"));
+}
+
+/* Either may be NULL. */
+static et_status compare_op(const comparing *work, json_t *list, const json_t *before, const json_t *after) {
+    const json_t *named = before ? before : after;
+    double step = sum_over_ops(work->before, "quiet_seconds"), written = sum_over_ops(work->before, "bytes");
+    ET_TRY(add_change(work, list, name_op(named), timed(work, before, after, OP_NOISE, step)));
+    quantity bytes = {
+        "bytes", et_get_real(before, "bytes"), et_get_real(after, "bytes"), 1, 0.01, 0.001 * written, written,
+        true};
+    return add_change(work, list, name_op(named), bytes);
+}
+
+static et_status compare_ops(const comparing *work, json_t *list) {
+    const json_t *firsts = et_get(work->before, "ops"), *seconds = et_get(work->after, "ops");
+    if (json_array_size(firsts) == 0 || json_array_size(seconds) == 0) return ET_OK;
+    for (size_t i = 0; i < json_array_size(firsts); i++) {
+        const json_t *op = json_array_get(firsts, i);
+        ET_TRY(compare_op(work, list, op, find_op(work->after, op)));
+    }
+    for (size_t i = 0; i < json_array_size(seconds); i++) {
+        const json_t *op = json_array_get(seconds, i);
+        if (!find_op(work->before, op)) ET_TRY(compare_op(work, list, NULL, op));
+    }
+    return ET_OK;
+}
+
+static bool has_timed_steps(const comparing *work) {
+    return et_get_int(work->before, "sampled_steps") > 0 && et_get_int(work->after, "sampled_steps") > 0;
+}
+
+static et_status compare_steps(const comparing *work, json_t *list) {
+    const char *phase;
+    json_t *timing;
+    double step = quiet(field_of(work->before, "step", "total"));
+    ET_EACH_FIELD(et_get(work->before, "step"), phase, timing) {
+        quantity q = timed(work, timing, field_of(work->after, "step", phase), PHASE_NOISE, step);
+        ET_TRY(add_change(work, list, json_pack("{ss}", "name", strcmp(phase, "total") == 0 ? "step" : phase),
+                          q));
+    }
+    return ET_OK;
+}
+
+/* A single total for each side, spread over the steps. Caches and disks decide two of them, which so never
+ * fail. */
+static et_status compare_total(const comparing *work, json_t *list, const char *phase) {
+    const double least_seconds = 0.5;
+    double first = fmax(1, et_get_real(work->before, "steps")),
+           second = fmax(1, et_get_real(work->after, "steps"));
+    double lost = fmax(lost_share(work->before), lost_share(work->after));
+    bool once = strcmp(phase, "preparation") == 0;
+    quantity q = {"seconds",
+                  number_of(work->before, "seconds", phase) / first,
+                  number_of(work->after, "seconds", phase) / (once ? first : second),
+                  work->machine,
+                  TOTAL_NOISE + 2 * lost / (1 - lost),
+                  least_seconds / fmin(first, second),
+                  number_of(work->before, "seconds", "total") / first,
+                  !once && strcmp(phase, "checkpoints") != 0};
+    q.least = fmax(q.least, 0.02 * q.whole);
+    return add_change(work, list, json_pack("{ss}", "name", phase), q);
+}
+
+static et_status compare_phases(const comparing *work, json_t *list) {
+    const char *phase;
+    json_t *seconds;
+    if (has_timed_steps(work)) ET_TRY(compare_steps(work, list));
+    ET_EACH_FIELD(et_get(work->after, "seconds"), phase, seconds) {
+        bool done =
+            strcmp(phase, "total") == 0 || (has_timed_steps(work) && field_of(work->before, "step", phase));
+        if (!done) ET_TRY(compare_total(work, list, phase));
+    }
+    return ET_OK;
+}
+
+static et_status compare_memory(const comparing *work, json_t *list) {
+    static const char *const names[] = {"peak", "planned"}, *const keys[] = {"peak_bytes", "planned_bytes"};
+    const double least_bytes = 8 << 20; /* the allocator and the page cache move this much */
+    for (size_t i = 0; i < ET_COUNT(keys); i++) {
+        double before = number_of(work->before, "memory", keys[i]);
+        quantity q = {"bytes", before, number_of(work->after, "memory", keys[i]), 1, 0.03, least_bytes,
+                      before,  true};
+        ET_TRY(add_change(work, list, json_pack("{ss}", "name", names[i]), q));
+    }
+    return ET_OK;
+}
+
+static et_status compare_settings(const comparing *work, json_t *result, const char *list,
+                                  const char *section) {
+    return et_list_differences(json_object_get(result, list), et_get(work->before, section),
+                               et_get(work->after, section), work->err);
+}
+
+static et_status compare_all(comparing *work, json_t **out) {
+    ET_TRY(weigh_machine(work));
+    ET_ALLOC(*out,
+             json_pack("{s{so sb} s[] s[] s[] s[] s[]}", "machine", "slowdown", et_json_number(work->machine),
+                       "same_processor", work->same_processor, "ops", "phases", "memory", "config",
+                       "environment"),
+             work->err);
+    ET_TRY(compare_ops(work, json_object_get(*out, "ops")));
+    ET_TRY(compare_phases(work, json_object_get(*out, "phases")));
+    ET_TRY(compare_memory(work, json_object_get(*out, "memory")));
+    ET_TRY(compare_settings(work, *out, "config", "config"));
+    ET_TRY(compare_settings(work, *out, "environment", "environment"));
+    ET_TRY(compare_settings(work, *out, "environment", "engine"));
+    return et_json_set(*out, "failed", json_boolean(et_first_failure(*out)), work->err);
+}
+
+et_status et_compare(json_t **out, const json_t *before, const json_t *after, double limit, et_error *err) {
+    comparing work = {before, after, limit, .err = err};
+    *out = NULL;
+    et_status status = compare_all(&work, out);
+    et_pool_free(&work.pool);
+    return status;
+}
+
+const json_t *et_first_failure(const json_t *comparison) {
+    static const char *const lists[] = {"ops", "phases", "memory"};
+    for (size_t l = 0; l < ET_COUNT(lists); l++) {
+        const json_t *list = et_get(comparison, lists[l]);
+        for (size_t i = 0; i < json_array_size(list); i++)
+            if (et_get_bool(json_array_get(list, i), "fails")) return json_array_get(list, i);
+    }
+    return NULL;
+}
