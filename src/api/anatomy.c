@@ -32,6 +32,11 @@ static et_status find_layer(json_t **out, json_t *layers, const char *name, et_e
     return et_json_set(layers, name, *out, err);
 }
 
+/* A loss gives the first gradient itself. */
+static bool is_loss(const et_node *node) {
+    return !node->op->gradient && node->outputs[1] != ET_NO_VALUE;
+}
+
 /* A layer's shape is that of its last result. A share is a time, until all are known. */
 static et_status add_steps(json_t *layers, const et_plan *plan, double runs, const et_speeds *speeds,
                            et_error *err) {
@@ -43,8 +48,7 @@ static et_status add_steps(json_t *layers, const et_plan *plan, double runs, con
         add_to(layer, "share", runs * et_load_seconds(et_step_load(&step), speeds));
         if (step.node->backward || !step.written_bytes) continue;
         add_to(layer, "bytes", (double)step.written_bytes);
-        if (et_elements(&step.call->out[0].shape) > 1 || !json_array_size(et_get(layer, "shape")))
-            ET_TRY(et_json_set(layer, "shape", dims_of(&step.call->out[0].shape), err));
+        if (!is_loss(step.node)) ET_TRY(et_json_set(layer, "shape", dims_of(&step.call->out[0].shape), err));
     }
     return ET_OK;
 }
@@ -85,7 +89,8 @@ static et_status count_ops(json_t *ops, const et_plan *plan, et_error *err) {
         et_step_facts step = et_plan_step(plan, n);
         const char *name = step.node->op->name;
         if (!et_get(ops, name))
-            ET_TRY(et_json_set(ops, name, json_pack("{si sf si}", "count", 0, "flops", 0.0, "bytes", 0), err));
+            ET_TRY(
+                et_json_set(ops, name, json_pack("{si sf si}", "count", 0, "flops", 0.0, "bytes", 0), err));
         json_t *op = json_object_get(ops, name);
         add_to(op, "count", 1);
         add_to(op, "flops", step.cost.flops);
@@ -114,10 +119,11 @@ static et_status add_alive(json_t *alive, const et_step_facts *maker, size_t byt
 static et_status describe_peak(json_t *result, const et_run_plans *plans, et_error *err) {
     et_plan_facts facts = et_plan_describe(plans->largest);
     et_step_facts at = et_plan_step(plans->largest, facts.peak_step);
-    json_t *peak = json_pack("{ss so sI sI sI s[]}", "during", plans->largest_trains ? "training" : "evaluation",
-                             "at", name_step(&at), "arena_bytes", (json_int_t)facts.arena_bytes, "alive_bytes",
-                             (json_int_t)at.alive_bytes, "scratch_bytes",
-                             (json_int_t)(facts.scratch_bytes + et_align(at.workspace_bytes)), "alive");
+    json_t *peak =
+        json_pack("{ss so sI sI sI s[]}", "during", plans->largest_trains ? "training" : "evaluation", "at",
+                  name_step(&at), "arena_bytes", (json_int_t)facts.arena_bytes, "alive_bytes",
+                  (json_int_t)at.alive_bytes, "scratch_bytes",
+                  (json_int_t)(facts.scratch_bytes + et_align(at.workspace_bytes)), "alive");
     ET_TRY(et_json_set(result, "peak", peak, err));
     for (int n = 0; n <= facts.peak_step; n++) {
         et_step_facts maker = et_plan_step(plans->largest, n);

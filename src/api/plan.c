@@ -59,14 +59,16 @@ static et_status calibrate(et_speeds *speeds, et_error *err) {
 static et_status describe_run(planning *work, et_error *err) {
     const et_forecast *forecast = &work->forecast;
     const json_t *trainer = work->trainer;
-    json_int_t steps = et_is_chosen(trainer, "train_steps") ? et_get_int(trainer, "train_steps")
-                                                            : et_get_int(trainer, "epochs") * forecast->steps_per_epoch;
+    json_int_t steps = et_is_chosen(trainer, "train_steps")
+                           ? et_get_int(trainer, "train_steps")
+                           : et_get_int(trainer, "epochs") * forecast->steps_per_epoch;
     ET_ALLOC(work->result,
              json_pack("{sI sI sI sI sI sI sI sI sb s{sf sf}}", "parameters",
-                       (json_int_t)work->prepared.model->weights.parameters, "steps", steps, "steps_per_epoch",
-                       (json_int_t)forecast->steps_per_epoch, "step_rows", (json_int_t)forecast->step_rows,
-                       "shard_rows", (json_int_t)forecast->shard_rows, "shards", (json_int_t)et_get_int(trainer, "shards"),
-                       "threads", (json_int_t)et_get_int(trainer, "threads"), "eval_batch_size",
+                       (json_int_t)work->prepared.model->weights.parameters, "steps", steps,
+                       "steps_per_epoch", (json_int_t)forecast->steps_per_epoch, "step_rows",
+                       (json_int_t)forecast->step_rows, "shard_rows", (json_int_t)forecast->shard_rows,
+                       "shards", (json_int_t)et_get_int(trainer, "shards"), "threads",
+                       (json_int_t)et_get_int(trainer, "threads"), "eval_batch_size",
                        (json_int_t)et_get_int(trainer, "eval_batch_size"), "enable_gradient_checkpointing",
                        et_get_bool(trainer, "enable_gradient_checkpointing"), "flops", "step",
                        forecast->flops_per_step, "epoch", forecast->flops_per_epoch),
@@ -81,9 +83,9 @@ static et_status describe_memory(planning *work, et_error *err) {
     ET_TRY(et_memory_limit(&limit, work->options, err));
     ET_TRY(et_largest_batch(&largest_batch, &work->prepared, work->options, err));
     json_t *memory = json_pack("{sI sI sb sI sI s{}}", "planned_bytes", (json_int_t)planned, "limit_bytes",
-                               (json_int_t)ET_MIN(limit, (size_t)INT64_MAX), "fits", !work->refusal.message[0],
-                               "largest_batch", (json_int_t)largest_batch, "mapped_bytes",
-                               (json_int_t)footprint->mapped, "parts");
+                               (json_int_t)ET_MIN(limit, (size_t)INT64_MAX), "fits",
+                               !work->refusal.message[0], "largest_batch", (json_int_t)largest_batch,
+                               "mapped_bytes", (json_int_t)footprint->mapped, "parts");
     ET_TRY(et_json_set(work->result, "memory", memory, err));
     for (et_part part = 0; part < ET_PART_COUNT; part++)
         ET_TRY(et_json_set(json_object_get(memory, "parts"), et_part_name(part),
@@ -106,25 +108,36 @@ static void shorten_steps(planning *work) {
                      at_once * ET_MIN(forecast->shard_rows, (int64_t)ceil(rows / (double)at_once)));
 }
 
-/* How much longer the model's real steps take than the machine's speeds suggest. */
-static et_status measure_slowness(planning *work, double *slowness, et_error *err) {
+/* Corrects the machine's speeds by how long the model's real steps take. */
+static et_status time_short_steps(planning *work, et_error *err) {
     const double duration = 0.4;
     et_engine engine = {0};
+    et_speeds *speeds = &work->speeds;
     double seconds = 0;
     shorten_steps(work);
     et_status status = et_engine_open(&engine, &work->prepared, work->options, NULL, err);
     et_training job = et_training_of(&work->prepared, &engine);
     if (status == ET_OK) status = et_time_steps(&seconds, &job, duration, err);
-    if (status == ET_OK) *slowness = seconds / et_step_seconds(&engine.forecast, &work->speeds);
+    double slowness = status == ET_OK ? seconds / et_step_seconds(&engine.forecast, speeds) : 1;
+    *speeds = (et_speeds){speeds->flops_per_second / slowness, speeds->bytes_per_second / slowness,
+                          speeds->seconds_per_op * slowness};
     et_engine_close(&engine);
     return status;
 }
 
+static et_status correct_speeds(planning *work, et_error *err) {
+    json_t *as_planned;
+    ET_ALLOC(as_planned, json_deep_copy(work->trainer), err);
+    et_status status = time_short_steps(work, err);
+    if (json_object_update(work->trainer, as_planned) != 0) status = et_fail_memory(err);
+    json_decref(as_planned);
+    return status;
+}
+
 static et_status describe_time(planning *work, et_error *err) {
-    double slowness = 1;
-    if (!work->refusal.message[0]) ET_TRY(measure_slowness(work, &slowness, err));
-    double step = slowness * et_step_seconds(&work->forecast, &work->speeds),
-           epoch = slowness * et_epoch_seconds(&work->forecast, &work->speeds);
+    if (!work->refusal.message[0]) ET_TRY(correct_speeds(work, err));
+    double step = et_step_seconds(&work->forecast, &work->speeds),
+           epoch = et_epoch_seconds(&work->forecast, &work->speeds);
     double epochs = et_get_real(work->result, "steps") / (double)work->forecast.steps_per_epoch;
     return et_json_set(work->result, "seconds",
                        json_pack("{sf sf sf}", "step", step, "epoch", epoch, "total", epochs * epoch), err);
@@ -137,7 +150,8 @@ static et_status run_stages(planning *work, const et_notices *notices, et_error 
     ET_TRY(calibrate(&work->speeds, err));
     et_anatomy anatomy = {work->prepared.model, &work->speeds, work->result};
     et_forecast again;
-    ET_TRY(et_forecast_run(&again, &work->prepared, work->options, &(et_onlooker){et_describe_plans, &anatomy}, err));
+    ET_TRY(et_forecast_run(&again, &work->prepared, work->options,
+                           &(et_onlooker){et_describe_plans, &anatomy}, err));
     return describe_time(work, err);
 }
 
@@ -145,9 +159,9 @@ static et_status run_stages(planning *work, const et_notices *notices, et_error 
 static et_status plan(etude_context *context, const json_t *options, et_error *err) {
     planning work = {.options = options};
     et_status status = run_stages(&work, &context->notices, err);
+    if (status == ET_OK) et_report_forecast(&context->result_text, work.result);
     if (status == ET_OK) {
         et_deliver(context, work.result);
-        et_report_forecast(&context->result_text, work.result);
         if (work.refusal.message[0]) status = et_fail(err, ET_INVALID, "%s", work.refusal.message);
     }
     json_decref(work.result);

@@ -143,6 +143,7 @@ typedef struct {
     const et_shard *shard;
     int threads;
     char *host;
+    const et_executor *executor;
 } batch_job;
 
 static void form_share(void *user, et_worker worker) {
@@ -157,23 +158,27 @@ static void form_batch(void *user, char *host) {
     et_team_run(job->layout->bytes >= worth_sharing ? job->threads : 1, form_share, job);
 }
 
-static void fetch_upcoming(void *user, size_t step, size_t steps) {
-    const et_shard *shard = ((const batch_job *)user)->shard;
+static void run_errands(void *user, size_t step, size_t steps) {
+    const batch_job *job = user;
+    const et_shard *shard = job->shard;
     size_t first = shard->upcoming.count * step / steps, end = shard->upcoming.count * (step + 1) / steps;
-    et_source_prefetch(shard->source, shard->upcoming.items + first, end - first);
+    if (first < end) et_source_prefetch(shard->source, shard->upcoming.items + first, end - first);
+    if (job->executor->errand) job->executor->errand(job->executor->errand_user, step);
 }
 
 static et_status run(et_executor *executor, const et_cached_plan *entry, const et_shard *shard,
                      et_buffer *results, et_ledger *ledger, et_error *err) {
     et_ledger_enter(ledger, ET_PHASE_INPUT);
-    batch_job job = {&entry->layout, executor->model->outputs, shard,
-                     et_device_describe(executor->device)->threads, NULL};
+    batch_job job = {&entry->layout, executor->model->outputs,
+                     shard,          et_device_describe(executor->device)->threads,
+                     NULL,           executor};
     et_buffer_fill(executor->batch, form_batch, &job);
     et_ledger_enter(ledger, ET_PHASE_FORWARD);
     et_buffer *slots[ET_MAX_SLOTS] = {[ET_SLOT_WEIGHTS] = executor->weights,
                                       [ET_SLOT_BATCH] = executor->batch,
                                       [ET_SLOT_RESULTS] = results};
-    et_device_set_errand(executor->device, shard->upcoming.count ? fetch_upcoming : NULL, &job);
+    et_device_set_errand(executor->device, shard->upcoming.count || executor->errand ? run_errands : NULL,
+                         &job);
     et_status status = et_plan_run(entry->plan, slots, ledger, err);
     et_device_set_errand(executor->device, NULL, NULL);
     return status;

@@ -36,6 +36,8 @@ typedef struct {
     et_cached_plan plans[ET_CACHED_PLANS];
     int64_t *capacities; /* those of each entry's size, and then of the size that is wanted now */
     uint64_t uses;
+    void (*errand)(void *user, size_t step); /* may be NULL; run after each step of a plan */
+    void *errand_user;
     bool is_lane; /* then it owns its device, and not its weights */
 } et_executor;
 

@@ -15,7 +15,8 @@ static et_figure count_at(const json_t *map, const char *key) {
 static void add_shape(et_grid *grid, const json_t *dims) {
     et_text text = {0};
     for (size_t i = 0; i < json_array_size(dims); i++)
-        et_text_printf(&text, "%s%lld", i ? " x " : "", (long long)json_integer_value(json_array_get(dims, i)));
+        et_text_printf(&text, "%s%lld", i ? " x " : "",
+                       (long long)json_integer_value(json_array_get(dims, i)));
     et_grid_left(grid, text.length && !text.failed ? text.data : "");
     grid->entries.failed |= text.failed;
     et_text_free(&text);
@@ -31,7 +32,8 @@ static void write_layers(et_text *out, const json_t *plan) {
         et_grid_left(&grid, et_get_text(layer, "name"));
         add_shape(&grid, et_get(layer, "shape"));
         et_grid_right(&grid, et_get_int(layer, "parameters") ? count_at(layer, "parameters").text : "");
-        et_grid_right(&grid, et_get_real(layer, "flops") > 0 ? et_figure_amount(et_get_real(layer, "flops")).text : "");
+        et_grid_right(
+            &grid, et_get_real(layer, "flops") > 0 ? et_figure_amount(et_get_real(layer, "flops")).text : "");
         et_grid_right(&grid, et_get_int(layer, "bytes") ? bytes_at(layer, "bytes").text : "");
         et_grid_right(&grid, et_figure_share(et_get_real(layer, "share")).text);
         et_grid_end_row(&grid);
@@ -66,7 +68,8 @@ static void write_peak(et_text *out, const json_t *peak) {
     }
     if (rest > 0) add_total(&grid, "all others", rest);
     add_total(&grid, "scratch", et_get_real(peak, "scratch_bytes"));
-    et_text_printf(out, "\nAlive at the peak, during %s, in %s of ", et_get_text(peak, "during"), et_get_text(at, "op"));
+    et_text_printf(out, "\nAlive at the peak, during %s, in %s of ", et_get_text(peak, "during"),
+                   et_get_text(at, "op"));
     et_display_append(out, et_get_text(at, "layer"));
     et_text_puts(out, ":\n");
     et_grid_write(out, &grid);

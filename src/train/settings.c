@@ -6,6 +6,7 @@
 #include "train/restraint.h"
 #include "train/schedule.h"
 #include "train/stepper.h"
+#include "train/workers.h"
 
 #include <math.h>
 
@@ -102,9 +103,9 @@ static const et_schema evaluation_schema = {
 const et_schema et_trainer_schema = {
     .name = "trainer",
     .help = "How the model is trained. Each `auto` is replaced by Etude's choice in the run's config.yaml.",
-    .includes = ET_SCHEMAS(&length_schema, &step_schema, &et_restraint_schema, &evaluation_schema,
-                           &et_batch_growth_schema),
-    .ignored = "compile shuffle_buffer_size weight_regularization learning_rate_scaling",
+    .includes = ET_SCHEMAS(&length_schema, &step_schema, &et_workers_schema, &et_restraint_schema,
+                           &evaluation_schema, &et_batch_growth_schema),
+    .ignored = "compile shuffle_buffer_size weight_regularization",
     .unsupported = "eval_steps=null skip_all_evaluation=false loss_balancing=none "
                    "model_soup=null modality_dropout=0",
 };

@@ -95,7 +95,8 @@ typedef struct {
 static et_status take_step(et_trainer *trainer, size_t step, et_error *err) {
     const et_source *source = trainer->job->splits[ET_TRAINING].source;
     size_t rows = trainer->stepper.batch_size, per_epoch = (size_t)trainer->rows / rows;
-    et_pipeline_rows(trainer->order, (int64_t)(step / per_epoch), step % per_epoch * rows, rows, trainer->batch);
+    et_pipeline_rows(trainer->order, (int64_t)(step / per_epoch), step % per_epoch * rows, rows,
+                     trainer->batch);
     ET_TRY(et_stage_images(source, &(et_staging){trainer->batch, rows, .augments = true, .key = step}, err));
     et_step_input input = {source, trainer->batch, rows, .index = (int64_t)step};
     et_step_outcome outcome;
@@ -121,11 +122,13 @@ static int shorter_first(const void *left, const void *right) {
 
 et_status et_time_steps(double *seconds, const et_training *job, double duration, et_error *err) {
     et_trained unused = {0};
-    rehearsal run = {{.job = job, .settings = et_get(et_config_root(job->config), "trainer"), .result = &unused},
-                     .duration = duration};
+    rehearsal run = {
+        {.job = job, .settings = et_get(et_config_root(job->config), "trainer"), .result = &unused},
+        .duration = duration};
     et_status status = et_trainer_allocate(&run.trainer, err);
     run.trainer.stepper.batch_size = (size_t)run.trainer.first_step_rows;
-    if (status == ET_OK) status = et_stepper_prepare(&run.trainer.stepper, run.trainer.stepper.batch_size, err);
+    if (status == ET_OK)
+        status = et_stepper_prepare(&run.trainer.stepper, run.trainer.stepper.batch_size, err);
     if (status == ET_OK) status = et_device_hold(job->executor->device, rehearse, &run, err);
     et_trainer_close(&run.trainer);
     qsort(run.seconds, run.count, sizeof *run.seconds, shorter_first);
