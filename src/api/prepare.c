@@ -7,10 +7,12 @@
 #include "base/machine.h"
 #include "data/images.h"
 #include "model/encoders.h"
+#include "model/token_outputs.h"
 #include "train/optimizer.h"
 #include "train/recipe.h"
 #include "train/sampling.h"
 #include "train/settings.h"
+#include "train/workers.h"
 
 #include <stdlib.h>
 
@@ -27,7 +29,9 @@ const et_schema et_preparation_options = {
 };
 
 int et_core_budget(const json_t *options) {
-    return et_is_chosen(options, "threads") ? (int)et_get_int(options, "threads") : et_machine_cores();
+    if (et_is_chosen(options, "threads")) return (int)et_get_int(options, "threads");
+    return et_is_chosen(options, "worker_cores") ? (int)et_get_int(options, "worker_cores")
+                                                 : et_machine_cores();
 }
 
 et_status et_open_device(et_device **out, int threads, et_products products, et_error *err) {
@@ -396,6 +400,8 @@ static et_status prepare_model(et_preparation *work, et_recipe *recipe, const js
         ET_TRY(split_and_fit(work, recipe, options, &key, notices, err));
     if (!work->features_key) ET_TRY(bind(work, notices, err));
     ET_TRY(resolve_and_build(work, notices, err));
+    for (const et_dataset *data = work->splits; data < work->splits + ET_SPLIT_COUNT; data++)
+        ET_TRY(et_check_tags(work->model, data->source, data->rows, err));
     if (!work->features_key) ET_TRY(check_images(work, err));
     work->features_key = key;
     if (work->resumed) {
@@ -411,9 +417,12 @@ static et_status prepare_model(et_preparation *work, et_recipe *recipe, const js
 
 et_status et_prepare_model(et_preparation *work, const json_t *options, const et_notices *notices,
                            et_error *err) {
+    int workers = et_comm_size(work->comm);
+    ET_TRY(et_fit_to_workers(work->config, workers, work->resumed, notices, err));
     json_t *written;
     ET_ALLOC(written, json_deep_copy(et_config_root(work->config)), err);
-    et_recipe recipe = {.config = work->config, .written = written, .cores = et_core_budget(options)};
+    et_recipe recipe = {
+        .config = work->config, .written = written, .cores = et_core_budget(options), .workers = workers};
     et_status status = prepare_model(work, &recipe, options, notices, err);
     json_decref(written);
     return status;

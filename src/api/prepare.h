@@ -2,6 +2,7 @@
 #ifndef ET_API_PREPARE_H
 #define ET_API_PREPARE_H
 
+#include "comm/comm.h"
 #include "model/saved.h"
 #include "train/loop.h"
 #include "train/sampling.h"
@@ -9,9 +10,10 @@
 /* data, targets, config, set, seed, threads and memory_limit. */
 extern const et_schema et_preparation_options;
 
-/* Starts zeroed, but for its first three fields. et_preparation_free releases it, also after a failure. */
+/* Starts zeroed, but for its first four fields. et_preparation_free releases it, also after a failure. */
 typedef struct {
     const et_checkpoint *resumed; /* lent; NULL for a new run */
+    et_comm *comm;                /* lent: the workers that will share the run, or NULL */
     bool is_searched;             /* the config's `hyperopt` section is being acted on */
     et_fold fold;                 /* to validate on, if any */
     et_pool pool;

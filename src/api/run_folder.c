@@ -69,13 +69,18 @@ static et_status inspect(et_run_folder *folder, const et_notices *notices, et_er
     return ET_OK;
 }
 
-static et_status lock(et_run_folder *folder, const et_notices *notices, et_error *err) {
-    folder->lock = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder->lock < 0)
-        return et_fail_errno(err, errno == ENOTDIR ? ET_INVALID : ET_FAILED, "open the folder", folder->path);
+et_status et_lock_folder(int *lock, const char *path, et_error *err) {
+    *lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*lock < 0)
+        return et_fail_errno(err, errno == ENOTDIR ? ET_INVALID : ET_FAILED, "open the folder", path);
     /* The lock ends with the process, however that ends. A file system without locks gives another error. */
-    if (flock(folder->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-        return et_fail(err, ET_INVALID, "%s is being written by another process", folder->path);
+    if (flock(*lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return et_fail(err, ET_INVALID, "%s is being written by another process", path);
+    return ET_OK;
+}
+
+static et_status lock(et_run_folder *folder, const et_notices *notices, et_error *err) {
+    ET_TRY(et_lock_folder(&folder->lock, folder->path, err));
     return inspect(folder, notices, err);
 }
 
@@ -113,6 +118,10 @@ static void sweep(const char *parent, const char *name, const char *pattern) {
         if (fnmatch(pattern, entry->d_name, 0) == 0) unlinkat(dirfd(entries), entry->d_name, 0);
     closedir(entries);
     if (*name) rmdir(folder.text);
+}
+
+void et_remove_unfinished_checkpoints(const char *folder) {
+    sweep(folder, "", "*.ckpt.*.part");
 }
 
 /* What a killed writer leaves. */

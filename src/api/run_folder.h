@@ -28,6 +28,11 @@ et_status et_run_folder_open(et_run_folder *folder, const char *path, et_old_run
 et_status et_run_folder_claim(et_run_folder *folder, et_error *err);
 void et_run_folder_close(et_run_folder *folder); /* accepts a zeroed folder */
 
+/* Opens a folder, for the caller to close, and refuses it if another process has done the same. */
+et_status et_lock_folder(int *lock, const char *path, et_error *err);
+/* Those that a killed writer has left directly in the folder. */
+void et_remove_unfinished_checkpoints(const char *folder);
+
 /* The folder of fold `number`, counted from 1. */
 et_status et_fold_path(et_path *out, const char *parent, int number, et_error *err);
 

@@ -169,15 +169,17 @@ static bool suits_shards(const et_model *model, double rows_per_shard) {
 static et_status choose_threads(const et_recipe *recipe, json_t *trainer, const json_t *written,
                                 const et_model *model, et_error *err) {
     double batch = fmin((double)et_get_int(trainer, "batch_size"), (double)recipe->training_rows);
-    double shards = fmax(1, (double)et_get_int(trainer, "shards"));
-    int threads = threads_within(recipe->cores, 3 * model->flops_per_row * batch);
+    int workers = ET_MAX(1, recipe->workers);
+    double shards = et_is_chosen(trainer, "shards") ? (double)et_get_int(trainer, "shards") : workers;
+    int threads = threads_within(recipe->cores, 3 * model->flops_per_row * batch / workers);
     bool side_by_side = !et_is_chosen(written, "threads") &&
-                        (!et_is_chosen(written, "shards") || shards >= threads) &&
-                        suits_shards(model, batch / fmax(shards, threads));
+                        (!et_is_chosen(written, "shards") || shards >= threads * workers) &&
+                        suits_shards(model, batch / fmax(shards, threads * workers));
     int per_shard =
         side_by_side ? 1 : threads_within(recipe->cores, 3 * model->flops_per_row * batch / shards);
-    ET_TRY(et_offer(trainer, written,
-                    json_pack("{si si}", "shards", side_by_side ? threads : 1, "threads", per_shard), err));
+    ET_TRY(et_offer(
+        trainer, written,
+        json_pack("{si si}", "shards", workers * (side_by_side ? threads : 1), "threads", per_shard), err));
     if (et_is_chosen(written, "eval_batch_size")) return ET_OK;
     return et_json_set(trainer, "eval_batch_size",
                        json_integer(et_scoring_batch(model, (json_int_t)ceil(batch / shards))), err);

@@ -12,7 +12,8 @@ typedef struct {
     et_config *config;
     const json_t *written;
     size_t training_rows;
-    int cores; /* the budget */
+    int cores;   /* the budget of each worker */
+    int workers; /* 0 means one */
 } et_recipe;
 
 /* Before fitting: how features are preprocessed, and numbers encoded. */

@@ -25,9 +25,9 @@ typedef struct {
     int64_t trial, ticket; /* jobs get memory in the order of their tickets */
     et_job_memory memory;
     bool has_waited;
-    double heard;                     /* when it last spoke, or was let go on */
-    double preparing, training;       /* the job's seconds so far; the second up to its latest score */
-    int64_t epochs;                   /* that it has told of in this job */
+    double heard;               /* when it last spoke, or was let go on */
+    double preparing, training; /* the job's seconds so far; the second up to its latest score */
+    int64_t epochs;             /* that it has told of in this job */
 } seat;
 
 typedef struct {
@@ -37,9 +37,9 @@ typedef struct {
     et_pool pool;
     seat *seats;
     int64_t tickets;
-    json_t *crashed;      /* a set of the trials whose worker has died once */
-    bool any_heard;       /* so workers can be started at all */
-    double longest_epoch; /* expected or measured; 0 while none is known */
+    json_t *crashed;        /* a set of the trials whose worker has died once */
+    bool any_heard;         /* so workers can be started at all */
+    double longest_epoch;   /* expected or measured; 0 while none is known */
     double now, stopped_at; /* the second is INFINITY until the study is interrupted */
     bool exhausted;
 } coordinator;
@@ -65,7 +65,8 @@ static et_status send_to(coordinator *self, const seat *worker, json_t *message,
 
 /* Takes `facts`. */
 static et_status note(coordinator *self, const seat *worker, double seconds, json_t *facts, et_error *err) {
-    et_status status = facts ? et_study_note(self->study, worker->trial, seconds, facts, err) : et_fail_memory(err);
+    et_status status =
+        facts ? et_study_note(self->study, worker->trial, seconds, facts, err) : et_fail_memory(err);
     json_decref(facts);
     return status;
 }
@@ -77,10 +78,14 @@ static void dismiss(coordinator *self, seat *worker) {
     *worker = (seat){EMPTY};
 }
 
-static et_status end_job(coordinator *self, seat *worker, et_job_outcome outcome, const char *reason, et_error *err) {
-    double seconds = worker->preparing + worker->training + (worker->state == QUEUED ? 0 : self->now - worker->heard);
-    json_t *facts = worker->epochs ? json_pack("{sf}", "epoch_seconds", worker->training / (double)worker->epochs)
-                    : worker->state == QUEUED ? json_pack("{sn}", "waiting_for") : json_object();
+static et_status end_job(coordinator *self, seat *worker, et_job_outcome outcome, const char *reason,
+                         et_error *err) {
+    double seconds =
+        worker->preparing + worker->training + (worker->state == QUEUED ? 0 : self->now - worker->heard);
+    json_t *facts = worker->epochs
+                        ? json_pack("{sf}", "epoch_seconds", worker->training / (double)worker->epochs)
+                    : worker->state == QUEUED ? json_pack("{sn}", "waiting_for")
+                                              : json_object();
     ET_TRY(note(self, worker, seconds, facts, err));
     worker->state = IDLE;
     if (outcome == ET_JOB_DONE) return et_study_end(self->study, worker->trial, err);
@@ -89,7 +94,8 @@ static et_status end_job(coordinator *self, seat *worker, et_job_outcome outcome
     return outcome == ET_JOB_IMPOSSIBLE ? et_fail(err, ET_FAILED, "%s", reason) : ET_OK;
 }
 
-static et_status abort_job(coordinator *self, seat *worker, et_job_outcome outcome, const char *reason, et_error *err) {
+static et_status abort_job(coordinator *self, seat *worker, et_job_outcome outcome, const char *reason,
+                           et_error *err) {
     et_status status = has_job(worker) ? end_job(self, worker, outcome, reason, err) : ET_OK;
     dismiss(self, worker);
     return status;
@@ -118,7 +124,8 @@ static et_status on_ended(coordinator *self, seat *worker, const json_t *message
 
 static et_status on_planned(coordinator *self, seat *worker, const json_t *message, et_error *err) {
     const json_t *facts = et_get(message, "facts");
-    worker->memory = (et_job_memory){(size_t)et_get_int(message, "bytes"), (size_t)et_get_int(message, "idle_bytes")};
+    worker->memory =
+        (et_job_memory){(size_t)et_get_int(message, "bytes"), (size_t)et_get_int(message, "idle_bytes")};
     worker->preparing = self->now - worker->heard;
     worker->state = QUEUED;
     self->longest_epoch = fmax(self->longest_epoch, et_get_real(facts, "expected_epoch_seconds"));
@@ -137,7 +144,8 @@ static et_status on_score(coordinator *self, seat *worker, const json_t *message
 }
 
 static et_status on_message(coordinator *self, seat *worker, const json_t *message, et_error *err) {
-    if (et_text_is(message, "type", "died")) return on_death(self, worker, et_get_text(message, "reason"), err);
+    if (et_text_is(message, "type", "died"))
+        return on_death(self, worker, et_get_text(message, "reason"), err);
     self->any_heard = true;
     if (!has_job(worker)) return ET_OK;
     if (et_text_is(message, "type", "planned")) return on_planned(self, worker, message, err);
@@ -160,12 +168,15 @@ static et_status listen_once(coordinator *self, et_error *err) {
 }
 
 static et_status end_silent_jobs(coordinator *self, et_error *err) {
-    double patience = self->plan->patience > 0 ? self->plan->patience
-                      : self->longest_epoch > 0 ? fmax(300, 30 * self->longest_epoch) : 3600;
+    double patience = self->plan->patience > 0  ? self->plan->patience
+                      : self->longest_epoch > 0 ? fmax(300, 30 * self->longest_epoch)
+                                                : 3600;
     EACH_SEAT(self, worker) {
         if (!has_job(worker) || worker->state == QUEUED || self->now - worker->heard <= patience) continue;
         et_error reason;
-        et_error_set(&reason, "hung: no epoch ended in %.4g s; hyperopt.executor.trial_timeout_s sets that limit", patience);
+        et_error_set(&reason,
+                     "hung: no epoch ended in %.4g s; hyperopt.executor.trial_timeout_s sets that limit",
+                     patience);
         ET_TRY(abort_job(self, worker, ET_JOB_FAILED, reason.message, err));
     }
     return ET_OK;
@@ -191,7 +202,8 @@ static neighbourhood around(const coordinator *self, const seat *worker) {
         others.held += other->state == TRAINING ? other->memory.bytes : other->memory.idle_bytes;
         others.any_alive = true;
         others.any_training |= other->state == TRAINING;
-        others.any_ahead |= other->state == QUEUED && (worker->state != QUEUED || other->ticket < worker->ticket);
+        others.any_ahead |=
+            other->state == QUEUED && (worker->state != QUEUED || other->ticket < worker->ticket);
     }
     return others;
 }
@@ -200,8 +212,9 @@ static et_status show_waiting(coordinator *self, seat *worker, neighbourhood oth
     const double mebibyte = 1 << 20;
     if (worker->has_waited) return ET_OK;
     worker->has_waited = true;
-    json_t *cause = json_sprintf("memory: it needs %.0f MiB, and other trials hold %.0f of %.0f MiB", (double)worker->memory.bytes / mebibyte,
-                                 (double)others.held / mebibyte, (double)self->plan->room / mebibyte);
+    json_t *cause = json_sprintf("memory: it needs %.0f MiB, and other trials hold %.0f of %.0f MiB",
+                                 (double)worker->memory.bytes / mebibyte, (double)others.held / mebibyte,
+                                 (double)self->plan->room / mebibyte);
     return note(self, worker, 0, json_pack("{so}", "waiting_for", cause), err);
 }
 
@@ -223,16 +236,21 @@ static et_status admit(coordinator *self, seat *worker, et_error *err) {
 
 static bool has_room_to_start(const coordinator *self, const seat *worker) {
     neighbourhood others = around(self, worker);
-    return !others.any_alive || (!others.any_ahead && others.held + self->plan->typical.bytes <= self->plan->room);
+    return !others.any_alive ||
+           (!others.any_ahead && others.held + self->plan->typical.bytes <= self->plan->room);
 }
 
 /* ---- The loop ---- */
 
 static et_status start_job(coordinator *self, seat *worker, const et_job *job, et_error *err) {
     bool is_new = worker->state == EMPTY;
-    *worker = (seat){PREPARING, job->trial, ++self->tickets, is_new ? self->plan->typical : worker->memory, .heard = self->now};
+    *worker = (seat){PREPARING, job->trial, ++self->tickets, is_new ? self->plan->typical : worker->memory,
+                     .heard = self->now};
     if (is_new) ET_TRY(self->workers->send(self->workers, place_of(self, worker), self->plan->greeting, err));
-    return send_to(self, worker, json_pack("{sI sO sI sI}", "trial", (json_int_t)job->trial, "params", job->params, "from", (json_int_t)job->from, "to", (json_int_t)job->to), err);
+    return send_to(self, worker,
+                   json_pack("{sI sO sI sI}", "trial", (json_int_t)job->trial, "params", job->params, "from",
+                             (json_int_t)job->from, "to", (json_int_t)job->to),
+                   err);
 }
 
 /* Workers that are warm come first. */

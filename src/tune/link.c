@@ -22,13 +22,23 @@ static et_status ask(et_channel *link, json_t *question, bool *go, et_error *err
 
 et_status et_link_ask_for_room(et_channel *link, json_t *facts, et_job_memory memory, et_error *err) {
     bool go;
-    return ask(link, json_pack("{ss so sI sI}", "type", "planned", "facts", facts, "bytes", (json_int_t)memory.bytes, "idle_bytes", (json_int_t)memory.idle_bytes), &go, err);
+    return ask(link,
+               json_pack("{ss so sI sI}", "type", "planned", "facts", facts, "bytes",
+                         (json_int_t)memory.bytes, "idle_bytes", (json_int_t)memory.idle_bytes),
+               &go, err);
 }
 
 et_status et_link_tell(et_channel *link, int64_t epoch, double score, bool *go_on, et_error *err) {
-    return ask(link, json_pack("{ss sI so}", "type", "score", "epoch", (json_int_t)epoch, "score", et_json_number(score)), go_on, err);
+    return ask(
+        link,
+        json_pack("{ss sI so}", "type", "score", "epoch", (json_int_t)epoch, "score", et_json_number(score)),
+        go_on, err);
 }
 
-et_status et_link_end(const et_channel *link, et_job_outcome outcome, const char *reason, json_t *facts, bool spent, et_error *err) {
-    return say(link, json_pack("{ss si so so sb}", "type", "ended", "outcome", outcome, "reason", et_json_text(reason), "facts", facts, "spent", spent), err);
+et_status et_link_end(const et_channel *link, et_job_outcome outcome, const char *reason, json_t *facts,
+                      bool spent, et_error *err) {
+    return say(link,
+               json_pack("{ss si so so sb}", "type", "ended", "outcome", outcome, "reason",
+                         et_json_text(reason), "facts", facts, "spent", spent),
+               err);
 }

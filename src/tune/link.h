@@ -1,4 +1,5 @@
-/* What a coordinator and its workers say to each other, and the worker's end of it. Each message has a `type`.
+/* What a coordinator and its workers say to each other, and the worker's end of it. Each message has a
+ * `type`.
  *
  *   to a new worker   any map, its greeting
  *   to a worker       {trial, params, from, to}: an et_job
@@ -30,6 +31,7 @@ typedef struct {
 et_status et_link_ask_for_room(et_channel *link, json_t *facts, et_job_memory memory, et_error *err);
 et_status et_link_tell(et_channel *link, int64_t epoch, double score, bool *go_on, et_error *err);
 /* A worker that is `spent` is killed, with its children, and replaced. */
-et_status et_link_end(const et_channel *link, et_job_outcome outcome, const char *reason, json_t *facts, bool spent, et_error *err);
+et_status et_link_end(const et_channel *link, et_job_outcome outcome, const char *reason, json_t *facts,
+                      bool spent, et_error *err);
 
 #endif

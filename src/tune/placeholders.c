@@ -63,9 +63,13 @@ et_status et_check_placeholders(const json_t *command, const json_t *names, et_e
         for (placeholder found; (found = next_placeholder(&text)).start;) {
             if (found.escaped || value_of(found, names)) continue;
             int length = (int)found.length;
-            et_error_set(err, "the program's {%.*s} stands for nothing; write {{%.*s}} for plain braces, or use one of", length, found.name, length, found.name);
+            et_error_set(
+                err,
+                "the program's {%.*s} stands for nothing; write {{%.*s}} for plain braces, or use one of",
+                length, found.name, length, found.name);
             json_t *unused;
-            json_object_foreach((json_t *)names, name, unused) et_error_set(err, "%s {%s}", err->message, name);
+            json_object_foreach((json_t *)names, name, unused)
+                et_error_set(err, "%s {%s}", err->message, name);
             return ET_INVALID;
         }
     }
@@ -108,7 +112,8 @@ static bool is_value_of_option(const json_t *command, size_t index) {
     return argument_at(command, index)[0] == '{' && before[0] == '-' && !strpbrk(before, "={");
 }
 
-et_status et_fill_placeholders(char ***out, et_pool *pool, const json_t *command, const json_t *values, et_error *err) {
+et_status et_fill_placeholders(char ***out, et_pool *pool, const json_t *command, const json_t *values,
+                               et_error *err) {
     size_t count = 0;
     ET_NEW(pool, *out, json_array_size(command) + 1, err);
     for (size_t i = 0; i < json_array_size(command); i++) {

@@ -26,7 +26,8 @@ enum {
 };
 
 static json_t *own_values(const char *folder, const et_job *job) {
-    return json_pack("{so sI sI}", "folder", et_json_text(folder), "done", (json_int_t)job->from, "epochs", (json_int_t)job->to);
+    return json_pack("{so sI sI}", "folder", et_json_text(folder), "done", (json_int_t)job->from, "epochs",
+                     (json_int_t)job->to);
 }
 
 static et_status check_names(const json_t *command, const json_t *search, json_t *names, et_error *err) {
@@ -34,22 +35,31 @@ static et_status check_names(const json_t *command, const json_t *search, json_t
     json_t *space;
     json_object_foreach((json_t *)et_get(search, "parameters"), name, space) {
         if (et_get(names, name))
-            return et_fail(err, ET_INVALID, "hyperopt.parameters.%s: a program's {%s} is Etude's own; choose another name", name, name);
+            return et_fail(err, ET_INVALID,
+                           "hyperopt.parameters.%s: a program's {%s} is Etude's own; choose another name",
+                           name, name);
         ET_TRY(et_json_set(names, name, json_true(), err));
     }
     ET_TRY(et_check_placeholders(command, names, err));
     json_object_foreach((json_t *)et_get(search, "parameters"), name, space) {
         if (!et_command_uses(command, name))
-            return et_fail(err, ET_INVALID, "hyperopt.parameters.%s: the program would never see it; put {%s} into an argument", name, name);
+            return et_fail(
+                err, ET_INVALID,
+                "hyperopt.parameters.%s: the program would never see it; put {%s} into an argument", name,
+                name);
     }
     return ET_OK;
 }
 
 et_status et_program_check(const json_t *command, const json_t *search, et_error *err) {
     if (!json_object_size(et_get(search, "parameters")))
-        return et_fail(err, ET_INVALID, "a program needs a config with hyperopt.parameters; give one with -c");
-    if (et_command_uses(command, "epochs") && et_text_is(et_get(et_get(search, "executor"), "scheduler"), "type", "fifo"))
-        return et_fail(err, ET_INVALID, "the program's {epochs} comes from a scheduler; choose one as hyperopt.executor.scheduler.type");
+        return et_fail(err, ET_INVALID,
+                       "a program needs a config with hyperopt.parameters; give one with -c");
+    if (et_command_uses(command, "epochs") &&
+        et_text_is(et_get(et_get(search, "executor"), "scheduler"), "type", "fifo"))
+        return et_fail(
+            err, ET_INVALID,
+            "the program's {epochs} comes from a scheduler; choose one as hyperopt.executor.scheduler.type");
     json_t *names;
     ET_ALLOC(names, own_values("", &(et_job){0}), err);
     et_status status = check_names(command, search, names, err);
@@ -134,7 +144,8 @@ static et_status hear_line(run *self, et_error *err) {
     if (!is_score || self->enough || (last && self->epoch >= last)) return ET_OK;
     self->epoch++;
     if (!isfinite(score))
-        return et_fail(err, ET_INVALID, "diverged in epoch %lld: its %s is %g", (long long)self->epoch, metric, score);
+        return et_fail(err, ET_INVALID, "diverged in epoch %lld: its %s is %g", (long long)self->epoch,
+                       metric, score);
     ET_TRY(et_link_tell(self->program->link, self->epoch, score, &go_on, err));
     /* One that knows its budget is left to save, and to end by itself. */
     self->enough = self->epoch == last ? !et_command_uses(self->program->command, "epochs") : !go_on;
@@ -159,7 +170,8 @@ static et_status follow(run *self, et_error *err) {
     while (!self->enough) {
         self->exited = self->exited || waitpid(self->pid, &self->wait_status, WNOHANG) == self->pid;
         int ready = poll(waits, ET_COUNT(waits), self->exited ? 0 : waits[0].fd < 0 ? 2 : TICK_MILLISECONDS);
-        if (*self->program->cancelled || (ready > 0 && waits[1].revents)) return et_fail(err, ET_CANCELLED, "interrupted");
+        if (*self->program->cancelled || (ready > 0 && waits[1].revents))
+            return et_fail(err, ET_CANCELLED, "interrupted");
         if (ready == 0 && self->exited) return hear_line(self, err);
         if (ready <= 0) continue;
         char bytes[1 << 14];
@@ -188,7 +200,9 @@ static et_status run_to_end(run *self, et_error *err) {
     if (self->enough) return ET_OK;
     if (self->wait_status != 0) return explain_exit(self, err);
     if (self->epoch > 0) return ET_OK;
-    return et_fail(err, ET_INVALID, "the program printed no line with %s=VALUE or %s: VALUE; hyperopt.metric names it", metric, metric);
+    return et_fail(err, ET_INVALID,
+                   "the program printed no line with %s=VALUE or %s: VALUE; hyperopt.metric names it", metric,
+                   metric);
 }
 
 et_status et_program_run(const et_program *program, const et_job *job, et_error *err) {
