@@ -19,6 +19,7 @@ typedef struct {
     json_t *identity;
     et_engine engine;
     et_trained trained;
+    et_mistakes mistakes;
 } run;
 
 et_old_run et_old_run_of(const json_t *options) {
@@ -61,6 +62,8 @@ static et_status train(run *work, const et_callbacks *callbacks, et_error *err) 
     training.callbacks = callbacks;
     training.notices = &work->context->notices;
     training.ledger = &work->ledger;
+    training.mistakes = &work->mistakes;
+    ET_TRY(et_mistakes_open(&work->mistakes, &work->prepared.pool, work->prepared.model, err));
     return et_train(&training, &work->trained, err);
 }
 
@@ -89,6 +92,7 @@ static et_status deliver(run *work, json_t **summary, et_error *err) {
     et_provenance provenance = {work->prepared.tables[ET_TRAINING]->digest, work->prepared.files};
     ET_TRY(et_model_save(work->prepared.model, work->engine.executor.weights, &provenance,
                          work->folder.model.text, err));
+    ET_TRY(et_mistakes_save(&work->mistakes, work->folder.path, err));
     ET_ALLOC(*summary,
              et_summary_of(work->folder.path, &work->prepared, &work->engine, &work->trained, &work->ledger),
              err);

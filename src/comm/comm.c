@@ -105,10 +105,11 @@ static void heed(et_comm *comm, int peer, const signal_letter *letter) {
     note_failure(comm, letter->status, &letter->error);
 }
 
+/* What follows a verdict belongs to the next agreement. */
 static void read_signals(et_comm *comm) {
     int peer;
     size_t bytes;
-    while (is_connected(comm)) {
+    while (is_connected(comm) && !comm->peers[0].reported) {
         signal_letter *letter = comm->transport->collect(comm->transport, ET_TAG_SIGNAL, &peer, &bytes);
         if (!letter) break;
         if (bytes == sizeof *letter) heed(comm, peer, letter);

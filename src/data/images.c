@@ -10,6 +10,7 @@
 typedef struct {
     const et_images *images;
     size_t count, capacity;
+    et_range own; /* the places that have pictures */
     bool augments;
     uint64_t key;
     uint32_t *rows;
@@ -103,8 +104,9 @@ static bool is_augmented(const slot *self, const et_feed *feed) {
     return self->augments && feed->augmentation.count;
 }
 
-static et_status make_row(void *user, size_t place, et_bench *bench, et_error *err) {
+static et_status make_row(void *user, size_t index, et_bench *bench, et_error *err) {
     slot *self = user;
+    size_t place = (size_t)self->own.begin + index;
     uint64_t key = et_random_bits(self->key, place);
     for (int f = 0; f < self->images->count; f++) {
         const et_feed *feed = &self->images->feeds[f];
@@ -128,18 +130,23 @@ static et_status widen(slot *self, const et_images *images, size_t capacity, et_
     return ET_OK;
 }
 
+static et_range own_places(const et_staging *staging) {
+    return staging->partial ? staging->own : (et_range){0, (int64_t)staging->count};
+}
+
 /* Sets the crew to work on the upcoming slot, unless all of its pictures are at hand. */
-static et_status begin(et_images *images, const uint32_t *rows, size_t count, bool augments, uint64_t key,
-                       et_error *err) {
+static et_status begin(et_images *images, const et_staging *wanted, et_error *err) {
     slot *self = images->upcoming;
+    const uint32_t *rows = wanted->rows;
     bool any_work = false;
     et_crew_abandon(images->crew);
-    if (count > self->capacity) ET_TRY(widen(self, images, count, err));
-    self->count = count;
-    self->augments = augments;
-    self->key = key;
-    for (size_t place = 0; place < count; place++) {
-        self->rows[place] = rows[place];
+    if (wanted->count > self->capacity) ET_TRY(widen(self, images, wanted->count, err));
+    self->count = wanted->count;
+    self->own = own_places(wanted);
+    self->augments = wanted->augments;
+    self->key = wanted->key;
+    if (self->count) memcpy(self->rows, rows, self->count * sizeof *rows);
+    for (size_t place = (size_t)self->own.begin; place < (size_t)self->own.end; place++) {
         for (int f = 0; f < images->count; f++) {
             const et_feed *feed = &images->feeds[f];
             const void *found = is_augmented(self, feed) ? NULL : et_feed_find(feed, rows[place]);
@@ -149,13 +156,14 @@ static et_status begin(et_images *images, const uint32_t *rows, size_t count, bo
             any_work |= !found;
         }
     }
-    et_crew_start(images->crew, any_work ? count : 0, make_row, self);
+    et_crew_start(images->crew, any_work ? (size_t)(self->own.end - self->own.begin) : 0, make_row, self);
     return ET_OK;
 }
 
 static bool was_foreseen(const et_images *images, const et_staging *staging) {
     const slot *self = images->upcoming;
-    return images->reading_ahead && self->count == staging->count && self->augments == staging->augments &&
+    et_range own = own_places(staging);
+    return images->reading_ahead && self->own.begin == own.begin && self->own.end == own.end && self->count == staging->count && self->augments == staging->augments &&
            self->key == staging->key && !memcmp(self->rows, staging->rows, self->count * sizeof *self->rows);
 }
 
@@ -164,14 +172,15 @@ et_status et_stage_images(const et_source *source, const et_staging *staging, et
     if (!images) return ET_OK;
     bool begun = was_foreseen(images, staging);
     images->reading_ahead = false;
-    if (!begun) ET_TRY(begin(images, staging->rows, staging->count, staging->augments, staging->key, err));
+    if (!begun) ET_TRY(begin(images, staging, err));
     ET_TRY(et_crew_finish(images->crew, err));
     slot *done = images->upcoming;
     images->upcoming = images->staged;
     images->staged = done;
     if (!staging->upcoming.count) return ET_OK;
-    ET_TRY(begin(images, staging->upcoming.items, staging->upcoming.count, staging->augments,
-                 staging->upcoming_key, err));
+    et_staging next = {staging->upcoming.items, staging->upcoming.count, .augments = staging->augments,
+                       .key = staging->upcoming_key, .own = staging->upcoming_own, .partial = staging->partial};
+    ET_TRY(begin(images, &next, err));
     images->reading_ahead = true;
     return ET_OK;
 }
@@ -229,7 +238,8 @@ void et_gather_mask(const et_source *source, const et_feature *feature, size_t f
 size_t et_count_mask_targets(const et_source *source, const et_feature *feature) {
     const void *const *pictures = staged_pictures(source, feature);
     size_t pixels = et_image_values(&feature->image), total = 0;
-    for (size_t row = 0; row < et_source_images(source)->staged->count; row++) {
+    et_range own = et_source_images(source)->staged->own;
+    for (int64_t row = own.begin; row < own.end; row++) {
         const uint8_t *classes = pictures[row];
         uint32_t labelled = 0;
         for (size_t i = 0; i < pixels; i++) labelled += classes[i] != ET_NO_CLASS;

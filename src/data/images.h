@@ -3,6 +3,7 @@
 #ifndef ET_DATA_IMAGES_H
 #define ET_DATA_IMAGES_H
 
+#include "base/team.h"
 #include "data/binding.h"
 #include "data/source.h"
 
@@ -29,6 +30,8 @@ typedef struct {
     et_rows upcoming; /* the next call's rows, if known: they are read meanwhile */
     bool augments;
     uint64_t key, upcoming_key; /* of the augmentation's draws, with a row's place among `rows` */
+    et_range own, upcoming_own; /* if it is `partial`, only these places are staged */
+    bool partial;
 } et_staging;
 
 /* Makes the rows' images ready, in place of those staged before. It does nothing for a source without images.

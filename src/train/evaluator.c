@@ -1,6 +1,8 @@
 #include "train/evaluator.h"
 
 #include "base/json.h"
+#include "base/memory.h"
+#include "comm/collectives.h"
 #include "data/images.h"
 #include "data/spacing.h"
 #include "model/decoders.h"
@@ -41,6 +43,7 @@ et_status et_evaluator_open(et_evaluator *evaluator, et_executor *executor, size
             (size_t)(output->feature->type == ET_IMAGE ? output->feature->classes : output->width),
             et_get_real(output->config, "threshold"), (size_t)et_get_int(output->config, "top_k"), most_rows};
         ET_TRY(et_metrics_new(&evaluator->scores[o].metrics, &spec, err));
+        evaluator->metric_bytes += et_metrics_bytes(&spec);
         widest = ET_MAX(widest, (size_t)output->feature->width);
         most_classes = ET_MAX(most_classes, pixels_of(output->feature));
     }
@@ -64,6 +67,10 @@ void et_evaluator_close(et_evaluator *evaluator) {
     et_text_free(&evaluator->references);
     et_pool_free(&evaluator->pool);
     *evaluator = (et_evaluator){0};
+}
+
+size_t et_evaluator_bytes(const et_evaluator *evaluator) {
+    return et_pool_bytes(&evaluator->pool) + evaluator->metric_bytes;
 }
 
 /* Moves the predictions of the rows that have this output's target to the front, and lists those rows. */
@@ -103,6 +110,7 @@ static et_status score_classes(et_evaluator *evaluator, int o, const et_source *
     const float *probabilities = evaluator->predictions[o];
     et_gather_ids(source, output->feature, evaluator->scored_rows, count, evaluator->classes, 1);
     add_class_losses(score, output, probabilities, evaluator->classes, count);
+    et_mistakes_add_classes(evaluator->mistakes, o, probabilities, evaluator->classes, count);
     return et_metrics_add_classes(score->metrics, probabilities, evaluator->classes, count, err);
 }
 
@@ -116,6 +124,7 @@ static void score_masks(et_evaluator *evaluator, int o, const et_source *source,
         while (evaluator->presence[place] == 0) place++;
         et_gather_mask(source, output->feature, place, 1, evaluator->classes);
         add_class_losses(score, output, probabilities, evaluator->classes, pixels);
+        et_mistakes_add_classes(evaluator->mistakes, o, probabilities, evaluator->classes, pixels);
         et_metrics_add_mask(score->metrics, probabilities, evaluator->classes, pixels);
     }
 }
@@ -155,6 +164,7 @@ static void score_values(et_evaluator *evaluator, int o, const et_source *source
     score->loss_terms += count;
     for (size_t i = 0; i < count; i++)
         et_output_values(output, predictions + i * width, evaluator->values + i * width);
+    et_mistakes_add_values(evaluator->mistakes, o, evaluator->values, evaluator->raw_targets, count);
     et_metrics_add_values(score->metrics, evaluator->values, evaluator->raw_targets, count);
 }
 
@@ -173,12 +183,32 @@ static void score_sets(et_evaluator *evaluator, int o, const et_source *source, 
     et_metrics_add_sets(score->metrics, probabilities, evaluator->targets, evaluator->classes, count);
 }
 
+static et_status predict_batch(et_evaluator *evaluator, const et_source *source, size_t count, et_error *err) {
+    et_executor *executor = evaluator->executor;
+    if (executor->model->has_token_outputs && evaluator->generates)
+        ET_TRY(et_executor_predict(executor, source, evaluator->rows, count, evaluator->predictions, err));
+    return et_executor_score(executor, source, evaluator->rows, count, evaluator->predictions, err);
+}
+
+/* From the worker that made them to the coordinator, which also needs the true masks. */
+static et_status hand_in(et_evaluator *evaluator, int maker, const et_source *source, size_t count,
+                         et_error *err) {
+    const et_model *model = evaluator->executor->model;
+    bool sends = et_comm_rank(evaluator->comm) > 0, has_masks = false;
+    for (int o = 0; o < model->output_count; o++) {
+        float *predictions = evaluator->predictions[o];
+        size_t bytes = count * (size_t)model->outputs[o].width * sizeof *predictions;
+        ET_TRY(sends ? et_send_to(evaluator->comm, 0, predictions, bytes, err)
+                     : et_receive_from(evaluator->comm, maker, predictions, bytes, err));
+        has_masks |= model->outputs[o].feature->type == ET_IMAGE;
+    }
+    if (sends || !has_masks) return ET_OK;
+    return et_stage_images(source, &(et_staging){.rows = evaluator->rows, .count = count}, err);
+}
+
 static et_status score_batch(et_evaluator *evaluator, const et_source *source, const uint32_t *rows,
                              size_t count, et_error *err) {
     const et_model *model = evaluator->executor->model;
-    if (model->has_token_outputs && evaluator->generates)
-        ET_TRY(et_executor_predict(evaluator->executor, source, rows, count, evaluator->predictions, err));
-    ET_TRY(et_executor_score(evaluator->executor, source, rows, count, evaluator->predictions, err));
     for (int o = 0; o < model->output_count; o++) {
         size_t scored = keep_rows_with_target(evaluator, o, source, rows, count);
         if (et_has_classes(model->outputs[o].feature))
@@ -213,6 +243,29 @@ static et_status report(et_evaluator *evaluator, json_t *outputs, et_error *err)
                        err);
 }
 
+static et_status score_rows(et_evaluator *evaluator, et_dataset data, et_error *err) {
+    int rank = et_comm_rank(evaluator->comm), workers = et_comm_size(evaluator->comm), maker = 0;
+    for (size_t first = 0; first < data.rows.count; first += evaluator->batch_size, maker = (maker + 1) % workers) {
+        if (evaluator->cancelled && *evaluator->cancelled) return et_fail(err, ET_CANCELLED, "interrupted");
+        if (rank > 0 && rank != maker) continue;
+        size_t count = ET_MIN(evaluator->batch_size, data.rows.count - first);
+        for (size_t i = 0; i < count; i++) evaluator->rows[i] = et_row_at(data.rows, first + i);
+        if (rank == maker) ET_TRY(predict_batch(evaluator, data.source, count, err));
+        if (maker > 0) ET_TRY(hand_in(evaluator, maker, data.source, count, err));
+        if (rank == 0) ET_TRY(score_batch(evaluator, data.source, evaluator->rows, count, err));
+    }
+    return ET_OK;
+}
+
+static et_status announce(et_evaluator *evaluator, json_t **outputs, et_error *err) {
+    if (et_comm_rank(evaluator->comm) == 0) {
+        ET_ALLOC(*outputs, json_object(), err);
+        ET_TRY(report(evaluator, *outputs, err));
+    }
+    ET_TRY(et_broadcast(evaluator->comm, &evaluator->overflowed, sizeof evaluator->overflowed, err));
+    return et_broadcast_json(evaluator->comm, outputs, err);
+}
+
 et_status et_evaluate(et_evaluator *evaluator, et_dataset data, json_t *splits, const char *name,
                       et_error *err) {
     for (int o = 0; o < evaluator->executor->model->output_count; o++) {
@@ -220,13 +273,10 @@ et_status et_evaluate(et_evaluator *evaluator, et_dataset data, json_t *splits, 
         et_metrics_reset(metrics);
         evaluator->scores[o] = (et_output_score){.metrics = metrics};
     }
-    for (size_t first = 0; first < data.rows.count; first += evaluator->batch_size) {
-        if (evaluator->cancelled && *evaluator->cancelled) return et_fail(err, ET_CANCELLED, "interrupted");
-        size_t count = ET_MIN(evaluator->batch_size, data.rows.count - first);
-        for (size_t i = 0; i < count; i++) evaluator->rows[i] = et_row_at(data.rows, first + i);
-        ET_TRY(score_batch(evaluator, data.source, evaluator->rows, count, err));
-    }
-    json_t *outputs = json_object();
-    ET_TRY(et_json_set(splits, name, outputs, err));
-    return report(evaluator, outputs, err);
+    json_t *outputs = NULL;
+    ET_TRY(score_rows(evaluator, data, err));
+    et_status status = announce(evaluator, &outputs, err);
+    if (status == ET_OK) return et_json_set(splits, name, outputs, err);
+    json_decref(outputs);
+    return status;
 }

@@ -2,8 +2,10 @@
 #ifndef ET_TRAIN_EVALUATOR_H
 #define ET_TRAIN_EVALUATOR_H
 
+#include "comm/comm.h"
 #include "model/executor.h"
 #include "train/metrics.h"
+#include "train/mistakes.h"
 
 #include <stdatomic.h>
 
@@ -28,6 +30,11 @@ typedef struct {
     size_t batch_size;
     const atomic_bool *cancelled; /* may be NULL; when set, an evaluation ends with ET_CANCELLED */
     bool generates;               /* for the metrics that need it, which is costly; true at first */
+    et_mistakes *mistakes;        /* NULL, or where scored rows are added too */
+    /* NULL, or workers that take the batches in turn. The coordinator scores all predictions in their order,
+     * so every worker gets the bits that one alone would. */
+    et_comm *comm;
+    size_t metric_bytes;
     et_output_score *scores;
     bool overflowed; /* the latest evaluation met a loss that was not finite */
     /* One batch: */
@@ -46,6 +53,8 @@ et_status et_evaluator_open(et_evaluator *evaluator, et_executor *executor, size
                             size_t most_rows, et_error *err);
 void et_evaluator_close(
     et_evaluator *evaluator); /* accepts a zeroed evaluator, and one that failed to open */
+
+size_t et_evaluator_bytes(const et_evaluator *evaluator); /* on the host */
 
 /* Sets `splits[name]` to OUTPUT.METRIC, with the weighted sum of the losses as `combined.loss`. */
 et_status et_evaluate(et_evaluator *evaluator, et_dataset data, json_t *splits, const char *name,

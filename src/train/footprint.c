@@ -104,7 +104,7 @@ static et_status reserve_batches(census *count, et_executor *executor, et_mode m
 static et_status reserve_evaluation(census *count, const et_evaluator *evaluator, const et_dataset *sets,
                                     int set_count, arena *own, et_error *err) {
     et_executor *executor = evaluator->executor;
-    count->memory.parts[ET_PART_DATA] += et_pool_bytes(&evaluator->pool);
+    count->memory.parts[ET_PART_DATA] += et_evaluator_bytes(evaluator);
     if (executor->model->has_token_outputs)
         ET_TRY(
             reserve_batches(count, executor, ET_SCORING, sets, set_count, evaluator->batch_size, own, err));
@@ -177,14 +177,15 @@ static et_status count_work(et_forecast *out, et_run_plans *plans, const et_trai
     out->shard_rows = (int64_t)shard_rows(trainer, (size_t)out->step_rows);
     out->steps_per_epoch = (trainer->rows - 1) / out->step_rows + 1;
     int64_t shards = (out->step_rows - 1) / out->shard_rows + 1,
-            waves = (shards - 1) / (int64_t)stepper->lane_count + 1;
+            own = (shards - 1) / et_comm_size(trainer->job->comm) + 1,
+            waves = (own - 1) / (int64_t)stepper->lane_count + 1;
     ET_TRY(et_executor_plan(stepper->lanes ? &stepper->lanes->executor : executor, ET_TRAINING_STEP,
                             &(et_shard){.count = (size_t)out->shard_rows}, &plans->step, err));
     plans->update = stepper->update;
     plans->turns = waves;
     double per_row = add_runs(&out->step, plans->step, (double)waves) / (double)out->shard_rows;
     out->flops_per_step = per_row * (double)out->step_rows + add_runs(&out->step, stepper->update, 1);
-    add_runs(&out->step, stepper->merge, (double)shards - 1);
+    add_runs(&out->step, stepper->merge, (double)own - 1);
 
     const et_plan *scoring;
     bool forces = executor->model->has_token_outputs;

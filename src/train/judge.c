@@ -150,7 +150,11 @@ et_status et_trainer_deliver(et_trainer *trainer, et_error *err) {
                   trainer->objective.metric->name);
     /* A run that was told to stop does not go through all the training rows again. */
     if (ending != ET_INTERRUPTED && ending != ET_OUT_OF_TIME) ET_TRY(score_training(trainer, err));
-    for (et_split split = ET_VALIDATION; split < ET_SPLIT_COUNT; split++)
+    et_split shown = job->splits[ET_TEST].rows.count ? ET_TEST : ET_VALIDATION;
+    if (job->mistakes && job->splits[shown].rows.count) job->mistakes->split = et_split_name(shown);
+    for (et_split split = ET_VALIDATION; split < ET_SPLIT_COUNT; split++) {
+        trainer->evaluator.mistakes = split == shown ? job->mistakes : NULL;
         ET_TRY(score_split(trainer, split, true, trainer->result->metrics, err));
+    }
     return ET_OK;
 }

@@ -1,4 +1,5 @@
 #include "base/random.h"
+#include "comm/collectives.h"
 #include "data/images.h"
 #include "train/trainer.h"
 
@@ -13,14 +14,47 @@ static double now(const et_trainer *trainer) {
     return trainer->job->ledger->since;
 }
 
-static et_ending ending_now(const et_trainer *trainer) {
+/* What comes from outside the run, and may reach only one of its workers. */
+enum {
+    CANCELLED = 1 << 0,
+    OUT_OF_TIME = 1 << 1,
+    CHECKPOINT_REQUESTED = 1 << 2
+};
+
+static et_ending ending_now(const et_trainer *trainer, unsigned news) {
     const et_train_state *state = &trainer->state;
     if (trainer->train_steps ? state->step >= trainer->train_steps : state->epoch >= trainer->epochs)
         return ET_COMPLETED;
     if (trainer->early_stop > 0 && state->stale_evaluations >= trainer->early_stop) return ET_STOPPED_EARLY;
     if (trainer->job->pause_epoch && state->epoch >= trainer->job->pause_epoch) return ET_PAUSED;
-    if (*trainer->job->cancelled) return ET_INTERRUPTED;
-    return state->step > 0 && now(trainer) >= trainer->job->deadline ? ET_OUT_OF_TIME : ET_RUNNING;
+    if (news & CANCELLED) return ET_INTERRUPTED;
+    return state->step > 0 && (news & OUT_OF_TIME) ? ET_OUT_OF_TIME : ET_RUNNING;
+}
+
+/* Between steps, a run that has lost a worker is still whole, so the coordinator saves it. */
+static et_status rescue(et_trainer *trainer, et_status status) {
+    et_error ignored;
+    if (status != ET_OK && trainer->job->comm && trainer->state.step > 0) et_trainer_save(trainer, &ignored);
+    return status;
+}
+
+static et_status share_news(et_trainer *trainer, unsigned *news, et_error *err) {
+    const et_training *job = trainer->job;
+    bool coordinates = et_comm_rank(job->comm) == 0;
+    if (!coordinates && atomic_exchange(job->checkpoint_requested, false)) *news |= CHECKPOINT_REQUESTED;
+    et_phase interrupted = et_ledger_enter(job->ledger, ET_PHASE_WAITING);
+    ET_TRY(rescue(trainer, et_vote(job->comm, news, NULL, NULL, err)));
+    et_ledger_enter(job->ledger, interrupted);
+    if (coordinates && (*news & CHECKPOINT_REQUESTED)) *job->checkpoint_requested = true;
+    return ET_OK;
+}
+
+static et_status decide_ending(et_trainer *trainer, et_error *err) {
+    const et_training *job = trainer->job;
+    unsigned news = (*job->cancelled ? CANCELLED : 0) | (now(trainer) >= job->deadline ? OUT_OF_TIME : 0);
+    if (job->comm) ET_TRY(share_news(trainer, &news, err));
+    trainer->result->ending = ending_now(trainer, news);
+    return ET_OK;
 }
 
 /* In a run of so many epochs the schedule follows the rows done, so it keeps its meaning when the batch
@@ -57,7 +91,7 @@ static et_status stage_images(const et_trainer *trainer, size_t count, et_error 
                           trainer->upcoming,
                           true,
                           et_random_bits(key, step),
-                          et_random_bits(key, step + 1)};
+                          et_random_bits(key, step + 1), et_stepper_own_rows(&trainer->stepper, count), et_stepper_own_rows(&trainer->stepper, trainer->upcoming.count), trainer->job->comm != NULL};
     return et_stage_images(trainer->job->splits[ET_TRAINING].source, &staging, err);
 }
 
@@ -84,9 +118,11 @@ static et_status take_step(et_trainer *trainer, int64_t count, bool noteworthy, 
         progress->learning_rate,         job->sample_weights, trainer->upcoming};
     et_step_outcome outcome;
     if (debugger) et_debugger_begin(debugger, state->step + 1);
-    ET_TRY(et_stepper_step(&trainer->stepper, &input, job->ledger, &outcome, err));
+    ET_TRY(rescue(trainer, et_stepper_step(&trainer->stepper, &input, job->ledger, &outcome, err)));
     if (debugger) ET_TRY(et_debugger_end(debugger, noteworthy || state->step == 0, err));
 
+    et_range own = et_stepper_own_rows(&trainer->stepper, (size_t)count);
+    trainer->timesheets[et_comm_rank(job->comm)].rows += own.end - own.begin;
     state->step++;
     state->row += count;
     state->rows_seen += count;
@@ -111,12 +147,13 @@ static et_status finish_epoch(et_trainer *trainer, et_error *err) {
     state->row = 0;
     state->epoch_loss = 0;
     state->batch_size = state->next_batch_size;
-    return ET_OK;
+    return et_compare_workers(trainer, err);
 }
 
 /* Checkpoints that the clock or a signal asks for wait their turn, so that a step never waits for the disk.
  */
 static et_status save_if_due(et_trainer *trainer, bool evaluated, et_error *err) {
+    if (et_comm_rank(trainer->job->comm) > 0) return ET_OK;
     ET_TRY(et_saver_poll(&trainer->saver, err));
     if (evaluated && (trainer->steps_per_checkpoint || trainer->checkpoints_per_epoch))
         return et_trainer_save(trainer, err);
@@ -144,7 +181,7 @@ static et_status run_epoch(void *user, et_error *err) {
         if (!is_running(trainer)) break;
         if (state->row == trainer->rows) ET_TRY(finish_epoch(trainer, err));
         ET_TRY(save_if_due(trainer, evaluates, err));
-        trainer->result->ending = ending_now(trainer);
+        ET_TRY(decide_ending(trainer, err));
     }
     return ET_OK;
 }
@@ -170,6 +207,7 @@ static et_status conclude(void *user, et_error *err) {
         !past_end)
         ET_TRY(et_trainer_evaluate(trainer, err));
     if (state->best_step > 0 && !trainer->job->pause_epoch) ET_TRY(et_trainer_deliver(trainer, err));
+    ET_TRY(et_describe_workers(trainer, err));
     et_ledger_enter(trainer->job->ledger, ET_PHASE_CHECKPOINTS);
     ET_TRY(et_saver_wait(&trainer->saver, err));
     return et_trainer_emit(trainer, (et_event){.kind = ET_EVENT_RUN_END}, err);
@@ -180,7 +218,7 @@ static et_status run(et_trainer *trainer, et_error *err) {
     ET_ALLOC(trainer->result->metrics, json_object(), err);
     ET_TRY(et_trainer_open(trainer, err));
     trainer->saver.unsynced = trainer->job->pause_epoch > 0;
-    trainer->result->ending = ending_now(trainer);
+    ET_TRY(decide_ending(trainer, err));
     if (trainer->result->ending == ET_STOPPED_EARLY)
         et_notice(trainer->job->notices,
                   "this run has stopped early; to train on, raise trainer.early_stop or set it to -1");

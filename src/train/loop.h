@@ -2,6 +2,7 @@
 #ifndef ET_TRAIN_LOOP_H
 #define ET_TRAIN_LOOP_H
 
+#include "comm/comm.h"
 #include "data/split.h"
 #include "train/callbacks.h"
 #include "train/checkpoint.h"
@@ -14,6 +15,8 @@ typedef struct {
     et_rows epoch_rows;           /* the training rows, after any balancing */
     const double *sample_weights; /* by row number, or NULL */
     et_executor *executor;        /* holds the first weights */
+    /* The workers that share the run, or NULL. Only the coordinator saves, or has a checkpoint's buffers. */
+    et_comm *comm;
 
     const char *checkpoint_path;
     const json_t *identity; /* stored in each checkpoint, for the caller of a resume to read */
@@ -48,6 +51,7 @@ typedef struct {
     et_progress progress; /* where it ended */
     bool has_model;       /* then the executor holds the best weights, and `metrics` their scores */
     json_t *metrics;      /* SPLIT.OUTPUT.METRIC; the caller's to free, also on failure */
+    json_t *workers; /* likewise: where each one's time went, or NULL for a worker that is alone */
     size_t planned_bytes; /* the process's peak, as expected before the first step */
 } et_trained;
 

@@ -151,10 +151,12 @@ double et_schedule_rate(const et_schedule *schedule, double step) {
     double warm = fmax(setting(schedule, "warmup_fraction") * schedule->total_steps,
                        setting(schedule, "warmup_evaluations") * schedule->steps_per_evaluation);
     if (chosen->warms_itself) warm = 0;
+    double scale = fmax(1, schedule->scale);
+    if (step < warm && scale > 1) return schedule->base_rate * (1 + (scale - 1) * fmin(1, (step + 1) / warm));
     if (step < warm) return schedule->base_rate * step / fmax(1, warm);
     et_schedule rest = *schedule;
     rest.total_steps -= warm;
-    return chosen->rate(&rest, step - warm);
+    return scale * chosen->rate(&rest, step - warm);
 }
 
 static bool reads(const decay *chosen, const char *key) {

@@ -16,6 +16,8 @@ typedef struct {
     double base_rate;
     double total_steps; /* the horizon */
     double steps_per_evaluation;
+    /* Above 1, it multiplies every rate, and the warm-up is Horovod's: from `base_rate`, not from zero. */
+    double scale;
 } et_schedule;
 
 /* `step` counts from 0 and may lie between whole steps. From the horizon's last step on, the rate holds. */

@@ -3,7 +3,7 @@
 #ifndef ET_TRAIN_STEPPER_H
 #define ET_TRAIN_STEPPER_H
 
-#include "model/executor.h"
+#include "train/reducer.h"
 
 enum {
     ET_MAX_SHARDS = 1 << 16
@@ -18,6 +18,7 @@ typedef struct {
      * the threads share each op. */
     bool side_by_side;
     const json_t *trainer; /* the resolved section, for regularisation, clipping and averaging; may be NULL */
+    et_comm *comm; /* the workers that share each step's shards, or NULL */
 } et_step_settings;
 
 typedef struct {
@@ -35,7 +36,10 @@ typedef struct {
     et_lane *lanes; /* NULL when shards take turns */
     size_t lane_count;
     et_buffer **sums; /* the open subtrees' results; the whole batch's end up in the first */
+    et_shards *subtrees; /* what each holds */
     size_t sum_count;
+    et_reducer *reducer; /* NULL for a worker that is alone */
+    size_t *targets; /* [workers] */
     et_buffer *optimizer;
     et_buffer *average; /* of the weights; NULL unless `trainer` asks for it */
     et_plan *merge, *update;
@@ -48,7 +52,8 @@ void et_stepper_close(et_stepper *stepper); /* accepts a zeroed stepper, and one
 
 /* Makes the plans for a batch of `count` rows, after which such a step allocates nothing. */
 et_status et_stepper_prepare(et_stepper *stepper, size_t count, et_error *err);
-size_t et_stepper_bytes(const et_stepper *stepper);
+/* The places that this worker computes, in a batch of `count` rows. */
+et_range et_stepper_own_rows(const et_stepper *stepper, size_t count);
 
 typedef struct {
     const et_source *source;

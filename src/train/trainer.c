@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "data/sequence.h"
 #include "train/settings.h"
+#include "train/workers.h"
 
 #include <math.h>
 
@@ -65,11 +66,11 @@ static et_status save(et_trainer *trainer, json_t *position, et_error *err) {
 
 et_status et_trainer_save(et_trainer *trainer, et_error *err) {
     et_ledger_enter(trainer->job->ledger, ET_PHASE_CHECKPOINTS);
-    if (trainer->saved_step == trainer->state.step) return ET_OK;
+    if (trainer->saved_step == trainer->state.step || et_comm_rank(trainer->job->comm) > 0) return ET_OK;
     json_t *position;
     ET_ALLOC(position,
-             json_pack("{so sI s{}}", "state", et_state_to_json(&trainer->state), "first_batch_size",
-                       (json_int_t)et_get_int(trainer->settings, "batch_size"), "memos"),
+             json_pack("{so sI si s{}}", "state", et_state_to_json(&trainer->state), "first_batch_size",
+                       (json_int_t)et_get_int(trainer->settings, "batch_size"), "workers", et_comm_size(trainer->job->comm), "memos"),
              err);
     et_status status = save(trainer, position, err);
     json_decref(position);
@@ -97,7 +98,7 @@ static et_status read_settings(et_trainer *trainer, et_error *err) {
                                 : fmax(1, per_epoch / (double)ET_MAX(trainer->checkpoints_per_epoch, 1));
     trainer->schedule =
         (et_schedule){et_get(settings, "learning_rate_scheduler"), et_get_real(settings, "learning_rate"),
-                      fmax(1, round(et_get_real(settings, "schedule_epochs") * per_epoch)), per_evaluation};
+                      fmax(1, round(et_get_real(settings, "schedule_epochs") * per_epoch)), per_evaluation, et_rate_scale(settings)};
     ET_TRY(et_objective_of(&trainer->objective, config, settings, "validation_metric", err));
     ET_TRY(et_rate_cut_rule(&trainer->rate_cuts, config, err));
     return et_batch_growth_rule(&trainer->batch_growth, config, err);
@@ -157,11 +158,12 @@ static et_status allocate(et_trainer *trainer, et_error *err) {
                                  .shards = (size_t)et_shards_per_step(settings),
                                  .seed = (uint64_t)et_get_int(et_config_root(job->config), "seed"),
                                  .side_by_side = et_get_int(settings, "threads") == 1 && !job->debug_path,
-                                 .trainer = settings};
+                                 .trainer = settings, .comm = job->comm};
     trainer->augmentation_key = et_random_key(stepping.seed, "augmentation");
     ET_TRY(order_rows(trainer, stepping.seed, err));
     ET_NEW(&trainer->pool, trainer->batch, stepping.batch_size, err);
     ET_NEW(&trainer->pool, trainer->upcoming.items, stepping.batch_size, err);
+    ET_NEW(&trainer->pool, trainer->timesheets, et_comm_size(job->comm), err);
     ET_TRY(et_stepper_open(&trainer->stepper, job->executor, stepping, err));
     /* The largest batch sizes the arena now, so that growing into it cannot run out of memory later. */
     ET_TRY(et_stepper_prepare(&trainer->stepper, stepping.batch_size, err));
@@ -170,6 +172,7 @@ static et_status allocate(et_trainer *trainer, et_error *err) {
         most_rows = ET_MAX(most_rows, job->splits[split].rows.count);
     ET_TRY(et_evaluator_open(&trainer->evaluator, job->executor,
                              (size_t)et_get_int(settings, "eval_batch_size"), most_rows, err));
+    trainer->evaluator.comm = job->comm;
     return et_buffer_new(&trainer->best, job->executor->device, et_buffer_bytes(job->executor->weights), err);
 }
 
@@ -185,22 +188,21 @@ et_status et_trainer_allocate(et_trainer *trainer, et_error *err) {
 
 et_status et_trainer_open(et_trainer *trainer, et_error *err) {
     const et_training *job = trainer->job;
-    ET_TRY(et_trainer_allocate(trainer, err));
-    ET_TRY(et_saver_open(&trainer->saver, job->checkpoint_path, job->identity, err));
+    bool coordinates = et_comm_rank(job->comm) == 0;
+    ET_TRY(et_comm_agree(job->comm, et_trainer_allocate(trainer, err), err));
+    if (coordinates) ET_TRY(et_saver_open(&trainer->saver, job->checkpoint_path, job->identity, err));
     trainer->result->progress = (et_progress){.parameters = job->executor->model->weights.parameters,
                                               .output_losses = trainer->stepper.losses,
                                               .score_output = trainer->objective.output,
                                               .score_metric = trainer->objective.metric->name};
     trainer->saved_at = et_now();
     et_event start = {.kind = ET_EVENT_RUN_START};
-    if (job->resumed) {
-        et_buffer *buffers[] = {job->executor->weights, trainer->best, trainer->stepper.optimizer,
-                                trainer->stepper.average};
-        ET_TRY(et_checkpoint_restore(job->resumed, buffers, err));
-
-        start.memos = json_object_get(job->resumed->position, "memos");
-    }
-    ET_TRY(et_trainer_emit(trainer, start, err));
+    et_buffer *buffers[] = {job->executor->weights, trainer->best, trainer->stepper.optimizer,
+                            trainer->stepper.average};
+    if (job->resumed && coordinates) ET_TRY(et_checkpoint_restore(job->resumed, buffers, err));
+    if (job->resumed) start.memos = json_object_get(job->resumed->position, "memos");
+    ET_TRY(et_comm_agree(job->comm, et_trainer_emit(trainer, start, err), err));
+    ET_TRY(et_share_buffers(job->comm, buffers, err));
     if (job->resumed) et_checkpoint_close(job->resumed);
     return job->debug_path ? et_debugger_open(&trainer->debugger, job->executor->device, job->debug_path, err)
                            : ET_OK;

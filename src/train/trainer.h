@@ -9,6 +9,12 @@
 #include "train/state.h"
 #include "train/stepper.h"
 
+/* What one worker has done so far. */
+typedef struct {
+    int64_t rows;
+    double seconds[ET_PHASE_COUNT];
+} et_timesheet;
+
 typedef struct {
     const et_training *job;
     const json_t *settings; /* the `trainer` section */
@@ -37,6 +43,8 @@ typedef struct {
     et_saver saver;
     int64_t saved_step; /* -1 before the first checkpoint */
     double saved_at;
+    et_timesheet *timesheets; /* [workers] */
+    bool named_straggler;
 } et_trainer;
 
 /* ---- trainer.c ---- */
@@ -62,5 +70,22 @@ et_status et_trainer_save(et_trainer *trainer, et_error *err);
 et_status et_trainer_evaluate(et_trainer *trainer, et_error *err);
 /* Puts the best weights back, and scores them into the result. */
 et_status et_trainer_deliver(et_trainer *trainer, et_error *err);
+
+/* ---- together.c: for a worker that is alone, these do nothing ---- */
+
+/* Gives every worker the coordinator's. */
+et_status et_share_buffers(et_comm *comm, et_buffer *const buffers[ET_SAVED_BUFFERS], et_error *err);
+/* Gathers the timesheets, and names a straggler, once. */
+et_status et_compare_workers(et_trainer *trainer, et_error *err);
+/* The same, and into the result. */
+et_status et_describe_workers(et_trainer *trainer, et_error *err);
+
+typedef struct {
+    int rank;        /* -1 if there is none */
+    double slowness; /* its time for a row, over the others' */
+    double waiting;  /* the others' mean, in seconds */
+} et_straggler;
+
+et_straggler et_find_straggler(const et_timesheet *sheets, int workers);
 
 #endif
