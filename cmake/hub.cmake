@@ -9,3 +9,10 @@ if(CURL_FOUND AND CURL_INCLUDE_DIRS)
 else()
   message(STATUS "Without libcurl (libcurl4-openssl-dev), pretrained models come only from folders and the cache")
 endif()
+
+# Prints a tokenizer's ids, for the tests and the benchmark that compare them with the `tokenizers` package's.
+add_executable(tokenize bench/tokenize.c)
+target_link_libraries(tokenize PRIVATE et_data)
+if(NOT ETUDE_TESTS)
+  set_target_properties(tokenize PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

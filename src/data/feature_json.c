@@ -4,6 +4,7 @@
 #include "data/image_feature.h"
 #include "data/sequence.h"
 #include "data/spacing.h"
+#include "data/subword_feature.h"
 
 #include <float.h>
 #include <math.h>
@@ -74,6 +75,22 @@ static bool put_lengths(json_t *out, const et_feature *feature) {
            put(out, "mean_length", json_real(feature->mean_length));
 }
 
+/* Features often have the same tokenizer, so each file's text is kept once, in `tokenizers`. */
+static bool put_subwords(json_t *out, const et_feature *feature, json_t *tokenizers) {
+    et_span source = feature->subwords->source;
+    size_t place = 0;
+    for (const json_t *each; (each = json_array_get(tokenizers, place)); place++)
+        if (json_string_length(each) == source.length &&
+            !memcmp(json_string_value(each), source.text, source.length))
+            break;
+    return (place < json_array_size(tokenizers) ||
+            json_array_append_new(tokenizers, json_stringn_nocheck(source.text, source.length)) == 0) &&
+           put(out, "subwords", json_integer((json_int_t)place)) &&
+           put(out, "prefix", json_string(feature->prefix)) &&
+           put(out, "lowercase", json_boolean(feature->lowercase)) &&
+           put(out, "fill", json_string(feature->fill_text)) && put_lengths(out, feature);
+}
+
 static bool put_date(json_t *out, const et_feature *feature) {
     et_date_rules rules = feature->dates;
     return put(out, "span", reals_to_json(feature->edges)) &&
@@ -91,13 +108,14 @@ static bool put_series(json_t *out, const et_feature *feature) {
            put(out, "padding", json_real(feature->padding));
 }
 
-static bool put_feature(json_t *out, const et_feature *feature) {
+static bool put_feature(json_t *out, const et_feature *feature, json_t *tokenizers) {
     if (!put(out, "name", json_string(feature->name)) || !put(out, "column", json_integer(feature->place)) ||
         !put(out, "type", word_to_json(ET_FEATURE_TYPES, feature->type)) ||
         !put(out, "missing", word_to_json(ET_GAP_RULES, feature->missing)))
         return false;
     if (feature->group && !put(out, "group", group_to_json(feature))) return false;
     if (feature->type == ET_IMAGE) return et_image_to_json(out, feature);
+    if (feature->subwords) return put_subwords(out, feature, tokenizers);
     if (has_items(feature))
         return put_tokens(out, feature) && put(out, "most_items", json_integer(feature->most_items));
     if (et_has_tokens(feature))
@@ -125,23 +143,28 @@ static bool put_feature(json_t *out, const et_feature *feature) {
             put(out, "outlier_bounds_and_fill", reals_to_json((et_reals){outliers, 3})));
 }
 
-static bool put_features(json_t *out, const char *key, const et_feature *features, int count) {
+static bool put_features(json_t *out, const char *key, const et_feature *features, int count,
+                         json_t *tokenizers) {
     json_t *list = json_array();
     if (!put(out, key, list)) return false;
     for (int i = 0; i < count; i++) {
         json_t *item = json_object();
-        if (json_array_append_new(list, item) != 0 || !put_feature(item, &features[i])) return false;
+        if (json_array_append_new(list, item) != 0 || !put_feature(item, &features[i], tokenizers))
+            return false;
     }
     return true;
 }
 
 et_status et_features_to_json(const et_features *features, json_t **out, et_error *err) {
+    json_t *tokenizers = json_array();
     *out = json_object();
-    if (*out && put(*out, "version", json_integer(FORMAT_VERSION)) &&
-        put(*out, "columns", texts_to_json(features->columns, features->column_count)) &&
-        put_features(*out, "inputs", features->inputs, features->input_count) &&
-        put_features(*out, "outputs", features->outputs, features->output_count))
-        return ET_OK;
+    bool is_whole = *out && tokenizers && put(*out, "version", json_integer(FORMAT_VERSION)) &&
+                    put(*out, "columns", texts_to_json(features->columns, features->column_count)) &&
+                    put_features(*out, "inputs", features->inputs, features->input_count, tokenizers) &&
+                    put_features(*out, "outputs", features->outputs, features->output_count, tokenizers) &&
+                    (!json_array_size(tokenizers) || put(*out, "tokenizers", json_incref(tokenizers)));
+    json_decref(tokenizers);
+    if (is_whole) return ET_OK;
     json_decref(*out);
     *out = NULL;
     return et_fail_memory(err);
@@ -286,6 +309,7 @@ static et_status read_lengths(et_feature *feature, const json_t *item, int least
 
 static et_status read_vocabulary(et_feature *feature, const json_t *item, et_pool *pool, et_error *err) {
     ET_TRY(read_tokens(feature, item, pool, err));
+    feature->special = ET_OWN_SPECIAL_IDS;
     if (feature->classes < ET_FIRST_TOKEN + feature->is_output) return refuse("labels", err);
     ET_TRY(read_lengths(feature, item, 3, err));
     if (feature->shortest != 2) return refuse("shortest", err);
@@ -293,6 +317,38 @@ static et_status read_vocabulary(et_feature *feature, const json_t *item, et_poo
     ET_TRY(read_text(et_get(item, "spacing"), "spacing", pool, &feature->spacing, err));
     return strspn(feature->spacing, ET_SPACING_MARKS) == (size_t)feature->classes ? ET_OK
                                                                                   : refuse("spacing", err);
+}
+
+typedef struct {
+    const et_subwords **items;
+    int count;
+} tokenizer_list;
+
+static et_status read_tokenizers(tokenizer_list *out, const json_t *list, et_pool *pool, et_error *err) {
+    out->count = (int)json_array_size(list);
+    if (out->count) ET_NEW(pool, out->items, out->count, err);
+    for (int i = 0; i < out->count; i++) {
+        const json_t *text = json_array_get(list, (size_t)i);
+        if (!json_is_string(text)) return refuse("tokenizers", err);
+        et_status status = et_subwords_parse(
+            &out->items[i], (et_span){json_string_value(text), json_string_length(text)}, pool, err);
+        if (status == ET_INVALID) et_error_prefix(err, "tokenizers.%d", i);
+        ET_TRY(status);
+    }
+    return ET_OK;
+}
+
+static et_status read_subwords(et_feature *feature, const json_t *item, tokenizer_list tokenizers,
+                               et_pool *pool, et_error *err) {
+    int place;
+    ET_TRY(read_whole(et_get(item, "subwords"), "subwords", 0, tokenizers.count - 1, &place, err));
+    ET_TRY(et_adopt_subwords(feature, tokenizers.items[place], err));
+    ET_TRY(read_text(et_get(item, "prefix"), "prefix", pool, &feature->prefix, err));
+    ET_TRY(read_flag(item, "lowercase", &feature->lowercase, err));
+    ET_TRY(read_text(et_get(item, "fill"), "fill", pool, &feature->fill_text, err));
+    int shortest = feature->shortest;
+    ET_TRY(read_lengths(feature, item, shortest + 1, err));
+    return feature->shortest == shortest ? ET_OK : refuse("shortest", err);
 }
 
 static et_status read_items(et_feature *feature, const json_t *item, et_pool *pool, et_error *err) {
@@ -364,7 +420,8 @@ static et_status read_values(et_feature *feature, const json_t *item, et_pool *p
     return type == ET_NUMBER ? read_number(feature, item, pool, err) : ET_OK;
 }
 
-static et_status read_feature(et_feature *feature, const json_t *item, et_features *features, et_error *err) {
+static et_status read_feature(et_feature *feature, const json_t *item, et_features *features,
+                              tokenizer_list tokenizers, et_error *err) {
     et_pool *pool = &features->pool;
     int type, missing;
     ET_TRY(read_text(et_get(item, "name"), "name", pool, &feature->name, err));
@@ -381,16 +438,18 @@ static et_status read_feature(et_feature *feature, const json_t *item, et_featur
     ET_TRY(read_columns(feature, item, features, err));
     if (type == ET_IMAGE) return et_image_from_json(feature, item, pool, err);
     if (has_labels(feature)) return read_labels(feature, item, pool, err);
+    if (type == ET_TEXT && et_get(item, "subwords"))
+        return read_subwords(feature, item, tokenizers, pool, err);
     if (et_has_tokens(feature)) return read_vocabulary(feature, item, pool, err);
     return has_items(feature) ? read_items(feature, item, pool, err) : read_values(feature, item, pool, err);
 }
 
 static et_status read_list(et_feature *out, const json_t *json, const char *key, et_features *features,
-                           et_error *err) {
+                           tokenizer_list tokenizers, et_error *err) {
     const json_t *list = et_get(json, key);
     if (!json_array_size(list)) return refuse(key, err);
     for (size_t i = 0; i < json_array_size(list); i++) {
-        et_status status = read_feature(&out[i], json_array_get(list, i), features, err);
+        et_status status = read_feature(&out[i], json_array_get(list, i), features, tokenizers, err);
         if (status == ET_INVALID) et_error_prefix(err, "%s.%zu", key, i);
         ET_TRY(status);
     }
@@ -408,8 +467,11 @@ et_status et_features_from_json(et_features **out, const json_t *json, et_error 
                            json_array_size(et_get(json, "outputs")), err));
     et_status status =
         read_texts(json, "columns", &features->pool, &features->columns, &features->column_count, err);
-    if (status == ET_OK) status = read_list(features->inputs, json, "inputs", features, err);
-    if (status == ET_OK) status = read_list(features->outputs, json, "outputs", features, err);
+    tokenizer_list tokenizers = {0};
+    if (status == ET_OK)
+        status = read_tokenizers(&tokenizers, et_get(json, "tokenizers"), &features->pool, err);
+    if (status == ET_OK) status = read_list(features->inputs, json, "inputs", features, tokenizers, err);
+    if (status == ET_OK) status = read_list(features->outputs, json, "outputs", features, tokenizers, err);
     if (status == ET_INVALID) et_error_prefix(err, "the features are damaged");
     if (status == ET_OK)
         *out = features;

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "data/image_feature.h"
+#include "data/subword_feature.h"
 
 #include <float.h>
 #include <string.h>
@@ -231,8 +232,11 @@ static uint64_t hash_request(const request *asked) {
 
 static et_status fit_or_recall(et_features **out, const request *asked, et_shelf *shelf, et_error *err) {
     et_derived stored;
+    uint64_t hash = hash_request(asked);
+    for (size_t i = 0; item_of(asked, i); i++)
+        ET_TRY(et_hash_subwords(&hash, et_get(item_of(asked, i), "preprocessing"), asked->notices, err));
     ET_TRY(et_derive(&stored, shelf, asked->table,
-                     (et_derivation){"fit", hash_request(asked), .write = write_fit, .user = asked}, err));
+                     (et_derivation){"fit", hash, .write = write_fit, .user = asked}, err));
     et_notice(asked->notices, stored.reused ? "reused the transforms that were fitted on these rows before"
                                             : "fitted the transforms on the training rows");
     const char *start = stored.data, *at = start;

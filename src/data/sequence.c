@@ -14,7 +14,8 @@ void et_sequence_tokens(const et_source *source, const et_feature *feature, uint
                         uint32_t count, int32_t *out) {
     size_t length;
     const int32_t *ids = et_row_tokens(et_binding_of(source, feature), row, &length);
-    for (size_t i = 0; i < count; i++) out[i] = first + i < length ? ids[first + i] : ET_PADDING_TOKEN;
+    for (size_t i = 0; i < count; i++)
+        out[i] = first + i < length ? ids[first + i] : feature->special.padding;
 }
 
 void et_sequence_steps(const et_source *source, const et_feature *feature, uint32_t row, float *out) {
@@ -57,6 +58,10 @@ static size_t count_kept(const et_binding *bound, uint32_t row, bool *is_cut) {
 
 et_status et_check_row_tags(const et_source *source, const et_feature *input, const et_feature *tags,
                             uint32_t row, et_error *err) {
+    if (input->subwords || tags->subwords)
+        return et_fail(err, ET_INVALID,
+                       "'%s' cannot be tags of '%s', since a pretrained tokenizer cuts words into pieces",
+                       tags->name, input->name);
     if (!et_gather_presence(source, tags, &row, 1, NULL, 1)) return ET_OK;
     const et_binding *bound = et_binding_of(source, tags);
     bool steps_cut, tags_cut;

@@ -5,7 +5,7 @@
 
 #include "data/source.h"
 
-/* The first ids of every vocabulary, as in Ludwig. */
+/* The first ids of a vocabulary that was fitted, as in Ludwig. A pretrained one has its own. */
 enum {
     ET_END_TOKEN,
     ET_START_TOKEN,
@@ -14,12 +14,15 @@ enum {
     ET_FIRST_TOKEN
 };
 
+#define ET_OWN_SPECIAL_IDS                                                                                   \
+    ((et_special_ids){ET_START_TOKEN, ET_END_TOKEN, ET_PADDING_TOKEN, ET_UNKNOWN_TOKEN})
+
 static inline bool et_has_tokens(const et_feature *feature) {
     return feature->type == ET_SEQUENCE || feature->type == ET_TEXT;
 }
 
 /* From the feature's `shortest` to its `longest`, also where the cell is missing. A row of tokens counts its
- * start and its end, so it has at least two. */
+ * start and its end. */
 uint32_t et_sequence_length(const et_source *source, const et_feature *feature, uint32_t row);
 /* Tokens `first` to `first + count` of the row, with padding tokens past its end. */
 void et_sequence_tokens(const et_source *source, const et_feature *feature, uint32_t row, uint32_t first,

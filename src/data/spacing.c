@@ -1,7 +1,5 @@
 #include "data/spacing.h"
 
-#include "data/sequence.h"
-
 #include <string.h>
 
 char et_spacing_mark(const et_spacing_votes *votes) {
@@ -25,7 +23,10 @@ static bool touches(const et_feature *feature, const int32_t *ids, size_t place,
 void et_detokenize(const et_feature *feature, const int32_t *ids, size_t count, et_text *out) {
     out->length = 0;
     et_text_puts(out, "");
-    for (size_t i = 0; i < count && ids[i] != ET_END_TOKEN; i++) {
+    size_t length = 0;
+    while (length < count && ids[length] != feature->special.end) length++;
+    if (feature->subwords) et_subwords_decode(feature->subwords, ids, length, out);
+    for (size_t i = 0; !feature->subwords && i < length; i++) {
         if (i && !touches(feature, ids, i - 1, ET_AFTER) && !touches(feature, ids, i, ET_BEFORE))
             et_text_puts(out, et_token_separator(feature->tokenizer));
         et_text_puts(out, feature->labels[ids[i]]);

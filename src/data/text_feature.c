@@ -4,6 +4,7 @@
 #include "data/fit.h"
 #include "data/labels.h"
 #include "data/sequence.h"
+#include "data/subword_feature.h"
 
 #include <math.h>
 #include <string.h>
@@ -27,36 +28,64 @@ static const et_schema vocabulary_keys = {
         },
 };
 
+static const et_schema subword_keys = {
+    .keys =
+        (const et_key[]){
+            {"pretrained_model_name_or_path", ET_KEY_TEXT, ET_KEY_NULLABLE,
+             .help = "For `hf_tokenizer`: the model on the hub, or the folder, that has the tokenizer.json. "
+                     "A pretrained encoder or decoder sets both keys."},
+            {0},
+        },
+};
+
+static const et_schema prefix_keys = {
+    .keys =
+        (const et_key[]){
+            {"prefix", ET_KEY_TEXT, ET_KEY_NULLABLE,
+             .help = "For `hf_tokenizer`: goes before each text, such as T5's task `'summarize: '`."},
+            {0},
+        },
+};
+
 #define OLD_NAMES(level)                                                                                     \
     level "tokenizer=tokenizer " level "most_common=most_common " level "vocab_file=vocab_file " level       \
           "sequence_length_limit=max_sequence_length"
-#define VOCABULARY_SCHEMA(title, text, strategy, tokenizer, lists)                                           \
+#define VOCABULARY_SCHEMA(title, text, strategy, tokenizer_key, refused, ...)                                \
     {                                                                                                        \
         .name = (title), .help = (text),                                                                     \
-        .keys = (const et_key[]){ET_STRATEGY_KEY(strategy, "fill_with_const"),                               \
-                                 {"tokenizer", ET_KEY_CHOICE, 0, tokenizer, .choices = ET_TOKENIZERS,        \
-                                  .unsupported = ET_OTHER_TOKENIZERS,                                        \
-                                  .help = "How a cell is cut up. In a column of lists, " lists},             \
-                                 {0}},                                                                       \
-        .includes = ET_SCHEMAS(&vocabulary_keys),                                                            \
+        .keys = (const et_key[]){ET_STRATEGY_KEY(strategy, "fill_with_const"), tokenizer_key, {0}},          \
+        .includes = ET_SCHEMAS(__VA_ARGS__),                                                                 \
         .aliases = "sequence_length_limit=max_sequence_length " OLD_NAMES("word_") " " OLD_NAMES("char_"),   \
         .ignored = "computed_fill_value cache_encoder_embeddings padding padding_symbol ngram_size "         \
                    "compute_idf",                                                                            \
-        .unsupported = "vocab_file=null unknown_symbol=<UNK> pretrained_model_name_or_path=null prompt=null" \
+        .unsupported = "vocab_file=null unknown_symbol=<UNK> prompt=null" refused                            \
+    }
+#define SEQUENCE_TOKENIZER                                                                                   \
+    {                                                                                                        \
+        "tokenizer", ET_KEY_CHOICE, 0, "space",                                                              \
+            .choices = ET_TOKENIZERS, .unsupported = ET_OTHER_TOKENIZERS " hf_tokenizer",                    \
+            .help = "How a cell is cut up. In a column of lists, the items are the tokens."                  \
+    }
+#define TEXT_TOKENIZER(lists)                                                                                \
+    {                                                                                                        \
+        "tokenizer", ET_KEY_CHOICE, 0, "space_punct",                                                        \
+            .choices = ET_TOKENIZERS " hf_tokenizer", .unsupported = ET_OTHER_TOKENIZERS,                    \
+            .help = "How a cell is cut up. In a column of lists, " lists                                     \
     }
 
-const et_schema et_sequence_input_preprocessing =
-    VOCABULARY_SCHEMA("sequence input preprocessing", "How a column becomes a sequence input.",
-                      "fill_with_const", "space", "the items are the tokens.");
+const et_schema et_sequence_input_preprocessing = VOCABULARY_SCHEMA(
+    "sequence input preprocessing", "How a column becomes a sequence input.", "fill_with_const",
+    SEQUENCE_TOKENIZER, " pretrained_model_name_or_path=null", &vocabulary_keys);
 const et_schema et_sequence_output_preprocessing =
     VOCABULARY_SCHEMA("sequence output preprocessing", "How a column becomes a sequence target.", "drop_row",
-                      "space", "the items are the tokens.");
-const et_schema et_text_input_preprocessing =
-    VOCABULARY_SCHEMA("text input preprocessing", "How a column becomes a text input.", "fill_with_const",
-                      "space_punct", "the items are parts of one text.");
+                      SEQUENCE_TOKENIZER, " pretrained_model_name_or_path=null", &vocabulary_keys);
+const et_schema et_text_input_preprocessing = VOCABULARY_SCHEMA(
+    "text input preprocessing", "How a column becomes a text input.", "fill_with_const",
+    TEXT_TOKENIZER("the items are parts of one text."), "", &vocabulary_keys, &subword_keys, &prefix_keys);
 const et_schema et_text_output_preprocessing =
     VOCABULARY_SCHEMA("text output preprocessing", "How a column becomes a text target.", "drop_row",
-                      "space_punct", "the items are right answers, of which training uses the first.");
+                      TEXT_TOKENIZER("the items are right answers, of which training uses the first."), "",
+                      &vocabulary_keys, &subword_keys);
 
 /* ---- The tokens of a cell ---- */
 
@@ -142,7 +171,10 @@ static int count_cell(et_census *census, cutter *cell, uint32_t level, uint32_t 
     return ET_MIN(length + 1, limit);
 }
 
-static et_status count_rows(et_census *census, cutter *cell, const et_fitting *fitting, et_error *err) {
+/* Finds the rows' lengths: in the `records` of a pretrained tokenizer, or else while counting their tokens.
+ */
+static et_status count_rows(et_census *census, cutter *cell, const et_records *records,
+                            const et_fitting *fitting, et_error *err) {
     et_feature *feature = fitting->feature;
     const et_levels *levels = &cell->levels;
     int limit = length_limit(fitting->section);
@@ -150,11 +182,13 @@ static et_status count_rows(et_census *census, cutter *cell, const et_fitting *f
     double total = 0;
     ET_NEW(&fitting->scratch->pool, rows, levels->count, err);
     for (uint32_t i = 0; i < fitting->rows.count; i++) rows[levels->codes[fitting->rows.items[i]]]++;
-    feature->shortest = 2;
-    feature->longest = et_is_chosen(fitting->section, "sequence_length") ? limit : 3;
+    feature->longest =
+        et_is_chosen(fitting->section, "sequence_length") ? limit : ET_MAX(feature->shortest + 1, 3);
     for (uint32_t level = 0; level < levels->count; level++) {
         if (!rows[level] || (levels->missing[level] && feature->missing != ET_GAP_FILL)) continue;
-        int length = count_cell(census, cell, level, rows[level], limit);
+        size_t words = 0;
+        if (records) et_record(records, level, &words);
+        int length = records ? (int)words - 1 : count_cell(census, cell, level, rows[level], limit);
         if (!length) return et_fail_memory(err);
         feature->longest = ET_MAX(feature->longest, length);
         total += (double)length * rows[level];
@@ -165,10 +199,25 @@ static et_status count_rows(et_census *census, cutter *cell, const et_fitting *f
 }
 
 static et_status count_column(et_census *census, const et_fitting *fitting, et_error *err) {
+    const et_feature *feature = fitting->feature;
     cutter cell;
-    ET_TRY(et_fit_token_rules(fitting, err));
-    ET_TRY(open_cutter(&cell, fitting->feature, fitting->cells, fitting->scratch, err));
-    return close_cutter(&cell, count_rows(census, &cell, fitting, err), err);
+    et_records records;
+    ET_TRY(open_cutter(&cell, feature, fitting->cells, fitting->scratch, err));
+    if (feature->subwords)
+        ET_TRY(et_view_subwords(&records, fitting->scratch, feature, fitting->cells, &cell.levels,
+                                length_limit(fitting->section), err));
+    return close_cutter(&cell, count_rows(census, &cell, feature->subwords ? &records : NULL, fitting, err),
+                        err);
+}
+
+static et_status count_columns(et_census *census, const et_fitting *first, et_error *err) {
+    int longest = 0;
+    for (const et_fitting *each = first; each; each = each->next_tied) {
+        ET_TRY(count_column(census, each, err));
+        longest = ET_MAX(longest, each->feature->longest);
+    }
+    for (const et_fitting *each = first; each; each = each->next_tied) each->feature->longest = longest;
+    return ET_OK;
 }
 
 static et_status keep_spacing(const et_census *census, et_feature *feature, et_pool *pool, et_error *err) {
@@ -185,9 +234,11 @@ static et_status fit_vocabulary(et_census *census, const et_fitting *first, et_e
     et_feature *feature = first->feature;
     const char **labels;
     for (const et_fitting *each = first; each; each = each->next_tied) {
-        ET_TRY(count_column(census, each, err));
-        feature->longest = ET_MAX(feature->longest, each->feature->longest);
+        ET_TRY(et_fit_token_rules(each, err));
+        each->feature->special = ET_OWN_SPECIAL_IDS;
+        each->feature->shortest = 2;
     }
+    ET_TRY(count_columns(census, first, err));
     ET_TRY(et_census_rank(census, ET_FIRST_TOKEN, et_get_int(first->section, "most_common"),
                           et_get_int(first->section, "min_count"), feature, &labels, first->pool, err));
     memcpy(labels, reserved, sizeof reserved);
@@ -198,7 +249,6 @@ static et_status fit_vocabulary(et_census *census, const et_fitting *first, et_e
     for (const et_fitting *each = first->next_tied; each; each = each->next_tied) {
         each->feature->labels = feature->labels;
         each->feature->classes = feature->classes;
-        each->feature->longest = feature->longest;
     }
     return feature->is_output && feature->tokenizer == ET_BY_WORD
                ? keep_spacing(census, feature, first->pool, err)
@@ -207,6 +257,12 @@ static et_status fit_vocabulary(et_census *census, const et_fitting *first, et_e
 
 et_status et_fit_tokens(const et_fitting *fitting, et_error *err) {
     if (fitting->leader) return ET_OK; /* fitted with the feature that it is tied to */
+    for (const et_fitting *each = fitting; each; each = each->next_tied)
+        ET_TRY(et_check_subword_keys(each, err));
+    if (et_wants_subwords(fitting->section)) {
+        ET_TRY(et_fit_subwords(fitting, err));
+        return count_columns(NULL, fitting, err);
+    }
     et_census census = {0};
     et_status status = fit_vocabulary(&census, fitting, err);
     et_census_free(&census);
@@ -255,10 +311,10 @@ static void notice_cut_rows(const et_binding *bound, const et_notices *notices) 
     const et_feature *feature = bound->feature;
     const et_table *table = bound->cells.table;
     uint32_t cut = 0;
-    for (uint32_t row = 0; bound->items.longest == (size_t)feature->longest && row < table->rows; row++) {
+    for (uint32_t row = 0; bound->items.longest >= (size_t)feature->longest && row < table->rows; row++) {
         size_t length;
         const int32_t *ids = et_row_tokens(bound, row, &length);
-        cut += ids[length - 1] != ET_END_TOKEN;
+        cut += feature->subwords ? ids[length] != 0 : ids[length - 1] != ET_END_TOKEN;
     }
     if (cut)
         et_notice(notices,
@@ -267,25 +323,33 @@ static void notice_cut_rows(const et_binding *bound, const et_notices *notices) 
                   table->path, cut, table->rows, feature->name, feature->longest);
 }
 
-et_status et_bind_tokens(et_binding *bound, et_shelf *shelf, const et_notices *notices, et_error *err) {
+static et_status view_words(et_binding *bound, et_shelf *shelf, const cutter *cell, et_error *err) {
     const et_feature *feature = bound->feature;
     const et_table *table = bound->cells.table;
-    cutter cell;
-    ET_TRY(open_cutter(&cell, feature, &bound->cells, shelf, err));
-    bound->levels = cell.levels;
-    bound->codes = cell.levels.codes;
     int rules[] = {(int)feature->type, (int)feature->tokenizer, feature->lowercase, feature->is_output,
                    feature->longest};
     uint64_t settings = et_hash_text(feature->fill_text, et_hash_column(table, bound->cells.columns[0]));
     settings = et_hash(rules, sizeof rules, settings);
     for (int id = 0; id < feature->classes; id++) settings = et_hash_text(feature->labels[id], settings);
-    ET_TRY(et_view_records(&bound->items, shelf, table,
-                           (et_derivation){"sequences", settings, .write = write_records, .user = &cell},
-                           err));
+    return et_view_records(&bound->items, shelf, table,
+                           (et_derivation){"sequences", settings, .write = write_records, .user = cell}, err);
+}
+
+et_status et_bind_tokens(et_binding *bound, et_shelf *shelf, const et_notices *notices, et_error *err) {
+    const et_feature *feature = bound->feature;
+    cutter cell;
+    ET_TRY(open_cutter(&cell, feature, &bound->cells, shelf, err));
+    bound->levels = cell.levels;
+    bound->codes = cell.levels.codes;
+    ET_TRY(feature->subwords ? et_view_subwords(&bound->items, shelf, feature, &bound->cells, &bound->levels,
+                                                feature->longest, err)
+                             : view_words(bound, shelf, &cell, err));
     notice_cut_rows(bound, notices);
     return ET_OK;
 }
 
 const int32_t *et_row_tokens(const et_binding *bound, uint32_t row, size_t *length) {
-    return et_record(&bound->items, bound->codes[et_stand_in(bound, row)], length);
+    const int32_t *ids = et_record(&bound->items, bound->codes[et_stand_in(bound, row)], length);
+    if (bound->feature->subwords) --*length;
+    return ids;
 }

@@ -15,11 +15,11 @@ typedef enum {
     ET_WHOLE_STRIPPED
 } et_tokenizer;
 
-#define ET_OTHER_TOKENIZERS "sentencepiece clip gpt2bpe bert hf_tokenizer ngram"
+#define ET_OTHER_TOKENIZERS "sentencepiece clip gpt2bpe bert ngram"
 #define ET_TOKENIZER_KEY(names)                                                                              \
     {                                                                                                        \
         "tokenizer", ET_KEY_CHOICE, 0, "space",                                                              \
-            .choices = (names), .unsupported = ET_OTHER_TOKENIZERS,                                          \
+            .choices = (names), .unsupported = ET_OTHER_TOKENIZERS " hf_tokenizer",                          \
             .help = "How a cell is cut up. In a column of lists such as `[a, b]`, the items are the tokens." \
     }
 

@@ -23,7 +23,8 @@ typedef struct {
 
 /* Everything that it allocates, a copy of the text included, is the pool's. */
 et_status et_subwords_parse(const et_subwords **out, et_span json, et_pool *pool, et_error *err);
-/* Writes the files from which transformers loads the same tokenizer. `longest` is the model's limit in tokens.
+/* Writes the files from which transformers loads the same tokenizer. `longest` is the model's limit in
+ * tokens.
  */
 et_status et_subwords_export(const et_subwords *subwords, int longest, const char *folder, et_error *err);
 
