@@ -122,17 +122,21 @@ static void locate(et_text *path, const json_t *own, const json_t *theirs) {
 static et_status compare_runs(const json_t *own, const json_t *theirs, et_error *err) {
     static const char *const parts[] = {"data", "config", "features", "tensors"};
     if (!json_equal(et_get(own, "isa"), et_get(theirs, "isa")))
-        return et_fail(err, ET_INVALID,
-                       "its kernels are %s and the coordinator's %s, which round differently; set ETUDE_ISA to "
-                       "the narrower on all workers",
-                       et_get_text(own, "isa"), et_get_text(theirs, "isa"));
+        return et_fail(
+            err, ET_INVALID,
+            "its kernels are %s and the coordinator's %s, which round differently; set ETUDE_ISA to "
+            "the narrower on all workers",
+            et_get_text(own, "isa"), et_get_text(theirs, "isa"));
     for (size_t i = 0; i < ET_COUNT(parts); i++) {
-        const json_t *mine = et_get(et_get(own, "run"), parts[i]), *other = et_get(et_get(theirs, "run"), parts[i]);
+        const json_t *mine = et_get(et_get(own, "run"), parts[i]),
+                     *other = et_get(et_get(theirs, "run"), parts[i]);
         if (json_equal(mine, other)) continue;
         et_text path = {0};
         locate(&path, mine, other);
-        et_error_set(err, "it does not have the coordinator's %s (%s differs); all workers need the same files and options",
-                     parts[i], path.data && !path.failed ? path.data : "something");
+        et_error_set(
+            err,
+            "it does not have the coordinator's %s (%s differs); all workers need the same files and options",
+            parts[i], path.data && !path.failed ? path.data : "something");
         et_text_free(&path);
         return ET_INVALID;
     }

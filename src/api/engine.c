@@ -87,6 +87,7 @@ et_training et_training_of(const et_preparation *prepared, et_engine *engine) {
                             .epoch_rows = prepared->epoch_rows,
                             .sample_weights = prepared->sample_weights,
                             .executor = &engine->executor,
+                            .comm = prepared->comm,
                             .deadline = INFINITY};
     memcpy(training.splits, prepared->splits, sizeof training.splits);
     return training;

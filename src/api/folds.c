@@ -71,7 +71,7 @@ static bool reads_standard_input(const json_t *names) {
 /* Each fold gets an equal share of the time that is left. */
 static et_status adapt_options(const cross_validation *work, json_t *own, int number, et_error *err) {
     et_path path;
-    ET_TRY(et_fold_path(&path, work->folder.path, number, err));
+    ET_TRY(et_fold_path(&path, et_get_text(work->options, "output"), number, err));
     ET_TRY(et_json_set(own, "output", json_string(path.text), err));
     json_t *assignments = json_object_get(own, "set");
     if (json_array_append_new(assignments, json_sprintf("preprocessing.folds=%d", work->count)) != 0 ||
@@ -145,8 +145,10 @@ static et_status run_all(cross_validation *work, json_t **summary, et_error *err
         reads_standard_input(et_get(work->options, "validation")))
         return et_fail(err, ET_INVALID,
                        "--k-fold reads the data once for each fold, so it needs a file, not standard input");
-    ET_TRY(et_run_folder_open(&work->folder, path, et_old_run_of(work->options), true, NULL, err));
-    ET_TRY(check_request(work, err));
+    bool coordinates = et_comm_rank(work->context->comm) == 0;
+    if (coordinates)
+        ET_TRY(et_run_folder_open(&work->folder, path, et_old_run_of(work->options), true, NULL, err));
+    if (coordinates) ET_TRY(check_request(work, err));
     ET_ALLOC(work->summaries, json_array(), err);
     for (int number = 1; number <= work->count; number++) ET_TRY(run_fold(work, number, err));
     ET_ALLOC(*summary,
@@ -155,7 +157,7 @@ static et_status run_all(cross_validation *work, json_t **summary, et_error *err
                        aggregate(work->summaries, true), "folds", work->summaries, "seconds", "total",
                        et_now() - work->started),
              err);
-    return et_save_summary(&work->folder, *summary, err);
+    return coordinates ? et_save_summary(&work->folder, *summary, err) : ET_OK;
 }
 
 et_status et_run_folds(etude_context *context, const json_t *options, json_t **summary, et_error *err) {

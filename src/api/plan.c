@@ -3,6 +3,7 @@
 #include "api/budget.h"
 #include "api/context.h"
 #include "api/engine.h"
+#include "api/scaling.h"
 #include "base/json.h"
 #include "base/machine.h"
 #include "report/forecast.h"
@@ -16,7 +17,7 @@ static const et_schema plan_options = {
                              {"test", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE | ET_KEY_ONE_OR_LIST},
                              {"initial_model", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE},
                              {0}},
-    .includes = ET_SCHEMAS(&et_preparation_options),
+    .includes = ET_SCHEMAS(&et_preparation_options, &et_scaling_options),
 };
 
 typedef struct {
@@ -144,6 +145,7 @@ static et_status describe_time(planning *work, et_error *err) {
 }
 
 static et_status run_stages(planning *work, const et_notices *notices, et_error *err) {
+    ET_TRY(et_read_network(&(et_network){0}, work->options, err));
     ET_TRY(prepare(work, notices, err));
     ET_TRY(describe_run(work, err));
     ET_TRY(describe_memory(work, err));
@@ -160,6 +162,9 @@ static et_status plan(etude_context *context, const json_t *options, et_error *e
     planning work = {.options = options};
     et_status status = run_stages(&work, &context->notices, err);
     if (status == ET_OK) et_report_forecast(&context->result_text, work.result);
+    if (status == ET_OK && et_is_chosen(options, "workers"))
+        status = et_estimate_scaling(work.result, &context->result_text, &work.prepared, options,
+                                     &work.speeds, err);
     if (status == ET_OK) {
         et_deliver(context, work.result);
         if (work.refusal.message[0]) status = et_fail(err, ET_INVALID, "%s", work.refusal.message);

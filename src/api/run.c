@@ -1,7 +1,10 @@
 #include "api/run.h"
 
+#include "api/cluster.h"
+#include "api/profile_file.h"
 #include "api/summary.h"
-#include "model/token_outputs.h"
+#include "base/json.h"
+#include "comm/collectives.h"
 #include "report/history.h"
 #include "report/tensorboard.h"
 
@@ -9,6 +12,7 @@
 
 typedef struct {
     etude_context *context;
+    et_comm *comm;
     const json_t *options;
     const et_callback *listener;
     et_ledger ledger;
@@ -20,7 +24,13 @@ typedef struct {
     et_engine engine;
     et_trained trained;
     et_mistakes mistakes;
+    et_monitor *monitor;
 } run;
+
+/* Only the coordinator touches the folder. */
+static bool coordinates(const run *work) {
+    return et_comm_rank(work->comm) == 0;
+}
 
 et_old_run et_old_run_of(const json_t *options) {
     if (et_get_bool(options, "resume")) return ET_RESUME_OLD_RUN;
@@ -46,7 +56,7 @@ static et_status claim_folder(void *user, const et_event *start, et_error *err) 
     ET_TRY(et_run_folder_claim(&work->folder, err));
     ET_TRY(et_make_folders(checkpoints.text, err));
     ET_TRY(save_config(work, err));
-    et_ledger_enter(&work->ledger, ET_PHASE_CALLBACKS);
+    et_ledger_enter(&work->ledger, ET_PHASE_LOGGING);
     return ET_OK;
 }
 
@@ -54,7 +64,7 @@ static et_status train(run *work, const et_callbacks *callbacks, et_error *err) 
     et_training training = et_training_of(&work->prepared, &work->engine);
     training.checkpoint_path = work->folder.checkpoint.text;
     training.identity = work->identity;
-    training.resumed = work->folder.resumes ? &work->checkpoint : NULL;
+    training.resumed = work->prepared.resumed ? &work->checkpoint : NULL;
     training.debug_path = et_get_bool(work->options, "debug") ? work->folder.debug.text : NULL;
     training.deadline = work->deadline;
     training.cancelled = &work->context->cancelled;
@@ -75,14 +85,16 @@ static et_status train_with_reporters(run *work, et_error *err) {
     et_callbacks callbacks = {0};
     if (work->listener) ET_TRY(et_callbacks_add(&callbacks, *work->listener, err));
     ET_TRY(et_callbacks_add(&callbacks, (et_callback){ET_EVENT_RUN_START, claim_folder, work}, err));
-    for (int i = 0; i < work->context->callbacks.count; i++)
-        ET_TRY(et_callbacks_add(&callbacks, work->context->callbacks.items[i], err));
+    ET_TRY(et_callbacks_add_all(&callbacks, &work->context->callbacks, err));
     et_history history;
     et_tensorboard *board = NULL;
     ET_TRY(et_history_open(&history, work->folder.path, err));
     et_status status = et_tensorboard_open(&board, work->folder.path, outputs, features->output_count, err);
     if (status == ET_OK) status = et_callbacks_add(&callbacks, et_history_callback(&history), err);
     if (status == ET_OK) status = et_callbacks_add(&callbacks, et_tensorboard_callback(board), err);
+    et_monitor_options watching = {&work->ledger, &work->context->notices,
+                                   et_device_describe(work->engine.device)->threads, 0};
+    if (status == ET_OK) status = et_monitor_attach(&work->monitor, watching, &callbacks, err);
     if (status == ET_OK) status = train(work, &callbacks, err);
     et_ledger_enter(&work->ledger, ET_PHASE_CHECKPOINTS);
     return et_history_close(&history, et_tensorboard_close(board, status, err), err);
@@ -96,6 +108,10 @@ static et_status deliver(run *work, json_t **summary, et_error *err) {
     ET_ALLOC(*summary,
              et_summary_of(work->folder.path, &work->prepared, &work->engine, &work->trained, &work->ledger),
              err);
+    if (work->trained.workers)
+        ET_TRY(et_json_set(*summary, "workers", json_incref(work->trained.workers), err));
+    ET_TRY(
+        et_save_profile(NULL, work->folder.path, "run", work->monitor, work->prepared.config, *summary, err));
     return et_save_summary(&work->folder, *summary, err);
 }
 
@@ -114,41 +130,68 @@ static et_status explain_ending(const et_trained *trained, et_error *err) {
         located ? "" : ", or --debug to find the layer");
 }
 
+static et_status open_folder(run *work, et_error *err) {
+    const json_t *options = work->options;
+    if (work->comm && et_get_bool(options, "debug"))
+        return et_fail(err, ET_INVALID,
+                       "--debug needs one process; with this run's config.yaml it computes the same");
+    ET_TRY(et_run_folder_open(&work->folder, et_get_text(options, "output"), et_old_run_of(options), false,
+                              &work->context->notices, err));
+    return work->folder.resumes ? et_checkpoint_open(&work->checkpoint, work->folder.checkpoint.text, err)
+                                : ET_OK;
+}
+
+static void notice_idle_workers(const run *work) {
+    const et_forecast *forecast = &work->engine.forecast;
+    int64_t shards = (forecast->step_rows - 1) / forecast->shard_rows + 1;
+    if (shards < et_comm_size(work->comm))
+        et_notice(&work->context->notices,
+                  "a step has %lld shards, so %lld of the %d workers only help to add them",
+                  (long long)shards, (long long)(et_comm_size(work->comm) - shards),
+                  et_comm_size(work->comm));
+}
+
 static et_status prepare(run *work, et_error *err) {
     const json_t *options = work->options;
     const et_notices *notices = &work->context->notices;
-    ET_TRY(et_run_folder_open(&work->folder, et_get_text(options, "output"), et_old_run_of(options), false,
-                              notices, err));
-    if (work->folder.resumes) {
-        ET_TRY(et_checkpoint_open(&work->checkpoint, work->folder.checkpoint.text, err));
-        work->prepared.resumed = &work->checkpoint;
-    }
+    work->prepared.comm = work->comm;
+    ET_TRY(et_share_checkpoint(work->comm, &work->checkpoint, err));
+    if (work->checkpoint.identity) work->prepared.resumed = &work->checkpoint;
     ET_TRY(et_prepare_config(&work->prepared, options, notices, err));
     ET_TRY(et_prepare_model(&work->prepared, options, notices, err));
-    for (const et_dataset *data = work->prepared.splits; data < work->prepared.splits + ET_SPLIT_COUNT;
-         data++)
-        ET_TRY(et_check_tags(work->prepared.model, data->source, data->rows, err));
     ET_TRY(et_engine_open(&work->engine, &work->prepared, options, notices, err));
-    return et_preparation_identity(&work->prepared, &work->identity, err);
+    ET_TRY(et_preparation_identity(&work->prepared, &work->identity, err));
+    return work->context->cancelled ? et_fail(err, ET_CANCELLED, "interrupted before training began") : ET_OK;
+}
+
+static et_status train_and_deliver(run *work, json_t **summary, et_error *err) {
+    if (!coordinates(work)) return train(work, &(et_callbacks){0}, err);
+    notice_idle_workers(work);
+    ET_TRY(train_with_reporters(work, err));
+    return work->trained.has_model ? deliver(work, summary, err) : ET_OK;
 }
 
 static et_status run_stages(run *work, json_t **summary, et_error *err) {
-    ET_TRY(prepare(work, err));
-    if (work->context->cancelled) return et_fail(err, ET_CANCELLED, "interrupted before training began");
-    ET_TRY(train_with_reporters(work, err));
-    if (work->trained.has_model) ET_TRY(deliver(work, summary, err));
+    et_comm *comm = work->comm;
+    ET_TRY(et_comm_agree(comm, coordinates(work) ? open_folder(work, err) : ET_OK, err));
+    ET_TRY(et_comm_agree(comm, prepare(work, err), err));
+    ET_TRY(et_check_same_run(comm, work->identity, et_device_describe(work->engine.device)->isa, err));
+    ET_TRY(et_comm_agree(comm, train_and_deliver(work, summary, err), err));
+    ET_TRY(et_comm_agree(comm, et_broadcast_json(comm, summary, err), err));
     return explain_ending(&work->trained, err);
 }
 
 et_status et_run(etude_context *context, const json_t *options, const et_callback *listener, json_t **summary,
                  et_error *err) {
-    run work = {.context = context, .options = options, .listener = listener};
+    run work = {.context = context, .comm = context->comm, .options = options, .listener = listener};
     et_ledger_start(&work.ledger);
     work.deadline = et_is_chosen(options, "time_limit")
                         ? work.ledger.since + et_get_real(options, "time_limit")
                         : INFINITY;
     et_status status = run_stages(&work, summary, err);
     json_decref(work.trained.metrics);
+    json_decref(work.trained.workers);
+    et_monitor_free(work.monitor);
     json_decref(work.identity);
     et_engine_close(&work.engine);
     et_preparation_free(&work.prepared);

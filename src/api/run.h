@@ -9,7 +9,7 @@ et_old_run et_old_run_of(const json_t *options);
 
 /* `options` are etude_train's. `summary` is set, for the caller to free, if the run delivered a model; one
  * that was interrupted or diverged does that and fails as well. `listener`, if given, hears of each event
- * before the folder is touched. */
+ * before the folder is touched. If the context has a comm, all its workers call this. */
 et_status et_run(etude_context *context, const json_t *options, const et_callback *listener, json_t **summary,
                  et_error *err);
 

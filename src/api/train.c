@@ -1,4 +1,5 @@
 /* etude_train: from a data file to a run folder. */
+#include "api/cluster.h"
 #include "api/prepare.h"
 #include "api/run.h"
 #include "report/tables.h"
@@ -24,6 +25,7 @@ static et_status train(etude_context *context, const json_t *options, et_error *
     if (et_get_bool(options, "resume") && et_get_bool(options, "overwrite"))
         return et_fail(err, ET_INVALID,
                        "--resume keeps a run and --overwrite replaces it; give one of the two");
+    ET_TRY(et_share_memory(context->comm, (json_t *)options, err));
     json_t *summary = NULL;
     et_status status = et_is_chosen(options, "k_fold") ? et_run_folds(context, options, &summary, err)
                                                        : et_run(context, options, NULL, &summary, err);
@@ -35,6 +37,10 @@ static et_status train(etude_context *context, const json_t *options, et_error *
     return status;
 }
 
+static et_status train_on_all(etude_context *context, const json_t *options, et_error *err) {
+    return et_with_workers(context, options, train, err);
+}
+
 etude_status etude_train(etude_context *context, const char *options) {
-    return et_run_command(context, &(et_command){&train_options, train}, options);
+    return et_run_command(context, &(et_command){&train_options, train_on_all}, options);
 }

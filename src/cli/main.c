@@ -19,17 +19,13 @@ static bool take_switch(json_t *options, const char *field) {
     return json_object_del(options, field) == 0;
 }
 
-/* Under a launcher each rank would do the whole job, and all would write the same files. */
-static int refuse_many_ranks(void) {
-    const char *const variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE",
-                                     getenv("PMIX_RANK") ? "SLURM_STEP_NUM_TASKS" : NULL, NULL};
-    for (const char *const *name = variables; *name; name++) {
-        const char *size = getenv(*name);
-        if (size && strtol(size, NULL, 10) > 1)
-            return cli_fail(CLI_WRONG_USAGE, "MPI is not in this build, but %s is %s: start one process",
-                            *name, size);
-    }
-    return CLI_DONE;
+/* Each worker would do the whole job, and all would write the same files. */
+static int refuse_copies(const cli_command *command) {
+    if (etude_workers() == 1 || command->id == CLI_TRAIN || command->id == CLI_TUNE) return CLI_DONE;
+    return cli_fail(CLI_WRONG_USAGE,
+                    "a launcher started %d workers, but only train and tune use them: start "
+                    "one process for %s",
+                    etude_workers(), command->name);
 }
 
 static int direct_predictions(json_t *options, presentation *shown) {
@@ -76,16 +72,18 @@ static int call_library(etude_context *context, const cli_command *command, cons
                         presentation shown) {
     etude_status outcome = shown.quiet ? ETUDE_OK : etude_show_progress(context, STDERR_FILENO);
     if (outcome == ETUDE_OK) outcome = command->run(context, options);
+    int failure = outcome == ETUDE_INVALID ? CLI_WRONG_USAGE : CLI_FAILED;
+    if (etude_follows(context)) return outcome == ETUDE_OK ? CLI_DONE : failure;
     print_result(context, command, shown);
     if (outcome == ETUDE_OK) return CLI_DONE;
     if (outcome == ETUDE_FAILED && command->id == CLI_PREDICT && cli_reader_left())
         return CLI_AFTER_SIGNAL + SIGPIPE;
-    return cli_fail(outcome == ETUDE_INVALID ? CLI_WRONG_USAGE : CLI_FAILED, "%s", etude_error(context));
+    return cli_fail(failure, "%s", etude_error(context));
 }
 
 static int execute(const cli_command *command, json_t *options) {
     presentation shown = {.json = take_switch(options, "json"), .quiet = take_switch(options, "quiet")};
-    int status = refuse_many_ranks();
+    int status = refuse_copies(command);
     if (status == CLI_DONE && command->id == CLI_PREDICT) status = direct_predictions(options, &shown);
     if (status == CLI_DONE) status = direct_resumed_run(options);
     if (status != CLI_DONE) return status;
@@ -115,12 +113,26 @@ static int run_command(const char *name, char *const *arguments) {
     return status;
 }
 
+/* A process that runs trials for `etude tune`. It inherits a launcher's variables, but is none of its
+ * workers. */
+static int serve_trials(void) {
+    etude_context *context = etude_context_new();
+    if (!context) return cli_fail(CLI_FAILED, "out of memory");
+    cli_forward_signals(context);
+    int status =
+        etude_worker(context, "{}") == ETUDE_OK ? CLI_DONE : cli_fail(CLI_FAILED, "%s", etude_error(context));
+    cli_forward_signals(NULL);
+    etude_context_free(context);
+    return status;
+}
+
 static int dispatch(int count, char *const *arguments) {
     if (count < 1) {
         cli_print_overview(stderr);
         return CLI_WRONG_USAGE;
     }
     const char *first = arguments[0];
+    if (count == 1 && strcmp(first, "worker") == 0) return serve_trials();
     bool help = strcmp(first, "help") == 0 || strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0;
     if (help && count > 1) return run_command(arguments[1], (char *[]){"--help", NULL});
     if (help)

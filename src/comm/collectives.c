@@ -35,7 +35,8 @@ et_status et_broadcast(et_comm *comm, void *data, size_t bytes, et_error *err) {
     int rank = et_comm_rank(comm), size = et_comm_size(comm);
     for (int having = 1; having < size; having *= 2) {
         if (rank < having && rank + having < size) ET_TRY(et_send_to(comm, rank + having, data, bytes, err));
-        if (rank >= having && rank < 2 * having) ET_TRY(et_receive_from(comm, rank - having, data, bytes, err));
+        if (rank >= having && rank < 2 * having)
+            ET_TRY(et_receive_from(comm, rank - having, data, bytes, err));
     }
     return ET_OK;
 }

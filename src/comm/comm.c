@@ -43,7 +43,7 @@ struct et_comm {
     host *hosts;
     peer_state *peers;
     size_t transfers;       /* under way */
-    double called; /* when the roll call under way began, or 0 */
+    double called;          /* when the roll call under way began, or 0 */
     bool agreeing, settled; /* the latter once a failure has been agreed on */
     bool sound;
     et_status status;
@@ -144,8 +144,10 @@ static bool end_roll_call(et_comm *comm) {
     comm->called = 0;
     if (!silent) return true;
     if (silent > most_named) et_error_set(&names, "%s and %d more", names.message, silent - most_named);
-    et_error_set(&names, "%s %s not answered for %g s: dead, frozen, cut off, or slower than ETUDE_WORKER_TIMEOUT allows",
-                 names.message, silent > 1 ? "have" : "has", comm->timeout);
+    et_error_set(
+        &names,
+        "%s %s not answered for %g s: dead, frozen, cut off, or slower than ETUDE_WORKER_TIMEOUT allows",
+        names.message, silent > 1 ? "have" : "has", comm->timeout);
     comm->sound = false;
     note_failure(comm, ET_FAILED, &names);
     return false;

@@ -1,6 +1,7 @@
 #include "comm/launcher.h"
 
 #include "base/file.h"
+#include "comm/link.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -35,15 +36,8 @@ int et_launched_workers(void) {
 
 static et_status read_timeout(double *seconds, et_error *err) {
     const char *text = getenv("ETUDE_WORKER_TIMEOUT");
-    char *rest;
     *seconds = 300;
-    if (!text || !*text) return ET_OK;
-    *seconds = strtod(text, &rest);
-    if (rest != text && rest[0] && !rest[1] && strchr("smh", *rest)) {
-        *seconds *= *rest == 'h' ? 3600 : *rest == 'm' ? 60 : 1;
-        rest++;
-    }
-    if (!*rest && *seconds > 0 && *seconds <= 1e9) return ET_OK;
+    if (!text || !*text || et_parse_seconds(text, seconds)) return ET_OK;
     return et_fail(err, ET_INVALID, "ETUDE_WORKER_TIMEOUT: expected a time such as 90s or 10m, found '%.40s'",
                    text);
 }
@@ -52,7 +46,8 @@ static et_status read_timeout(double *seconds, et_error *err) {
 static void find_own_folder(et_path *out) {
     Dl_info info;
     bool in_library = dladdr(launchers, &info) && strstr(info.dli_fname, ".so");
-    char *slash = realpath(in_library ? info.dli_fname : "/proc/self/exe", out->text) ? strrchr(out->text, '/') : NULL;
+    char *slash =
+        realpath(in_library ? info.dli_fname : "/proc/self/exe", out->text) ? strrchr(out->text, '/') : NULL;
     *(slash ? slash : out->text) = '\0';
 }
 
@@ -66,7 +61,8 @@ static void *load_module(const launcher *found, et_error *reason) {
         for (size_t p = 0; p < ET_COUNT(places); p++) {
             char name[64];
             snprintf(name, sizeof name, "%slibetude_%s.so", places[p], found->modules[m]);
-            if (et_path_join(&path, folder.text, name, reason) != ET_OK || !et_path_exists(path.text)) continue;
+            if (et_path_join(&path, folder.text, name, reason) != ET_OK || !et_path_exists(path.text))
+                continue;
             void *module = dlopen(path.text, RTLD_NOW | RTLD_GLOBAL | RTLD_NODELETE);
             if (module) return module;
             et_error_set(reason, "%s", dlerror());
@@ -96,7 +92,8 @@ et_status et_comm_join(et_comm **out, et_error *err) {
     int joined = transport->size;
     if (joined == workers) return et_comm_open(out, transport, timeout, err);
     transport->close(transport, true);
-    return et_fail(err, ET_INVALID,
-                   "%s is %d, but MPI knows of %d: the launcher is not that of the MPI that Etude was built with",
-                   found->size, workers, joined);
+    return et_fail(
+        err, ET_INVALID,
+        "%s is %d, but MPI knows of %d: the launcher is not that of the MPI that Etude was built with",
+        found->size, workers, joined);
 }

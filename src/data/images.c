@@ -163,7 +163,8 @@ static et_status begin(et_images *images, const et_staging *wanted, et_error *er
 static bool was_foreseen(const et_images *images, const et_staging *staging) {
     const slot *self = images->upcoming;
     et_range own = own_places(staging);
-    return images->reading_ahead && self->own.begin == own.begin && self->own.end == own.end && self->count == staging->count && self->augments == staging->augments &&
+    return images->reading_ahead && self->own.begin == own.begin && self->own.end == own.end &&
+           self->count == staging->count && self->augments == staging->augments &&
            self->key == staging->key && !memcmp(self->rows, staging->rows, self->count * sizeof *self->rows);
 }
 
@@ -178,8 +179,9 @@ et_status et_stage_images(const et_source *source, const et_staging *staging, et
     images->upcoming = images->staged;
     images->staged = done;
     if (!staging->upcoming.count) return ET_OK;
-    et_staging next = {staging->upcoming.items, staging->upcoming.count, .augments = staging->augments,
-                       .key = staging->upcoming_key, .own = staging->upcoming_own, .partial = staging->partial};
+    et_staging next = {staging->upcoming.items,       staging->upcoming.count,
+                       .augments = staging->augments, .key = staging->upcoming_key,
+                       .own = staging->upcoming_own,  .partial = staging->partial};
     ET_TRY(begin(images, &next, err));
     images->reading_ahead = true;
     return ET_OK;

@@ -183,7 +183,8 @@ static void score_sets(et_evaluator *evaluator, int o, const et_source *source, 
     et_metrics_add_sets(score->metrics, probabilities, evaluator->targets, evaluator->classes, count);
 }
 
-static et_status predict_batch(et_evaluator *evaluator, const et_source *source, size_t count, et_error *err) {
+static et_status predict_batch(et_evaluator *evaluator, const et_source *source, size_t count,
+                               et_error *err) {
     et_executor *executor = evaluator->executor;
     if (executor->model->has_token_outputs && evaluator->generates)
         ET_TRY(et_executor_predict(executor, source, evaluator->rows, count, evaluator->predictions, err));
@@ -245,7 +246,8 @@ static et_status report(et_evaluator *evaluator, json_t *outputs, et_error *err)
 
 static et_status score_rows(et_evaluator *evaluator, et_dataset data, et_error *err) {
     int rank = et_comm_rank(evaluator->comm), workers = et_comm_size(evaluator->comm), maker = 0;
-    for (size_t first = 0; first < data.rows.count; first += evaluator->batch_size, maker = (maker + 1) % workers) {
+    for (size_t first = 0; first < data.rows.count;
+         first += evaluator->batch_size, maker = (maker + 1) % workers) {
         if (evaluator->cancelled && *evaluator->cancelled) return et_fail(err, ET_CANCELLED, "interrupted");
         if (rank > 0 && rank != maker) continue;
         size_t count = ET_MIN(evaluator->batch_size, data.rows.count - first);

@@ -91,7 +91,10 @@ static et_status stage_images(const et_trainer *trainer, size_t count, et_error 
                           trainer->upcoming,
                           true,
                           et_random_bits(key, step),
-                          et_random_bits(key, step + 1), et_stepper_own_rows(&trainer->stepper, count), et_stepper_own_rows(&trainer->stepper, trainer->upcoming.count), trainer->job->comm != NULL};
+                          et_random_bits(key, step + 1),
+                          et_stepper_own_rows(&trainer->stepper, count),
+                          et_stepper_own_rows(&trainer->stepper, trainer->upcoming.count),
+                          trainer->job->comm != NULL};
     return et_stage_images(trainer->job->splits[ET_TRAINING].source, &staging, err);
 }
 

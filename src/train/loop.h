@@ -51,8 +51,7 @@ typedef struct {
     et_progress progress; /* where it ended */
     bool has_model;       /* then the executor holds the best weights, and `metrics` their scores */
     json_t *metrics;      /* SPLIT.OUTPUT.METRIC; the caller's to free, also on failure */
-    json_t *workers; /* likewise: where each one's time went, or NULL for a worker that is alone */
-    size_t planned_bytes; /* the process's peak, as expected before the first step */
+    json_t *workers;      /* likewise: where each one's time went, or NULL for a worker that is alone */
 } et_trained;
 
 const char *et_split_name(et_split split);

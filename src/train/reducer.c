@@ -39,8 +39,8 @@ struct et_reducer {
     bucket *buckets;
     et_settling *settling; /* [bucket_count] */
     size_t bucket_count;
-    et_buffer *inbox;     /* for each bucket, this worker's slice of each subtree */
-    block *blocks;        /* room for one for each subtree */
+    et_buffer *inbox; /* for each bucket, this worker's slice of each subtree */
+    block *blocks;    /* room for one for each subtree */
     et_contribution own;
     et_ledger *ledger;
 };
@@ -92,7 +92,8 @@ static void add_block(block *sum, block addend) {
     sum->shards.count += addend.shards.count;
 }
 
-/* Puts `next` after the `open` blocks, and adds up the subtrees that it completes. Gives how many are left. */
+/* Puts `next` after the `open` blocks, and adds up the subtrees that it completes. Gives how many are left.
+ */
 static size_t push(block *blocks, size_t open, block next) {
     blocks[open++] = next;
     for (; open > 1 && et_are_siblings(blocks[open - 2].shards, blocks[open - 1].shards); open--)
@@ -144,7 +145,8 @@ static int tag_of(const et_reducer *reducer, const bucket *of) {
 static void send_packed(et_reducer *reducer, bucket *of, int peer, block packed) {
     int tag = tag_of(reducer, of);
     if (packed.rows == 0) return;
-    if (packed.marks) et_comm_send(reducer->comm, &of->flight, peer, tag, packed.marks, mark_bytes(packed.rows));
+    if (packed.marks)
+        et_comm_send(reducer->comm, &of->flight, peer, tag, packed.marks, mark_bytes(packed.rows));
     et_comm_send(reducer->comm, &of->flight, peer, tag, packed.values, packed_bytes(packed));
 }
 
@@ -164,7 +166,8 @@ static void scatter(et_reducer *reducer, bucket *of) {
     const et_contribution *own = &reducer->own;
     size_t number = 0, open = 0;
     for (int peer = 0; peer < reducer->workers; peer++)
-        for (et_shards rest = et_shards_of(peer, reducer->workers, own->total); peer != reducer->rank && rest.count;)
+        for (et_shards rest = et_shards_of(peer, reducer->workers, own->total);
+             peer != reducer->rank && rest.count;)
             receive_packed(reducer, of, peer, pigeonhole(reducer, of, number++, et_take_subtree(&rest)));
     for (size_t i = 0; i < own->count; i++)
         open = push(reducer->blocks, open, block_in(of, own->sums[i], own->subtrees[i]));
@@ -183,8 +186,9 @@ static block add_slice(et_reducer *reducer, const bucket *of) {
     for (int peer = 0; peer < reducer->workers; peer++) {
         for (et_shards rest = et_shards_of(peer, reducer->workers, reducer->own.total); rest.count;) {
             et_shards shards = et_take_subtree(&rest);
-            block next = peer == reducer->rank ? slice(reducer, block_in(of, reducer->own.sums[held++], shards), peer)
-                                            : pigeonhole(reducer, of, number++, shards);
+            block next = peer == reducer->rank
+                             ? slice(reducer, block_in(of, reducer->own.sums[held++], shards), peer)
+                             : pigeonhole(reducer, of, number++, shards);
             if (peer != reducer->rank) unpack(next);
             open = push(reducer->blocks, open, next);
         }
@@ -200,7 +204,8 @@ static block result_slice(const et_reducer *reducer, const bucket *of, int owner
 static void gather(et_reducer *reducer, bucket *of) {
     block sum = result_slice(reducer, of, reducer->rank);
     for (int turn = 1; turn < reducer->workers; turn++)
-        receive_packed(reducer, of, peer_at(reducer, turn), result_slice(reducer, of, peer_at(reducer, turn)));
+        receive_packed(reducer, of, peer_at(reducer, turn),
+                       result_slice(reducer, of, peer_at(reducer, turn)));
     if (sum.rows) pack(sum, add_slice(reducer, of));
     for (int turn = 1; turn < reducer->workers; turn++) send_packed(reducer, of, peer_at(reducer, turn), sum);
 }
@@ -234,7 +239,8 @@ void et_reducer_begin(et_reducer *reducer, const et_contribution *own, et_ledger
     reducer->own = *own;
     reducer->ledger = ledger;
     for (size_t b = 0; b < reducer->bucket_count; b++) reducer->buckets[b].stage = COMPUTING;
-    if (own->plan) et_plan_find_settling(own->plan, ET_SLOT_RESULTS, reducer->settling, reducer->bucket_count);
+    if (own->plan)
+        et_plan_find_settling(own->plan, ET_SLOT_RESULTS, reducer->settling, reducer->bucket_count);
 }
 
 void et_reducer_advance(void *user, size_t step) {
@@ -285,12 +291,13 @@ size_t et_bucket_bytes(size_t bytes, int workers) {
     return ET_MIN(ET_MAX(least_slice, bytes / most_buckets / (size_t)workers), most_slice) * (size_t)workers;
 }
 
-static et_status cut_stretch(et_reducer *reducer, const et_stretch *stretch, size_t bucket_bytes, et_error *err) {
+static et_status cut_stretch(et_reducer *reducer, const et_stretch *stretch, size_t bucket_bytes,
+                             et_error *err) {
     size_t rows = (size_t)stretch->shape.dims[0], width = stretch->owner ? (size_t)stretch->shape.dims[1] : 1;
     size_t most_rows = (bucket_bytes / (width * sizeof(float) * GRAIN) + 1) * GRAIN;
     for (size_t first = 0; first < rows; first += most_rows) {
-        ET_ALLOC(reducer->buckets, et_pool_grow(&reducer->pool, reducer->buckets, reducer->bucket_count, sizeof(bucket)),
-                 err);
+        ET_ALLOC(reducer->buckets,
+                 et_pool_grow(&reducer->pool, reducer->buckets, reducer->bucket_count, sizeof(bucket)), err);
         reducer->buckets[reducer->bucket_count++] =
             (bucket){stretch->offset + first * width * sizeof(float), ET_MIN(most_rows, rows - first), width,
                      .marks = stretch->owner ? stretch->marks + mark_bytes(first) : 0};
@@ -303,7 +310,8 @@ static et_status set_up(et_reducer *reducer, const et_executor *executor, size_t
     size_t workers = (size_t)reducer->workers, inbox = 0;
     size_t each = et_most_subtrees((shards + workers - 1) / workers), all = ET_MIN(shards, each * workers);
     for (et_stretch stretch = {0}; et_next_result(model, &stretch);)
-        ET_TRY(cut_stretch(reducer, &stretch, et_bucket_bytes(et_gradient_bytes(model), reducer->workers), err));
+        ET_TRY(
+            cut_stretch(reducer, &stretch, et_bucket_bytes(et_gradient_bytes(model), reducer->workers), err));
     if (reducer->bucket_count > ET_TAG_COUNT - ET_TAG_FIRST_FREE)
         return et_fail(err, ET_INVALID, "the model has too many embedding tables for several workers");
     ET_NEW(&reducer->pool, reducer->settling, reducer->bucket_count, err);

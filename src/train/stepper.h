@@ -18,7 +18,7 @@ typedef struct {
      * the threads share each op. */
     bool side_by_side;
     const json_t *trainer; /* the resolved section, for regularisation, clipping and averaging; may be NULL */
-    et_comm *comm; /* the workers that share each step's shards, or NULL */
+    et_comm *comm;         /* the workers that share each step's shards, or NULL */
 } et_step_settings;
 
 typedef struct {
@@ -35,11 +35,11 @@ typedef struct {
     uint64_t dropout_key;
     et_lane *lanes; /* NULL when shards take turns */
     size_t lane_count;
-    et_buffer **sums; /* the open subtrees' results; the whole batch's end up in the first */
+    et_buffer **sums;    /* the open subtrees' results; the whole batch's end up in the first */
     et_shards *subtrees; /* what each holds */
     size_t sum_count;
     et_reducer *reducer; /* NULL for a worker that is alone */
-    size_t *targets; /* [workers] */
+    size_t *targets;     /* [workers] */
     et_buffer *optimizer;
     et_buffer *average; /* of the weights; NULL unless `trainer` asks for it */
     et_plan *merge, *update;

@@ -33,7 +33,8 @@ et_status et_share_buffers(et_comm *comm, et_buffer *const buffers[ET_SAVED_BUFF
 }
 
 static double computing(const et_timesheet *sheet) {
-    return sheet->seconds[ET_PHASE_INPUT] + sheet->seconds[ET_PHASE_FORWARD] + sheet->seconds[ET_PHASE_BACKWARD];
+    return sheet->seconds[ET_PHASE_INPUT] + sheet->seconds[ET_PHASE_FORWARD] +
+           sheet->seconds[ET_PHASE_BACKWARD];
 }
 
 /* The busiest worker is to blame only if it is slow for its rows too, and the others really waited. */
@@ -52,7 +53,8 @@ et_straggler et_find_straggler(const et_timesheet *sheets, int workers) {
     }
     if (!others || sheets[busiest].rows == 0) return (et_straggler){.rank = -1};
     double slowness = computing(&sheets[busiest]) / (double)sheets[busiest].rows / (seconds / rows);
-    bool guilty = slowness >= least_slowness && waiting >= least_share * seconds && waiting / others >= least_seconds;
+    bool guilty =
+        slowness >= least_slowness && waiting >= least_share * seconds && waiting / others >= least_seconds;
     return (et_straggler){guilty ? busiest : -1, slowness, waiting / others};
 }
 
@@ -60,20 +62,23 @@ et_status et_compare_workers(et_trainer *trainer, et_error *err) {
     const et_training *job = trainer->job;
     if (!job->comm) return ET_OK;
     et_phase interrupted = et_ledger_enter(job->ledger, ET_PHASE_WAITING);
-    memcpy(trainer->timesheets[et_comm_rank(job->comm)].seconds, job->ledger->seconds, sizeof job->ledger->seconds);
+    memcpy(trainer->timesheets[et_comm_rank(job->comm)].seconds, job->ledger->seconds,
+           sizeof job->ledger->seconds);
     ET_TRY(et_gather_to_all(job->comm, trainer->timesheets, sizeof *trainer->timesheets, err));
     et_ledger_enter(job->ledger, interrupted);
     et_straggler found = et_find_straggler(trainer->timesheets, et_comm_size(job->comm));
     if (found.rank < 0 || trainer->named_straggler) return ET_OK;
     trainer->named_straggler = true;
-    et_notice(job->notices,
-              "warning: worker %d on %s is a straggler: a row takes it %.1f times as long as the others, who have "
-              "waited %.1f s each. See what else runs on its cores, or resume without it",
-              found.rank, et_comm_host(job->comm, found.rank), found.slowness, found.waiting);
+    et_notice(
+        job->notices,
+        "warning: worker %d on %s is a straggler: a row takes it %.1f times as long as the others, who have "
+        "waited %.1f s each. See what else runs on its cores, or resume without it",
+        found.rank, et_comm_host(job->comm, found.rank), found.slowness, found.waiting);
     return ET_OK;
 }
 
-static et_status describe_worker(json_t *list, const et_trainer *trainer, int rank, bool straggles, et_error *err) {
+static et_status describe_worker(json_t *list, const et_trainer *trainer, int rank, bool straggles,
+                                 et_error *err) {
     const et_timesheet *sheet = &trainer->timesheets[rank];
     json_t *worker = json_pack("{si so sI sb s{}}", "rank", rank, "host",
                                et_json_text(et_comm_host(trainer->job->comm, rank)), "rows",

@@ -70,7 +70,8 @@ et_status et_trainer_save(et_trainer *trainer, et_error *err) {
     json_t *position;
     ET_ALLOC(position,
              json_pack("{so sI si s{}}", "state", et_state_to_json(&trainer->state), "first_batch_size",
-                       (json_int_t)et_get_int(trainer->settings, "batch_size"), "workers", et_comm_size(trainer->job->comm), "memos"),
+                       (json_int_t)et_get_int(trainer->settings, "batch_size"), "workers",
+                       et_comm_size(trainer->job->comm), "memos"),
              err);
     et_status status = save(trainer, position, err);
     json_decref(position);
@@ -98,7 +99,8 @@ static et_status read_settings(et_trainer *trainer, et_error *err) {
                                 : fmax(1, per_epoch / (double)ET_MAX(trainer->checkpoints_per_epoch, 1));
     trainer->schedule =
         (et_schedule){et_get(settings, "learning_rate_scheduler"), et_get_real(settings, "learning_rate"),
-                      fmax(1, round(et_get_real(settings, "schedule_epochs") * per_epoch)), per_evaluation, et_rate_scale(settings)};
+                      fmax(1, round(et_get_real(settings, "schedule_epochs") * per_epoch)), per_evaluation,
+                      et_rate_scale(settings)};
     ET_TRY(et_objective_of(&trainer->objective, config, settings, "validation_metric", err));
     ET_TRY(et_rate_cut_rule(&trainer->rate_cuts, config, err));
     return et_batch_growth_rule(&trainer->batch_growth, config, err);
@@ -158,7 +160,8 @@ static et_status allocate(et_trainer *trainer, et_error *err) {
                                  .shards = (size_t)et_shards_per_step(settings),
                                  .seed = (uint64_t)et_get_int(et_config_root(job->config), "seed"),
                                  .side_by_side = et_get_int(settings, "threads") == 1 && !job->debug_path,
-                                 .trainer = settings, .comm = job->comm};
+                                 .trainer = settings,
+                                 .comm = job->comm};
     trainer->augmentation_key = et_random_key(stepping.seed, "augmentation");
     ET_TRY(order_rows(trainer, stepping.seed, err));
     ET_NEW(&trainer->pool, trainer->batch, stepping.batch_size, err);

@@ -11,9 +11,11 @@ const et_schema et_workers_schema = {
         (const et_key[]){
             {"batch_size_per_worker", ET_KEY_INT, ET_KEY_NULLABLE, .min = 1, .max = 1e9,
              .help = "Makes `batch_size` this times `worker_scale`."},
-            {"learning_rate_scaling", ET_KEY_CHOICE, .fallback = "constant", .choices = "constant sqrt linear",
-             .help = "Multiplies the rate by 1, the root of `worker_scale`, or `worker_scale`. A warm-up then "
-                     "starts from the unscaled rate."},
+            {"learning_rate_scaling", ET_KEY_CHOICE, .fallback = "constant",
+             .choices = "constant sqrt linear",
+             .help =
+                 "Multiplies the rate by 1, the root of `worker_scale`, or `worker_scale`. A warm-up then "
+                 "starts from the unscaled rate."},
             {"worker_scale", ET_KEY_INT, ET_KEY_NULLABLE, .min = 1, .max = 1e6,
              .help = "The workers that the two keys above count. Null is those that the run starts on, and "
                      "config.yaml keeps their number."},
@@ -41,9 +43,10 @@ static et_status scale_new_run(et_config *config, json_t *trainer, int workers, 
     long long scale = et_get_int(trainer, "worker_scale");
     if (!each) return ET_OK;
     if (et_is_chosen(trainer, "batch_size") && et_get_int(trainer, "batch_size") != each * scale)
-        return et_config_fail(config, trainer, "batch_size", err,
-                              "it is not batch_size_per_worker (%lld) times the workers (%lld); set one of the two",
-                              each, scale);
+        return et_config_fail(
+            config, trainer, "batch_size", err,
+            "it is not batch_size_per_worker (%lld) times the workers (%lld); set one of the two", each,
+            scale);
     return et_json_set(trainer, "batch_size", json_integer(each * scale), err);
 }
 
