@@ -53,7 +53,8 @@ static et_status add_path(gathering *work, const char *path, et_error *err) {
         if (!strcmp(files->paths[i], path)) return ET_OK;
     if (!path) return ET_OK;
     ET_ALLOC(files->paths, et_pool_grow(work->pool, files->paths, files->count, sizeof *files->paths), err);
-    ET_ALLOC(files->paths[files->count++], et_pool_printf(work->pool, "%s", path), err);
+    ET_ALLOC(files->paths[files->count], et_pool_printf(work->pool, "%s", path), err);
+    files->count++;
     return ET_OK;
 }
 
