@@ -102,7 +102,11 @@ et_figure et_figure_duration(double seconds) {
 
 et_figure et_figure_bytes(double bytes) {
     et_figure figure;
-    if (bytes < 0x1p30)
+    if (bytes < 0x1p10)
+        snprintf(figure.text, sizeof figure.text, "%.0f B", bytes);
+    else if (bytes < 0x1p20)
+        snprintf(figure.text, sizeof figure.text, "%.1f KiB", bytes * 0x1p-10);
+    else if (bytes < 0x1p30)
         snprintf(figure.text, sizeof figure.text, "%.1f MiB", bytes * 0x1p-20);
     else
         snprintf(figure.text, sizeof figure.text, "%.2f GiB", bytes * 0x1p-30);

@@ -22,7 +22,7 @@ et_figure et_figure_count(int64_t count);     /* 1,234,567 */
 et_figure et_figure_score(double score);      /* 0.8738, 12.35, 46,167, 3.100e-05 */
 et_figure et_figure_duration(double seconds); /* 12 ms, 3.4 s, 2 min 05 s, 1 h 07 min */
 et_figure et_figure_latency(double seconds);  /* 85.0 µs, 1.25 ms, and from a second as a duration */
-et_figure et_figure_bytes(double bytes);      /* 37.5 MiB, 1.25 GiB */
+et_figure et_figure_bytes(double bytes);      /* 512 B, 64.0 KiB, 37.5 MiB, 1.25 GiB */
 et_figure et_figure_amount(double amount);    /* 512, 33.3 k, 1.25 M, 650 G */
 et_figure et_figure_share(double share);      /* 0.4%, 12% */
 

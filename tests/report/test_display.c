@@ -45,6 +45,12 @@ TEST(durations_and_sizes_take_a_fitting_unit) {
     assert_string_equal(et_figure_duration(3.44).text, "3.4 s");
     assert_string_equal(et_figure_duration(59.96).text, "1 min 00 s");
     assert_string_equal(et_figure_duration(4020).text, "1 h 07 min");
+    assert_string_equal(et_figure_latency(85e-6).text, "85.0 µs");
+    assert_string_equal(et_figure_latency(999.7e-6).text, "1.00 ms");
+    assert_string_equal(et_figure_amount(512).text, "512");
+    assert_string_equal(et_figure_amount(6.5e11).text, "650 G");
+    assert_string_equal(et_figure_bytes(512).text, "512 B");
+    assert_string_equal(et_figure_bytes(65536).text, "64.0 KiB");
     assert_string_equal(et_figure_bytes(39321600).text, "37.5 MiB");
     assert_string_equal(et_figure_bytes(1342177280).text, "1.25 GiB");
 }
