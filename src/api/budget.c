@@ -213,8 +213,8 @@ static et_status add_shards(fitting *fit, et_error *err) {
     et_forecast as_set = fit->latest;
     bool fitting_now = false;
     ET_TRY(try_shards(fit, &fitting_now, err));
-    if (fitting_now && !fit->prepared->resumed) return ET_OK;
-    if (fit->prepared->resumed) fit->latest = as_set;
+    if (fitting_now && fit->prepared->shards_are_open) return ET_OK;
+    if (!fit->prepared->shards_are_open) fit->latest = as_set;
     char remedy[160] = "choose a smaller model, or smaller inputs";
     if (fitting_now)
         snprintf(remedy, sizeof remedy,

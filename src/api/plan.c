@@ -96,7 +96,7 @@ static et_status describe_memory(planning *work, et_error *err) {
 
 /* Changes the config into that of a run whose steps are short: fewer shards in turn, then fewer rows. */
 static void shorten_steps(planning *work) {
-    const double longest_seconds = 0.25;
+    const double longest_seconds = 0.5;
     const et_forecast *forecast = &work->forecast;
     double rows = (double)forecast->step_rows * longest_seconds / et_step_seconds(forecast, &work->speeds);
     if (rows >= (double)forecast->step_rows) return;
@@ -109,19 +109,28 @@ static void shorten_steps(planning *work) {
                      at_once * ET_MIN(forecast->shard_rows, (int64_t)ceil(rows / (double)at_once)));
 }
 
+/* `taken` is the time of a step of `sample`. */
+static et_speeds fitted_speeds(const planning *work, const et_forecast *sample, et_step_time taken) {
+    const et_speeds *speeds = &work->speeds;
+    double seconds = taken.gradient * et_load_seconds(work->forecast.gradient, speeds) /
+                         et_load_seconds(sample->gradient, speeds) +
+                     taken.update * et_load_seconds(work->forecast.update, speeds) /
+                         et_load_seconds(sample->update, speeds);
+    double slowness = seconds / et_step_seconds(&work->forecast, speeds);
+    return (et_speeds){speeds->flops_per_second / slowness, speeds->bytes_per_second / slowness,
+                       speeds->seconds_per_op * slowness};
+}
+
 /* Corrects the machine's speeds by how long the model's real steps take. */
 static et_status time_short_steps(planning *work, et_error *err) {
     const double duration = 0.4;
     et_engine engine = {0};
-    et_speeds *speeds = &work->speeds;
-    double seconds = 0;
+    et_step_time taken;
     shorten_steps(work);
     et_status status = et_engine_open(&engine, &work->prepared, work->options, NULL, err);
     et_training job = et_training_of(&work->prepared, &engine);
-    if (status == ET_OK) status = et_time_steps(&seconds, &job, duration, err);
-    double slowness = status == ET_OK ? seconds / et_step_seconds(&engine.forecast, speeds) : 1;
-    *speeds = (et_speeds){speeds->flops_per_second / slowness, speeds->bytes_per_second / slowness,
-                          speeds->seconds_per_op * slowness};
+    if (status == ET_OK) status = et_time_steps(&taken, &job, duration, err);
+    if (status == ET_OK) work->speeds = fitted_speeds(work, &engine.forecast, taken);
     et_engine_close(&engine);
     return status;
 }

@@ -1,6 +1,7 @@
 #include "api/prepare.h"
 
 #include "api/adopt.h"
+#include "api/budget.h"
 #include "api/configure.h"
 #include "api/schema.h"
 #include "base/json.h"
@@ -323,8 +324,10 @@ static et_status bind(et_preparation *work, const et_notices *notices, et_error 
 }
 
 /* The training file's images have the first claim to be kept. */
-static et_status check_images(et_preparation *work, et_error *err) {
-    size_t room = (size_t)1 << 30;
+static et_status check_images(et_preparation *work, const json_t *options, et_error *err) {
+    size_t room;
+    ET_TRY(et_memory_limit(&room, options, err));
+    room = ET_MIN(room / 8, (size_t)1 << 30);
     ET_TRY(et_augment_images(work->sources[ET_TRAINING], work->config, err));
     for (et_split home = 0; home < ET_SPLIT_COUNT; home++) {
         et_rows lists[ET_SPLIT_COUNT];
@@ -402,7 +405,7 @@ static et_status prepare_model(et_preparation *work, et_recipe *recipe, const js
     ET_TRY(resolve_and_build(work, notices, err));
     for (const et_dataset *data = work->splits; data < work->splits + ET_SPLIT_COUNT; data++)
         ET_TRY(et_check_tags(work->model, data->source, data->rows, err));
-    if (!work->features_key) ET_TRY(check_images(work, err));
+    if (!work->features_key) ET_TRY(check_images(work, options, err));
     work->features_key = key;
     if (work->resumed) {
         keep_horizon(work);

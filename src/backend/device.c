@@ -72,13 +72,19 @@ size_t et_device_arena_bytes(const et_device *device) {
     return et_buffer_bytes(device->arena);
 }
 
-/* Huge pages spare a product's strided reads most of their TLB misses. */
+void et_device_vacate_arena(et_device *device) {
+    et_buffer_vacate(device->arena);
+}
+
+/* Huge pages spare a product's strided reads most of their TLB misses. The tail gets none, so that a buffer
+ * takes no more than its size. */
 static void map_large(et_buffer *buffer) {
     char *mapping =
         mmap(NULL, buffer->bytes + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED) return;
     buffer->mapping = mapping;
     buffer->data = mapping + (HUGE_PAGE - (uintptr_t)mapping % HUGE_PAGE) % HUGE_PAGE;
+    madvise(mapping, buffer->bytes + HUGE_PAGE, MADV_NOHUGEPAGE);
     madvise(buffer->data, buffer->bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 }
 
@@ -117,6 +123,10 @@ void et_buffer_free(et_buffer *buffer) {
     else
         free(buffer->data);
     free(buffer);
+}
+
+void et_buffer_vacate(et_buffer *buffer) {
+    if (buffer && buffer->mapping) madvise(buffer->data, buffer->bytes, MADV_DONTNEED);
 }
 
 size_t et_buffer_bytes(const et_buffer *buffer) {

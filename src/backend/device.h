@@ -53,6 +53,7 @@ size_t et_device_dry_bytes(const et_device *device);
 
 const et_device_info *et_device_describe(const et_device *device);
 size_t et_device_arena_bytes(const et_device *device);
+void et_device_vacate_arena(et_device *device); /* see et_buffer_vacate */
 
 /* ---- Buffers ---- */
 
@@ -62,6 +63,8 @@ typedef struct et_buffer et_buffer;
 et_status et_buffer_new(et_buffer **out, et_device *device, size_t bytes, et_error *err);
 void et_buffer_free(et_buffer *buffer);          /* accepts NULL */
 size_t et_buffer_bytes(const et_buffer *buffer); /* 0 for NULL */
+/* Lets the system have a large buffer's memory until it is written again. Its content is lost. */
+void et_buffer_vacate(et_buffer *buffer); /* accepts NULL */
 /* Replaces a buffer that is NULL or too small. Its content is then lost. */
 et_status et_buffer_reserve(et_buffer **buffer, et_device *device, size_t bytes, et_error *err);
 
@@ -107,6 +110,7 @@ typedef struct {
     size_t arena_bytes;   /* as packed */
     size_t scratch_bytes; /* of that, the threads' own */
     size_t host_bytes;    /* of the plan itself */
+    size_t library_bytes; /* what a library that it calls takes for code and buffers, once for all plans */
 } et_plan_facts;
 
 et_plan_facts et_plan_describe(const et_plan *plan);

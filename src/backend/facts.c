@@ -7,10 +7,16 @@ static size_t scratch_of(const et_plan *plan) {
 }
 
 et_plan_facts et_plan_describe(const et_plan *plan) {
-    et_plan_facts facts = {plan->step_count, 0, plan->slot_bytes[ET_SLOT_ARENA], scratch_of(plan),
-                           et_pool_bytes(&plan->graph->pool)};
-    for (int n = 0; n < plan->step_count; n++)
+    const size_t library_code = 5 << 20, library_buffers = 3 << 20; /* oneDNN's, the latter for each thread */
+    et_plan_facts facts = {.steps = plan->step_count,
+                           .arena_bytes = plan->slot_bytes[ET_SLOT_ARENA],
+                           .scratch_bytes = scratch_of(plan),
+                           .host_bytes = et_pool_bytes(&plan->graph->pool)};
+    for (int n = 0; n < plan->step_count; n++) {
         if (plan->steps[n].alive_bytes > plan->steps[facts.peak_step].alive_bytes) facts.peak_step = n;
+        if (plan->steps[n].primitive)
+            facts.library_bytes = library_code + library_buffers * (size_t)plan->device->info.threads;
+    }
     return facts;
 }
 

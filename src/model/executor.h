@@ -31,6 +31,7 @@ typedef struct {
     bool recomputes; /* whole segments, in training; its owner may set this before the first plan */
     et_buffer *weights, *batch, *predictions;
     et_buffer *cache, *panels;   /* for generation */
+    size_t step_arena_bytes;     /* the most that one of its steps has needed */
     const et_output *panels_for; /* the decoder whose present weights they hold, if that is known */
     bool weights_are_final;      /* its owner may promise this once they are loaded */
     et_cached_plan plans[ET_CACHED_PLANS];

@@ -148,6 +148,7 @@ static et_status plan_step(generation *g, et_error *err) {
         return status;
     }
     ET_TRY(et_plan_new(&g->plan, executor->device, graph, err));
+    executor->step_arena_bytes = ET_MAX(executor->step_arena_bytes, et_plan_describe(g->plan).arena_bytes);
     return et_buffer_reserve(&executor->cache, executor->device, step.cache_bytes, err);
 }
 
@@ -190,10 +191,13 @@ static et_status allocate_choices(generation *g, int64_t count, et_error *err) {
     return ET_OK;
 }
 
+/* In a run, the cache and the arena, which training has made large, take turns at being resident. */
 static et_status search_rows(generation *g, size_t rows, float *predictions, et_error *err) {
     ET_TRY(et_search_start(&g->search, g->output, rows, predictions, &g->pool, err));
     ET_TRY(allocate_choices(g, (int64_t)g->search.most_live * g->output->beam_width, err));
+    if (!g->executor->weights_are_final) et_device_vacate_arena(g->executor->device);
     while (g->search.live_count) ET_TRY(take_step(g, err));
+    if (!g->executor->weights_are_final) et_buffer_vacate(g->executor->cache);
     return ET_OK;
 }
 

@@ -59,7 +59,7 @@ typedef struct {
     et_pool pool;
     et_footprint memory;
     et_run_plans plans;
-    size_t largest_bytes;
+    size_t largest_bytes, library_bytes;
 } census;
 
 /* The arena of one executor is that of its largest plan. */
@@ -79,6 +79,9 @@ static et_status reserve(census *count, et_executor *executor, et_plan_size size
     const et_plan *plan;
     ET_TRY(et_executor_reserve(executor, size, &plan, err));
     et_plan_facts facts = et_plan_describe(plan);
+    count->memory.parts[ET_PART_RUNTIME] +=
+        facts.library_bytes - ET_MIN(facts.library_bytes, count->library_bytes);
+    count->library_bytes = ET_MAX(count->library_bytes, facts.library_bytes);
     own->plan_bytes = ET_MAX(own->plan_bytes, facts.host_bytes);
     if (facts.arena_bytes > own->bytes) {
         own->bytes = facts.arena_bytes;
@@ -158,6 +161,12 @@ static void count_state(et_footprint *memory, const et_trainer *trainer) {
     parts[ET_PART_DATA] += et_pool_bytes(&trainer->pool) + et_pool_bytes(&trainer->stepper.pool);
 }
 
+/* Generation's cache is resident only while most of the arena is not. */
+static void discount_cache(et_footprint *memory, const et_executor *executor) {
+    size_t idle = et_device_arena_bytes(executor->device) - executor->step_arena_bytes;
+    memory->parts[ET_PART_ACTIVATIONS] -= ET_MIN(et_buffer_bytes(executor->cache), idle);
+}
+
 static void count_staging(et_footprint *memory, const et_trainer *trainer) {
     const et_dataset *splits = trainer->job->splits;
     for (et_split split = 0; split < ET_SPLIT_COUNT; split++) {
@@ -183,9 +192,9 @@ static et_status count_work(et_forecast *out, et_run_plans *plans, const et_trai
                             &(et_shard){.count = (size_t)out->shard_rows}, &plans->step, err));
     plans->update = stepper->update;
     plans->turns = waves;
-    double per_row = add_runs(&out->step, plans->step, (double)waves) / (double)out->shard_rows;
-    out->flops_per_step = per_row * (double)out->step_rows + add_runs(&out->step, stepper->update, 1);
-    add_runs(&out->step, stepper->merge, (double)own - 1);
+    double per_row = add_runs(&out->gradient, plans->step, (double)waves) / (double)out->shard_rows;
+    out->flops_per_step = per_row * (double)out->step_rows + add_runs(&out->update, stepper->update, 1);
+    add_runs(&out->update, stepper->merge, (double)own - 1);
 
     const et_plan *scoring;
     bool forces = executor->model->has_token_outputs;
@@ -204,6 +213,7 @@ static et_status count_run(et_forecast *out, census *count, et_trainer *trainer,
     ET_TRY(count_work(out, &count->plans, trainer, err));
     ET_TRY(count_executors(count, trainer, err));
     count_state(&count->memory, trainer);
+    discount_cache(&count->memory, trainer->job->executor);
     count_staging(&count->memory, trainer);
     out->memory = count->memory;
     return onlooker ? onlooker->look(onlooker->user, &count->plans, err) : ET_OK;

@@ -36,7 +36,8 @@ typedef struct {
     et_footprint memory;
     int64_t step_rows, shard_rows, steps_per_epoch;
     double flops_per_step, flops_per_epoch; /* an epoch includes its evaluation */
-    et_load step, evaluation;
+    et_load gradient, update;               /* of a step */
+    et_load evaluation;                     /* in an epoch */
 } et_forecast;
 
 /* A run's plans, lent for a look. */

@@ -13,8 +13,12 @@ typedef struct {
  * result serves every model. */
 et_status et_calibrate(et_speeds *out, et_device *device, et_error *err);
 
-/* The median time of a run's first steps, taken for about `duration`. It trains the job's weights. */
-et_status et_time_steps(double *seconds, const et_training *job, double duration, et_error *err);
+typedef struct {
+    double gradient, update;
+} et_step_time;
+
+/* The median seconds of a run's first steps, taken for about `duration`. It changes the job's weights. */
+et_status et_time_steps(et_step_time *out, const et_training *job, double duration, et_error *err);
 
 static inline double et_load_seconds(et_load load, const et_speeds *speeds) {
     return load.flops / speeds->flops_per_second + load.bytes / speeds->bytes_per_second +
@@ -22,7 +26,7 @@ static inline double et_load_seconds(et_load load, const et_speeds *speeds) {
 }
 
 static inline double et_step_seconds(const et_forecast *forecast, const et_speeds *speeds) {
-    return et_load_seconds(forecast->step, speeds);
+    return et_load_seconds(forecast->gradient, speeds) + et_load_seconds(forecast->update, speeds);
 }
 
 static inline double et_epoch_seconds(const et_forecast *forecast, const et_speeds *speeds) {
