@@ -11,6 +11,7 @@
 #include "model/masks.h"
 #include "train/sampling.h"
 #include "train/settings.h"
+#include "tune/hyperopt.h"
 
 #define INPUT_KEYS(type)                                                                                     \
     {"preprocessing", ET_KEY_SECTION, .schema = &et_##type##_input_preprocessing, .help = "For inputs."}, {  \
@@ -76,12 +77,14 @@ const et_schema et_root_schema = {
              .help = "How the data is read and split."},
             {"defaults", ET_KEY_SECTION, ET_KEY_SPARSE, .schema = &defaults_schema,
              .help = "Settings for all features of a type."},
+            {"hyperopt", ET_KEY_SECTION, ET_KEY_OPTIONAL, .schema = &et_hyperopt_schema,
+             .help = "What `etude tune` searches, and how."},
             {"seed", ET_KEY_INT, .fallback = "42", .max = 0x1p53,
              .help = "Decides the split, the first weights, the order of rows and dropout."},
             {0}},
     .aliases = "random_seed=seed",
     .ignored = "backend ludwig_version",
-    .unsupported = "model_type=ecd preset=null hyperopt=null",
+    .unsupported = "model_type=ecd preset=null",
 };
 
 static et_status describe_keys(etude_context *context, const json_t *options, et_error *err) {

@@ -22,6 +22,7 @@ static et_status check_section(walker *w, json_t *section, const et_schema *sche
                                et_error *err);
 
 static et_status check_item(walker *w, et_slot slot, const et_key *key, walk_mode mode, et_error *err) {
+    if (key->type == ET_KEY_ANY) return ET_OK;
     if (key->type != ET_KEY_SECTION) return et_check_scalar(w->config, slot, key, err);
     json_t *section = et_slot_get(slot);
     bool names_type = slot.key && key->schema->variants && json_is_string(section);
@@ -177,7 +178,7 @@ static et_status check_absent(walker *w, json_t *section, const et_shape *shape,
     et_key_cursor cursor = {0};
     for (const et_key *key; (key = et_shape_next(shape, &cursor)) != NULL;) {
         et_slot slot = et_at_key(section, key->name);
-        if (et_slot_get(slot)) continue;
+        if (et_slot_get(slot) || key->flags & ET_KEY_OPTIONAL) continue;
         if (key->flags & ET_KEY_REQUIRED) return et_slot_fail(w->config, slot, err, "is required");
         if (mode == RESOLVING) ET_TRY(add_default(w, slot, key, err));
     }

@@ -229,10 +229,26 @@ static et_status upgrade_features(et_config *config, const et_shape *top, const 
     return ET_OK;
 }
 
+/* Older releases had a `sampler` section, and the search algorithm in the executor's. */
+static et_status upgrade_hyperopt(et_config *config, json_t *hyperopt, et_error *err) {
+    static const changes sampler_changes = {.moves = "sampler=search_alg"};
+    json_t *sampler = json_object_get(hyperopt, "sampler"), *executor = json_object_get(hyperopt, "executor");
+    ET_TRY(apply(config, executor, &sampler_changes, err));
+    char samples[] = "executor.num_samples", scheduler[] = "executor.scheduler", algorithm[] = "search_alg";
+    ET_TRY(move_below(config, hyperopt, algorithm, et_at_key(executor, "search_alg"), err));
+    ET_TRY(move_below(config, hyperopt, algorithm, et_at_key(sampler, "search_alg"), err));
+    ET_TRY(move_below(config, hyperopt, samples, et_at_key(sampler, "num_samples"), err));
+    ET_TRY(move_below(config, hyperopt, scheduler, et_at_key(sampler, "scheduler"), err));
+    if (et_text_is(sampler, "type", "ray")) json_object_del(sampler, "type");
+    if (json_is_object(sampler) && !json_object_size(sampler)) json_object_del(hyperopt, "sampler");
+    return apply(config, hyperopt, &sampler_changes, err);
+}
+
 et_status et_ludwig_upgrade(et_config *config, const et_schema *schema, et_error *err) {
     json_t *root = config->root, *block;
     ET_TRY(apply(config, root, &top_changes, err));
     ET_TRY(upgrade_trainer(config, json_object_get(root, "trainer"), err));
+    ET_TRY(upgrade_hyperopt(config, json_object_get(root, "hyperopt"), err));
     ET_TRY(upgrade_preprocessing(config, json_object_get(root, "preprocessing"), err));
     ET_TRY(upgrade_stack(config, json_object_get(root, "combiner"), &stack_changes, err));
     json_t *defaults = json_object_get(root, "defaults");

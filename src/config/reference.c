@@ -65,7 +65,7 @@ static void write_type(const page *p, const et_key *key) {
     static const char *const names[] = {[ET_KEY_BOOL] = "boolean",
                                         [ET_KEY_INT] = "whole number",
                                         [ET_KEY_REAL] = "number",
-                                        [ET_KEY_TEXT] = "text"};
+                                        [ET_KEY_TEXT] = "text", [ET_KEY_ANY] = "any value"};
     bool list = key->flags & ET_KEY_LIST, map = key->flags & ET_KEY_MAP;
     if (list || map) et_text_printf(p->out, "%s, each: ", !map ? "list" : list ? "list or map" : "map");
     if (key->type == ET_KEY_SECTION)
@@ -125,6 +125,10 @@ static const char *aliases_of(const et_schema *part) {
     return part->aliases;
 }
 
+static const char *variant_aliases_of(const et_schema *part) {
+    return part->variant_aliases;
+}
+
 static const char *ignored_of(const et_schema *part) {
     return part->ignored;
 }
@@ -162,6 +166,7 @@ static void write_entry(const page *p, const entry *section) {
         et_text_puts(p->out, section->is_variant ? "\nNo further keys.\n" : "\nNo keys.\n");
     if (schema->variants) write_selector(p, schema);
     for (; key; key = et_shape_next(&shape, &cursor)) write_key(p, key);
+    write_words(p->out, &shape, variant_aliases_of, "\nOther names of types: ", "for");
     write_words(p->out, &shape, aliases_of, "\nOther spellings: ", "for");
     write_words(p->out, &shape, ignored_of, "\nIgnored with a notice, as they change no result: ", "");
     write_words(p->out, &shape, unsupported_of, "\nLudwig's keys that are refused: ", "unless");

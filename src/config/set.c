@@ -11,6 +11,7 @@ typedef struct {
     const char *rest; /* the part of the path that is still to follow */
 } walker;
 
+#define DIGITS "0123456789"
 #define refuse(w, err, format, ...)                                                                          \
     et_fail(err, ET_INVALID, "%.300s: " format, (w)->origin.source, __VA_ARGS__)
 
@@ -64,8 +65,16 @@ static et_status step(walker *w, json_t *container, et_slot *out, et_error *err)
     if (!part_length) return refuse(w, err, "%s", "the path has an empty part");
     if (json_is_object(container)) return ET_OK;
     *out = et_at_index(container, strtoul(part, NULL, 10));
-    if (strspn(part, "0123456789") == part_length && et_slot_get(*out)) return ET_OK;
+    /* A path may lead on through the item after the last, and so add it. */
+    if (strspn(part, DIGITS) == part_length && out->index < json_array_size(container) + (*w->rest == '.'))
+        return ET_OK;
     return refuse_item(w, container, part, err);
+}
+
+/* Whether the slot is empty, and the path goes on through a numbered item of it. */
+static bool starts_list(const walker *w, et_slot slot) {
+    size_t digits = strspn(w->rest + 1, DIGITS);
+    return digits && w->rest[1 + digits] == '.' && (!et_slot_get(slot) || json_is_null(et_slot_get(slot)));
 }
 
 static et_status assign(walker *w, et_slot value, et_error *err) {
@@ -74,6 +83,7 @@ static et_status assign(walker *w, et_slot value, et_error *err) {
         et_slot slot;
         ET_TRY(step(w, container, &slot, err));
         if (!*w->rest) return et_slot_merge(w->config, slot, value, err);
+        if (starts_list(w, slot)) ET_TRY(et_slot_put(w->config, slot, json_array(), w->origin, err));
         container = et_slot_get(slot);
         if (!json_is_array(container)) ET_TRY(et_slot_open(w->config, slot, w->origin, &container, err));
     }

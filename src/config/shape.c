@@ -61,6 +61,8 @@ const et_key *et_shape_next(const et_shape *shape, et_key_cursor *cursor) {
 }
 
 const et_schema *et_variant_named(const et_schema *schema, const char *name) {
+    et_word alias;
+    if (name && et_words_find(schema->variant_aliases, name, &alias)) name = alias.value;
     for (const et_schema *const *variant = schema->variants; name && variant && *variant; variant++)
         if (et_same_word((*variant)->name, name)) return *variant;
     return NULL;

@@ -88,20 +88,24 @@ et_status et_slot_open(et_config *config, et_slot slot, et_origin origin, json_t
     return et_slot_put(config, slot, *map, origin, err);
 }
 
-et_status et_slot_copy(et_config *config, et_slot to, et_slot from, et_error *err) {
+et_status et_slot_import(et_config *config, et_slot to, const et_config *other, et_slot from, et_error *err) {
     json_t *source = et_slot_get(from), *copy, *item;
     if (json_is_object(source))
         copy = json_object();
     else
         copy = json_is_array(source) ? json_array() : json_copy(source);
-    ET_TRY(et_slot_put(config, to, copy, et_slot_origin(config, from), err));
+    ET_TRY(et_slot_put(config, to, copy, et_slot_origin(other, from), err));
     const char *key;
     json_object_foreach(source, key, item) {
-        ET_TRY(et_slot_copy(config, et_at_key(copy, key), et_at_key(source, key), err));
+        ET_TRY(et_slot_import(config, et_at_key(copy, key), other, et_at_key(source, key), err));
     }
     for (size_t i = 0; i < json_array_size(source); i++)
-        ET_TRY(et_slot_copy(config, et_at_index(copy, i), et_at_index(source, i), err));
+        ET_TRY(et_slot_import(config, et_at_index(copy, i), other, et_at_index(source, i), err));
     return ET_OK;
+}
+
+et_status et_slot_copy(et_config *config, et_slot to, et_slot from, et_error *err) {
+    return et_slot_import(config, to, config, from, err);
 }
 
 static et_status share(et_config *config, et_slot to, et_slot from, et_error *err) {

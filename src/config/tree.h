@@ -55,7 +55,8 @@ et_status et_slot_replace(et_slot slot, json_t *value, et_error *err);
 /* Makes the slot hold a map and lends it. A name, as in `encoder: dense`, becomes the map's `type`. */
 et_status et_slot_open(et_config *config, et_slot slot, et_origin origin, json_t **map, et_error *err);
 
-/* These three carry origins along. */
+/* These carry origins along. `other` lends its own, so it must outlive `config`. */
+et_status et_slot_import(et_config *config, et_slot to, const et_config *other, et_slot from, et_error *err);
 et_status et_slot_copy(et_config *config, et_slot to, et_slot from, et_error *err);
 /* Maps are merged key by key unless their `type` differs; anything else in `from` replaces what `to` has. */
 et_status et_slot_merge(et_config *config, et_slot to, et_slot from, et_error *err);

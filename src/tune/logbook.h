@@ -37,4 +37,21 @@ et_status et_logbook_trial(et_logbook *book, int64_t trial, json_t **out, et_err
 /* A list of [epoch, score]. */
 et_status et_logbook_curve(et_logbook *book, int64_t trial, json_t **out, et_error *err);
 
+/* ---- For the study ---- */
+
+/* Opens for writing, and creates the file if need be. A NULL path keeps it in memory. */
+et_status et_logbook_create(et_logbook **out, const char *path, et_error *err);
+
+typedef et_status et_row_reader(void *user, const json_t *row, et_error *err);
+
+/* Runs one statement. Its parameters are the items of the list `values`, which it takes; a NULL list is one that
+ * ran out of memory. Maps and lists are stored as JSON. `read`, unless NULL, gets a map for each row. */
+et_status et_logbook_run(et_logbook *book, const char *sql, json_t *values, et_row_reader *read, void *user,
+                         et_error *err);
+et_status et_logbook_begin(et_logbook *book, et_error *err);
+/* Commits if `status` is ET_OK, else rolls back. Returns `status`, or the failure of the commit. */
+et_status et_logbook_commit(et_logbook *book, et_status status, et_error *err);
+/* Returns ET_INVALID. */
+et_status et_logbook_damaged(const et_logbook *book, et_error *err);
+
 #endif

@@ -33,7 +33,7 @@ TEST(messages_name_the_assignment) {
         {"trainer.epochs=[1", "--set trainer.epochs=[1: invalid YAML"},
         {"caf\xE9=1", "not UTF-8"},
         {"input_features.agee.type=x", "did you mean `age`?"},
-        {"input_features.1.type=x", "`1` is neither the name nor the index"},
+        {"input_features.2.type=x", "`2` is neither the name nor the index"},
         {"a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a=1", "more than 32 parts"},
         {"trainer.epoch=1", "--set trainer.epoch=1: trainer.epoch: unknown key; did you mean `epochs`?"},
         {"traner.epochs=1", "--set traner.epochs=1: traner: unknown key; did you mean `trainer`?"},

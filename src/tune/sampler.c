@@ -1,0 +1,196 @@
+#include "tune/sampler.h"
+
+#include "base/hash.h"
+#include "base/json.h"
+#include "base/random.h"
+#include "tune/record.h"
+
+#include <math.h>
+#include <string.h>
+#ifndef P
+#define P(i, v) (v)
+#endif
+
+enum {
+    CANDIDATES = 24,
+    REDRAWS = 64,
+    MOST_GOOD = 25
+};
+
+static const et_schema first_points = {
+    .name = "search_alg",
+    .keys = (const et_key[]){{"points_to_evaluate", ET_KEY_ANY, ET_KEY_LIST | ET_KEY_NULLABLE, "[]",
+                              .help = "Maps from parameters to values. These are tried first, and Hyperband "
+                                      "trains them in full."},
+                             {"seed", ET_KEY_INT, .max = 0x1p53, .help = "Of the draws; if null, the config's."},
+                             {0}},
+    .aliases = "random_state=seed random_state_seed=seed",
+};
+
+static const et_schema tpe = {
+    .name = "tpe",
+    .help = "Multivariate TPE: draws near the best trials so far.",
+    .keys =
+        (const et_key[]){
+            {"n_initial_points", ET_KEY_INT, .fallback = "10", .min = 1, .max = ET_MOST_TRIALS,
+             .help = "Trials that are drawn at random first."},
+            {"gamma", ET_KEY_REAL, ET_KEY_ABOVE_MIN, .max = INFINITY,
+             .help = "Of n trials, the best `gamma` times the root of n count as good; if null, a tenth."},
+            {"lag", ET_KEY_INT, .fallback = "8", .min = 1, .max = 65536,
+             .help = "A proposal waits for the trial this many before it, and reads none later. So this many "
+                     "can run at once."},
+            {0}},
+    .aliases = "n_startup_trials=n_initial_points",
+};
+static const et_schema random_draws = {.name = "random", .help = "Independent draws."};
+static const et_schema grid = {.name = "grid", .help = "Every combination of values, the last parameter's changing fastest."};
+
+const et_schema et_sampler_schema = {
+    .name = "search_alg",
+    .includes = ET_SCHEMAS(&first_points),
+    .variants = ET_SCHEMAS(&tpe, &random_draws, &grid),
+    .default_variant = "tpe",
+    .variant_aliases = "variant_generator=random hyperopt=tpe optuna=tpe auto=tpe",
+    .unsupported_variants = "bohb bayesopt ax blendsearch cfo dragonfly hebo nevergrad skopt zoopt gp cmaes",
+};
+
+/* ---- Combinations, as on an odometer: of the grid's parameters, or of the others that have steps ---- */
+
+static bool turns(const et_parameter *parameter, bool of_grid) {
+    return parameter->is_grid == of_grid && isfinite(et_parameter_size(parameter));
+}
+
+static void rewind_from(const et_space *space, size_t first, bool of_grid, double *point) {
+    for (size_t p = first; p < space->count; p++)
+        if (turns(&space->parameters[p], of_grid)) point[p] = space->parameters[p].low;
+}
+
+/* False after the last combination, which leads to the first. */
+static bool advance(const et_space *space, bool of_grid, double *point) {
+    bool applies[ET_MOST_PARAMETERS];
+    et_space_applying(space, point, applies);
+    for (size_t p = space->count; p-- > 0;) {
+        const et_parameter *parameter = &space->parameters[p];
+        if (!turns(parameter, of_grid) || !applies[p] || point[p] >= parameter->high) continue;
+        point[p] = et_multiple(round(point[p] / parameter->step) + 1, parameter->step);
+        rewind_from(space, p + 1, of_grid, point);
+        return true;
+    }
+    rewind_from(space, 0, of_grid, point);
+    return false;
+}
+
+et_status et_sampler_open(et_sampler *sampler, const et_space *space, const json_t *section, uint64_t seed,
+                          et_error *err) {
+    if (et_is_chosen(section, "seed")) seed = (uint64_t)et_get_int(section, "seed");
+    *sampler = (et_sampler){space, section, et_random_key(seed, "sampler"), .grid_size = 1,
+                            .lag = et_get_int(section, "lag")};
+    for (size_t p = 0; p < space->count; p++) {
+        sampler->grid[p] = NAN;
+        sampler->has_grid |= space->parameters[p].is_grid;
+        sampler->adapts |= !space->parameters[p].is_grid && et_text_is(section, "type", "tpe");
+    }
+    rewind_from(space, 0, true, sampler->grid);
+    while (sampler->grid_size < ET_MOST_TRIALS && advance(space, true, sampler->grid)) sampler->grid_size++;
+    rewind_from(space, 0, true, sampler->grid);
+    ET_ALLOC(sampler->tried, json_object(), err);
+    return ET_OK;
+}
+
+void et_sampler_close(et_sampler *sampler) {
+    json_decref(sampler->tried);
+}
+
+size_t et_sampler_first_points(const et_sampler *sampler) {
+    return json_array_size(et_get(sampler->section, "points_to_evaluate"));
+}
+
+bool et_sampler_adapts_at(const et_sampler *sampler, size_t position) {
+    return sampler->adapts && (int64_t)position >= et_get_int(sampler->section, "n_initial_points");
+}
+
+/* ---- Proposals ---- */
+
+static et_digest digest_of(const et_sampler *sampler, const double *point) {
+    double plain[ET_MOST_PARAMETERS]; /* one pattern of bits for NaN, and one for 0 */
+    for (size_t p = 0; p < sampler->space->count; p++) plain[p] = isnan(point[p]) ? INFINITY : point[p] + 0.0;
+    return et_digest_of(plain, sampler->space->count * sizeof *plain, 0);
+}
+
+/* Settles a copy of `draft` into `point`. */
+static bool is_new(const et_sampler *sampler, const double *draft, double *point) {
+    memmove(point, draft, sampler->space->count * sizeof *point);
+    et_space_settle(sampler->space, point);
+    return !et_get(sampler->tried, digest_of(sampler, point).hex);
+}
+
+static void draw(const et_space *space, const double *given, uint64_t key, double *draft) {
+    for (size_t p = 0; p < space->count; p++)
+        draft[p] = isnan(given[p]) ? et_parameter_at(&space->parameters[p], et_random_uniform(key, p)) : given[p];
+}
+
+/* When draws keep repeating, a walk through the combinations finds what is left. */
+static bool propose_at_random(const et_sampler *sampler, uint64_t key, double *point) {
+    double draft[ET_MOST_PARAMETERS];
+    for (uint64_t attempt = 0; attempt < REDRAWS; attempt++) {
+        draw(sampler->space, sampler->grid, et_random_bits(key, attempt), draft);
+        if (is_new(sampler, draft, point)) return true;
+    }
+    rewind_from(sampler->space, 0, false, draft);
+    while (!is_new(sampler, draft, point))
+        if (!advance(sampler->space, false, draft)) return false;
+    return true;
+}
+
+static bool propose_by_merit(const et_sampler *sampler, const et_tpe *model, uint64_t key, double *point) {
+    double best = -INFINITY, candidate[ET_MOST_PARAMETERS];
+    size_t bytes = sampler->space->count * sizeof *point;
+    for (uint64_t attempt = REDRAWS; attempt < REDRAWS + P(4, CANDIDATES); attempt++) {
+        memcpy(candidate, sampler->grid, bytes);
+        et_tpe_draw(model, et_random_bits(key, attempt), candidate);
+        double merit = is_new(sampler, candidate, candidate) ? et_tpe_merit(model, candidate) : -INFINITY;
+        if (!(merit > best)) continue;
+        best = merit;
+        memcpy(point, candidate, bytes);
+    }
+    return best > -INFINITY;
+}
+
+/* 0 while it is too early to tell. */
+static size_t good_count(const et_sampler *sampler, const et_observation *observations, size_t count) {
+    if (!et_sampler_adapts_at(sampler, count)) return 0;
+    double known = 0, gamma = et_get_real(sampler->section, "gamma");
+    for (size_t i = 0; i < count; i++) known += !isnan(observations[i].loss);
+    return known < P(6, 2) ? 0 : (size_t)fmin(ceil(gamma > 0 ? gamma * sqrt(known) : known * P(5, 0.1)), MOST_GOOD);
+}
+
+static void take_turn(et_sampler *sampler) {
+    advance(sampler->space, true, sampler->grid);
+    sampler->turn++;
+}
+
+et_status et_sampler_propose(et_sampler *sampler, size_t position, et_observation *observations, double *point,
+                             bool *found, et_error *err) {
+    uint64_t key = et_random_bits(sampler->key, position);
+    *found = false;
+    if (position < et_sampler_first_points(sampler)) {
+        et_space_point(sampler->space, json_array_get(et_get(sampler->section, "points_to_evaluate"), position), point);
+        draw(sampler->space, point, key, point);
+        *found = is_new(sampler, point, point);
+    }
+    et_tpe model = {0};
+    size_t good = good_count(sampler, observations, position);
+    et_status status = good ? et_tpe_fit(&model, sampler->space, observations, position, good, err) : ET_OK;
+    for (int64_t i = 0; status == ET_OK && !*found && i < sampler->grid_size; i++) {
+        *found = (good && propose_by_merit(sampler, &model, key, point)) || propose_at_random(sampler, key, point);
+        take_turn(sampler);
+    }
+    et_pool_free(&model.pool);
+    return status;
+}
+
+et_status et_sampler_remember(et_sampler *sampler, const double *point, int64_t turn, et_error *err) {
+    for (int64_t left = (turn - sampler->turn) % sampler->grid_size; left > 0; left--) take_turn(sampler);
+    sampler->turn = turn;
+    return et_json_set(sampler->tried, digest_of(sampler, point).hex, json_true(), err);
+}
