@@ -42,7 +42,8 @@ et_status et_search_assignments(json_t *set, const json_t *search, const json_t 
     json_t *value;
     json_object_foreach((json_t *)params, name, value) {
         const json_t *keys = et_get(et_get(et_get(search, "parameters"), name), "keys");
-        if (!json_is_array(keys)) ET_TRY(assign(set, json_is_string(keys) ? json_string_value(keys) : name, value, err));
+        if (!json_is_array(keys))
+            ET_TRY(assign(set, json_is_string(keys) ? json_string_value(keys) : name, value, err));
         for (size_t i = 0; i < json_array_size(keys); i++)
             ET_TRY(assign(set, json_string_value(json_array_get(keys, i)), value, err));
     }
@@ -84,7 +85,8 @@ static bool has_typed_feature(const json_t *root, const char *assignment) {
     for (size_t side = 0; side < ET_COUNT(lists); side++) {
         for (size_t i = 0; i < json_array_size(et_get(root, lists[side])); i++) {
             const char *name = et_get_text(json_array_get(et_get(root, lists[side]), i), "name");
-            if (name && strncmp(assignment, name, strlen(name)) == 0 && assignment[strlen(name)] == '.') return true;
+            if (name && strncmp(assignment, name, strlen(name)) == 0 && assignment[strlen(name)] == '.')
+                return true;
         }
     }
     return false;
@@ -100,7 +102,8 @@ static et_status check_with(const audit *a, et_config *copy, const json_t *set, 
         if (a->features || !et_sets_a_feature(assignment) || has_typed_feature(root, assignment))
             ET_TRY(et_config_set(copy, assignment, err));
     }
-    if (et_get(root, "hyperopt")) return et_fail(err, ET_INVALID, "a parameter cannot set the search's own keys");
+    if (et_get(root, "hyperopt"))
+        return et_fail(err, ET_INVALID, "a parameter cannot set the search's own keys");
     ET_TRY(et_ludwig_upgrade(copy, &et_root_schema, err));
     ET_TRY(et_ludwig_apply_defaults(copy, &et_root_schema, err));
     return et_config_check(copy, &et_root_schema, NULL, err);
@@ -112,14 +115,16 @@ static void drop_source(const json_t *set, et_error *err) {
         et_error source;
         et_error_set(&source, "--set %.294s: ", json_string_value(json_array_get(set, i)));
         size_t length = strlen(source.message);
-        if (strncmp(err->message, source.message, length) == 0) et_error_set(err, "%s", err->message + length);
+        if (strncmp(err->message, source.message, length) == 0)
+            et_error_set(err, "%s", err->message + length);
     }
 }
 
 static et_status check_point(const audit *a, const double *point, et_error *err) {
     json_t *params = et_space_params(&a->space, point), *set = json_array();
     et_config *copy = NULL;
-    et_status status = params && set ? et_search_assignments(set, a->search, params, err) : et_fail_memory(err);
+    et_status status =
+        params && set ? et_search_assignments(set, a->search, params, err) : et_fail_memory(err);
     if (status == ET_OK) status = et_config_new(&copy, err);
     if (status == ET_OK && json_object_update_new(copy->root, json_deep_copy(et_config_root(a->config))) != 0)
         status = et_fail_memory(err);
@@ -135,15 +140,18 @@ static et_status check_point(const audit *a, const double *point, et_error *err)
 static bool draw_point(const et_space *space, size_t wanted, size_t count, uint64_t attempt, double *point) {
     bool needed[ET_MOST_PARAMETERS] = {0};
     for (size_t p = 0; p < space->count; p++)
-        point[p] = et_parameter_at(&space->parameters[p], et_random_uniform(et_random_bits(wanted, attempt), p));
+        point[p] =
+            et_parameter_at(&space->parameters[p], et_random_uniform(et_random_bits(wanted, attempt), p));
     needed[wanted] = true;
     for (size_t p = wanted + 1; p-- > 0;) {
         for (size_t c = 0; needed[p] && c < space->parameters[p].condition_count; c++) {
             const et_condition *condition = &space->parameters[p].conditions[c];
             size_t values = json_array_size(condition->values);
             double value = et_parameter_find(&space->parameters[condition->parent],
-                                             values ? json_array_get(condition->values, attempt % values) : condition->values);
-            if (!isnan(value) && (!needed[condition->parent] || attempt % 3 == 0)) point[condition->parent] = value;
+                                             values ? json_array_get(condition->values, attempt % values)
+                                                    : condition->values);
+            if (!isnan(value) && (!needed[condition->parent] || attempt % 3 == 0))
+                point[condition->parent] = value;
             needed[condition->parent] = true;
         }
     }
@@ -171,7 +179,8 @@ static et_status check_parameter(const audit *a, size_t wanted, et_error *err) {
     return et_config_fail(a->config, parameters, a->space.parameters[wanted].name, err, "%s", err->message);
 }
 
-static et_status check_parameters(const json_t *search, const et_config *config, const json_t *features, et_error *err) {
+static et_status check_parameters(const json_t *search, const et_config *config, const json_t *features,
+                                  et_error *err) {
     audit a = {search, config, .features = features};
     et_status status = et_space_read(&a.space, search, config, err);
     for (size_t p = 0; status == ET_OK && p < a.space.count; p++) status = check_parameter(&a, p, err);
@@ -188,8 +197,10 @@ static et_status check_section(const json_t *search, const et_config *config, et
         et_get_int(scheduler, "max_t") != et_get_int(trainer, "epochs"))
         return et_config_fail(config, et_scheduler_section(written), "max_t", err,
                               "it is %lld, but trainer.epochs is %lld; leave one of them out",
-                              (long long)et_get_int(scheduler, "max_t"), (long long)et_get_int(trainer, "epochs"));
-    if (!json_object_size(et_get(search, "parameters")) && et_text_is(et_get(search, "search_alg"), "type", "grid"))
+                              (long long)et_get_int(scheduler, "max_t"),
+                              (long long)et_get_int(trainer, "epochs"));
+    if (!json_object_size(et_get(search, "parameters")) &&
+        et_text_is(et_get(search, "search_alg"), "type", "grid"))
         return et_config_fail(config, written, "search_alg", err, "a grid needs `parameters`");
     return check_parameters(search, config, NULL, err);
 }
@@ -205,24 +216,30 @@ et_status et_search_read(json_t **search, const et_config *config, et_error *err
 }
 
 /* The trainer's rule finds the metric, given the section's keys in place of its own. */
-static et_status find_objective(json_t *search, et_config *stand_in, const et_config *resolved, et_error *err) {
+static et_status find_objective(json_t *search, et_config *stand_in, const et_config *resolved,
+                                et_error *err) {
     const json_t *root = et_config_root(resolved), *trainer = et_get(root, "trainer");
     bool is_open = !et_is_chosen(search, "output_feature") && !et_is_chosen(search, "metric");
-    const char *output = is_open ? et_get_text(trainer, "validation_field") : et_get_text(search, "output_feature");
+    const char *output =
+        is_open ? et_get_text(trainer, "validation_field") : et_get_text(search, "output_feature");
     const char *metric = is_open ? et_get_text(trainer, "validation_metric") : et_get_text(search, "metric");
-    json_t *own = json_pack("{ss? ss?}", "validation_field", output, "validation_metric", metric || is_open ? metric : "loss");
+    json_t *own = json_pack("{ss? ss?}", "validation_field", output, "validation_metric",
+                            metric || is_open ? metric : "loss");
     ET_TRY(et_json_set(stand_in->root, "trainer", own, err));
-    ET_TRY(et_json_set(stand_in->root, "output_features", json_incref(json_object_get(root, "output_features")), err));
+    ET_TRY(et_json_set(stand_in->root, "output_features",
+                       json_incref(json_object_get(root, "output_features")), err));
     et_objective objective;
     ET_TRY(et_objective_of(&objective, stand_in, own, "validation_metric", err));
     const char *goal = objective.metric->higher_is_better ? "maximize" : "minimize";
     if (et_is_chosen(search, "goal") && !et_text_is(search, "goal", goal))
         return et_fail(err, ET_INVALID, "goal: the metric `%s` is one to %s", objective.metric->name, goal);
-    json_t *chosen = json_pack("{ss ss ss}", "goal", goal, "output_feature", objective.output, "metric", objective.metric->name);
+    json_t *chosen = json_pack("{ss ss ss}", "goal", goal, "output_feature", objective.output, "metric",
+                               objective.metric->name);
     return json_object_update_new(search, chosen) == 0 ? ET_OK : et_fail_memory(err);
 }
 
-static et_status choose_objective(json_t *search, const et_config *config, const et_config *resolved, et_error *err) {
+static et_status choose_objective(json_t *search, const et_config *config, const et_config *resolved,
+                                  et_error *err) {
     /* With a goal alone, the user has Ludwig's default in mind. */
     if (et_text_is(search, "goal", "minimize") && !et_is_chosen(search, "metric"))
         ET_TRY(et_json_set(search, "metric", json_string("loss"), err));
@@ -231,11 +248,15 @@ static et_status choose_objective(json_t *search, const et_config *config, const
     et_status status = find_objective(search, stand_in, resolved, err);
     et_config_free(stand_in);
     if (status != ET_INVALID) return status;
-    const char *key = strncmp(err->message, "goal", 4) == 0 ? "goal" : strstr(err->message, "validation_field: ") ? "output_feature" : "metric";
-    return et_config_fail(config, et_get(et_config_root(config), "hyperopt"), key, err, "%s", strchr(err->message, ' ') + 1);
+    const char *key = strncmp(err->message, "goal", 4) == 0        ? "goal"
+                      : strstr(err->message, "validation_field: ") ? "output_feature"
+                                                                   : "metric";
+    return et_config_fail(config, et_get(et_config_root(config), "hyperopt"), key, err, "%s",
+                          strchr(err->message, ' ') + 1);
 }
 
-et_status et_search_complete(json_t *search, const et_config *config, const et_config *resolved, et_error *err) {
+et_status et_search_complete(json_t *search, const et_config *config, const et_config *resolved,
+                             et_error *err) {
     const json_t *root = et_config_root(resolved), *trainer = et_get(root, "trainer");
     ET_TRY(choose_objective(search, config, resolved, err));
     if (json_object_size(et_get(search, "parameters"))) {
@@ -243,8 +264,9 @@ et_status et_search_complete(json_t *search, const et_config *config, const et_c
     } else {
         ET_TRY(et_default_space(search, et_config_root(config), root, err));
         if (!et_scheduler_section(search))
-            ET_TRY(et_json_set(json_object_get(search, "executor"), "scheduler",
-                               json_pack("{ss sf ss}", "type", "hyperband", "reduction_factor", 3.0, "max_t", "auto"), err));
+            ET_TRY(et_json_set(
+                json_object_get(search, "executor"), "scheduler",
+                json_pack("{ss sf ss}", "type", "hyperband", "reduction_factor", 3.0, "max_t", "auto"), err));
     }
     const char *length = et_is_chosen(trainer, "train_steps") ? "schedule_epochs" : "epochs";
     return et_hyperopt_choose(search, (int64_t)ceil(et_get_real(trainer, length)), err);

@@ -9,8 +9,8 @@
 et_status et_search_read(json_t **search, const et_config *config, et_error *err);
 
 /* Once the data has been seen: checks the parameters that address features, and makes Etude's choices: the
- * built-in space, the metric, the goal, the sampler, the scheduler and its `max_t`. `config` is the one above,
- * and `resolved` the config of the model that no parameter has changed. */
+ * built-in space, the metric, the goal, the sampler, the scheduler and its `max_t`. `config` is the one
+ * above, and `resolved` the config of the model that no parameter has changed. */
 et_status et_search_complete(json_t *search, const et_config *config, const et_config *resolved,
                              et_error *err);
 

@@ -65,7 +65,8 @@ static void write_type(const page *p, const et_key *key) {
     static const char *const names[] = {[ET_KEY_BOOL] = "boolean",
                                         [ET_KEY_INT] = "whole number",
                                         [ET_KEY_REAL] = "number",
-                                        [ET_KEY_TEXT] = "text", [ET_KEY_ANY] = "any value"};
+                                        [ET_KEY_TEXT] = "text",
+                                        [ET_KEY_ANY] = "any value"};
     bool list = key->flags & ET_KEY_LIST, map = key->flags & ET_KEY_MAP;
     if (list || map) et_text_printf(p->out, "%s, each: ", !map ? "list" : list ? "list or map" : "map");
     if (key->type == ET_KEY_SECTION)

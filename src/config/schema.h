@@ -10,11 +10,11 @@ typedef struct et_schema et_schema;
 typedef enum {
     ET_KEY_BOOL,
     ET_KEY_INT,
-    ET_KEY_REAL,   /* whole numbers are accepted and become reals */
-    ET_KEY_TEXT,   /* any scalar is accepted and becomes the text that was written: `name: 2020` */
-    ET_KEY_CHOICE, /* one of `choices` */
+    ET_KEY_REAL,    /* whole numbers are accepted and become reals */
+    ET_KEY_TEXT,    /* any scalar is accepted and becomes the text that was written: `name: 2020` */
+    ET_KEY_CHOICE,  /* one of `choices` */
     ET_KEY_SECTION, /* a map, described by `schema` */
-    ET_KEY_ANY /* any value, which the key's owner checks */
+    ET_KEY_ANY      /* any value, which the key's owner checks */
 } et_key_type;
 
 enum {
@@ -27,7 +27,7 @@ enum {
     ET_KEY_ABOVE_MIN = 1 << 6, /* `min` itself is not allowed */
     ET_KEY_BELOW_MAX = 1 << 7,
     ET_KEY_ONE_OR_LIST = 1 << 8,
-    ET_KEY_OR_BOOL = 1 << 9, /* also takes `true` and `false` */
+    ET_KEY_OR_BOOL = 1 << 9,  /* also takes `true` and `false` */
     ET_KEY_OPTIONAL = 1 << 10 /* has no default: resolving leaves it out */
 };
 
@@ -54,7 +54,7 @@ struct et_schema {
     /* NULL-terminated. A section with variants has a `type` key, and takes the keys of that variant. */
     const et_schema *const *variants;
     const char *default_variant;      /* NULL: `type` is required */
-    const char *variant_aliases; /* other names of types, as "old=new old=new" */
+    const char *variant_aliases;      /* other names of types, as "old=new old=new" */
     const char *unsupported_variants; /* types that Ludwig has and Etude lacks */
 
     const char *aliases; /* other spellings of keys, as "old=new old=new" */

@@ -40,8 +40,9 @@ static int64_t rank_of(const et_record *record, const et_record *first, const et
     int round = record->round;
     int64_t rank = 0;
     for (const et_record *other = first; other < end; other++)
-        rank += has_finished(other, round) && (other->losses[round] < record->losses[round] ||
-                                               (other->losses[round] == record->losses[round] && other < record));
+        rank +=
+            has_finished(other, round) && (other->losses[round] < record->losses[round] ||
+                                           (other->losses[round] == record->losses[round] && other < record));
     return rank;
 }
 

@@ -23,8 +23,8 @@ int64_t et_round_epochs(const et_bracket *bracket, int round);
 /* The trials in a round. A bracket that was sealed before it was full shrinks in proportion. */
 int64_t et_round_size(const et_bracket *bracket, int round);
 
-/* Promotes or prunes each paused trial as soon as no score still to come can change its fate. So the outcome is
- * that of waiting for whole rounds, whatever the order in which trials finish. */
+/* Promotes or prunes each paused trial as soon as no score still to come can change its fate. So the outcome
+ * is that of waiting for whole rounds, whatever the order in which trials finish. */
 void et_bracket_decide(const et_bracket *bracket, et_record *records);
 
 #endif

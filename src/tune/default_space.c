@@ -1,6 +1,7 @@
 #include "tune/default_space.h"
 
 #include "base/json.h"
+#include "base/pool.h"
 #include "config/config.h"
 #include "config/words.h"
 
@@ -25,15 +26,15 @@ typedef struct {
     double around[6];   /* ends at a 0 */
     const char *needs;  /* a key that must not be 0 */
     const char *unless; /* a key that must be null or empty */
-} rule;
+} key_rule;
 
-static const rule trainer_rules[] = {
+static const key_rule trainer_rules[] = {
     {"learning_rate", LOG_RANGE, .around = {0.25, 4}},
     {"batch_size", MULTIPLES, {0.5, 2}, .unless = "effective_batch_size"},
     {0},
 };
-static const rule optimizer_rules[] = {{"weight_decay", LOG_RANGE, .around = {0.1, 10}}, {0}};
-static const rule combiner_rules[] = {
+static const key_rule optimizer_rules[] = {{"weight_decay", LOG_RANGE, .around = {0.1, 10}}, {0}};
+static const key_rule combiner_rules[] = {
     {"num_fc_layers", OFFSETS, {-1, 1}, "num_fc_layers", "fc_layers"},
     {"output_size", MULTIPLES, {0.5, 0.75, 1.5, 2}, "num_fc_layers", "fc_layers"},
     {"num_layers num_steps", OFFSETS, .around = {-1, 1}},
@@ -41,12 +42,12 @@ static const rule combiner_rules[] = {
     {"dropout", OFFSETS, {-0.1, -0.05, 0.05, 0.1, 0.2}, .needs = "num_fc_layers"},
     {0},
 };
-static const rule number_rules[] = {
+static const key_rule number_rules[] = {
     {"num_bins", MULTIPLES, .around = {0.25, 0.5, 2}},
     {"output_size", MULTIPLES, .around = {0.5, 1.5}},
     {0},
 };
-static const rule network_rules[] = {
+static const key_rule network_rules[] = {
     {"embedding_size num_filters state_size", MULTIPLES, .around = {0.5, 2}},
     {"dropout fc_dropout", OFFSETS, .around = {-0.2, -0.1, 0.1, 0.2}},
     {"out_channels", MULTIPLES, {0.5, 1.5}, .unless = "conv_layers"},
@@ -58,13 +59,14 @@ typedef struct {
     const json_t *written; /* NULL: every key is open */
 } draft;
 
-static json_t *values_around(const rule *rule, const json_t *value) {
+static json_t *values_around(const key_rule *rule, const json_t *value) {
     json_t *values = json_pack("[O]", value);
     double centre = json_number_value(value), last = centre;
     for (const double *around = rule->around; *around != 0; around++) {
         double exact = rule->spread == MULTIPLES ? centre * *around : centre + *around;
         double near = json_is_integer(value) ? round(exact) : round(exact * 1000) / 1000 + 0.0;
-        if (near == centre || near == last || (json_is_integer(value) ? near < 1 : near < 0 || near > 0.7)) continue;
+        if (near == centre || near == last || (json_is_integer(value) ? near < 1 : near < 0 || near > 0.7))
+            continue;
         last = near;
         json_t *item = json_is_integer(value) ? json_integer((json_int_t)near) : json_real(near);
         if (json_array_insert_new(values, json_array_size(values) - (near < centre), item) != 0) {
@@ -75,23 +77,26 @@ static json_t *values_around(const rule *rule, const json_t *value) {
     return values;
 }
 
-static json_t *parameter_for(const rule *rule, const json_t *value) {
-    if (rule->spread != LOG_RANGE) return json_pack("{ss so}", "space", "choice", "categories", values_around(rule, value));
-    return json_pack("{ss sf sf}", "space", "loguniform", "lower", json_number_value(value) * rule->around[0], "upper",
-                     json_number_value(value) * rule->around[1]);
+static json_t *parameter_for(const key_rule *rule, const json_t *value) {
+    if (rule->spread != LOG_RANGE)
+        return json_pack("{ss so}", "space", "choice", "categories", values_around(rule, value));
+    return json_pack("{ss sf sf}", "space", "loguniform", "lower", json_number_value(value) * rule->around[0],
+                     "upper", json_number_value(value) * rule->around[1]);
 }
 
-static bool applies(const rule *rule, const json_t *section, const char *key) {
+static bool applies(const key_rule *rule, const json_t *section, const char *key) {
     const json_t *value = et_get(section, key), *needed = rule->needs ? et_get(section, rule->needs) : NULL;
     const json_t *rival = rule->unless ? et_get(section, rule->unless) : NULL;
-    if (json_array_size(rival) || json_number_value(rival) > 0 || (needed && json_number_value(needed) == 0)) return false;
+    if (json_array_size(rival) || json_number_value(rival) > 0 || (needed && json_number_value(needed) == 0))
+        return false;
     return json_is_number(value) && (json_number_value(value) > 0 || rule->spread == OFFSETS);
 }
 
 static json_t *paths_to(const json_t *sections, const char *key) {
     json_t *paths = json_array();
     for (size_t i = 0; i < json_array_size(sections); i++) {
-        if (!json_array_append_new(paths, json_sprintf("%s.%s", json_string_value(json_array_get(sections, i)), key)))
+        if (!json_array_append_new(
+                paths, json_sprintf("%s.%s", json_string_value(json_array_get(sections, i)), key)))
             continue;
         json_decref(paths);
         return NULL;
@@ -100,9 +105,9 @@ static json_t *paths_to(const json_t *sections, const char *key) {
 }
 
 /* `targets`, unless NULL, lists the paths of the sections that the parameters set in place of `path`. */
-static et_status add_section(draft *d, const rule *rules, const char *path, const json_t *section,
+static et_status add_section(draft *d, const key_rule *rules, const char *path, const json_t *section,
                              const json_t *written, const json_t *targets, et_error *err) {
-    for (const rule *rule = rules; rule->keys; rule++) {
+    for (const key_rule *rule = rules; rule->keys; rule++) {
         et_word key;
         for (const char *keys = rule->keys; et_words_next(&keys, &key);) {
             if (!applies(rule, section, key.name) || et_is_chosen(written, key.name)) continue;
@@ -126,7 +131,8 @@ static et_status pin_input(draft *d, const json_t *input, json_t *targets, et_er
         path.length = 0;
         et_text_printf(&path, "input_features.%s.%s", et_get_text(input, "name"), key.name);
         json_t *value = json_object_get(input, key.name);
-        failed |= path.failed || (value && json_object_set_new(d->pinned, path.data, json_deep_copy(value)) != 0);
+        failed |=
+            path.failed || (value && json_object_set_new(d->pinned, path.data, json_deep_copy(value)) != 0);
     }
     failed = failed || json_array_append_new(targets, json_string(path.data)) != 0;
     et_text_free(&path);
@@ -170,7 +176,8 @@ static et_status add_encoders(draft *d, const json_t *inputs, const char *type, 
     char path[128];
     snprintf(path, sizeof path, "%s.encoder", type);
     if (status == ET_OK)
-        status = add_section(d, strcmp(type, "number") ? network_rules : number_rules, path, encoder, NULL, targets, err);
+        status = add_section(d, strcmp(type, "number") ? network_rules : number_rules, path, encoder, NULL,
+                             targets, err);
     json_decref(targets);
     return status;
 }
@@ -178,10 +185,10 @@ static et_status add_encoders(draft *d, const json_t *inputs, const char *type, 
 static et_status add_all(draft *d, const json_t *resolved, et_error *err) {
     const json_t *trainer = et_get(resolved, "trainer"), *own = et_get(d->written, "trainer");
     ET_TRY(add_section(d, trainer_rules, "trainer", trainer, own, NULL, err));
-    ET_TRY(add_section(d, optimizer_rules, "trainer.optimizer", et_get(trainer, "optimizer"), et_get(own, "optimizer"),
-                       NULL, err));
-    ET_TRY(add_section(d, combiner_rules, "combiner", et_get(resolved, "combiner"), et_get(d->written, "combiner"),
-                       NULL, err));
+    ET_TRY(add_section(d, optimizer_rules, "trainer.optimizer", et_get(trainer, "optimizer"),
+                       et_get(own, "optimizer"), NULL, err));
+    ET_TRY(add_section(d, combiner_rules, "combiner", et_get(resolved, "combiner"),
+                       et_get(d->written, "combiner"), NULL, err));
     et_word type;
     for (const char *types = "number sequence text timeseries image"; et_words_next(&types, &type);)
         ET_TRY(add_encoders(d, et_get(resolved, "input_features"), type.name, err));
@@ -192,8 +199,9 @@ et_status et_default_space(json_t *search, const json_t *written, const json_t *
     json_t *sampler = json_object_get(search, "search_alg");
     ET_TRY(et_json_set(sampler, "points_to_evaluate", json_pack("[{}]"), err));
     ET_TRY(et_json_set(search, "pinned", json_object(), err));
-    draft d = {json_object_get(search, "parameters"), json_array_get(et_get(sampler, "points_to_evaluate"), 0),
-               json_object_get(search, "pinned"), written};
+    draft d = {json_object_get(search, "parameters"),
+               json_array_get(et_get(sampler, "points_to_evaluate"), 0), json_object_get(search, "pinned"),
+               written};
     ET_TRY(add_all(&d, resolved, err));
     d.written = NULL;
     return json_object_size(d.parameters) < FEWEST_PARAMETERS ? add_all(&d, resolved, err) : ET_OK;

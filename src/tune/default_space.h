@@ -7,8 +7,8 @@
 #include <jansson.h>
 
 /* Fills `search.parameters`, and makes the `resolved` config's own values the first point. The keys that the
- * user has `written` stay as they are, unless that leaves too few. `search.pinned` gets the paths and values that
- * keep Etude's other choices in place once a parameter has touched their section. */
+ * user has `written` stay as they are, unless that leaves too few. `search.pinned` gets the paths and values
+ * that keep Etude's other choices in place once a parameter has touched their section. */
 et_status et_default_space(json_t *search, const json_t *written, const json_t *resolved, et_error *err);
 
 #endif

@@ -12,7 +12,8 @@ static void describe_value(et_text *out, const json_t *value) {
     et_text_free(&text);
 }
 
-static void describe_key(et_text *out, const char *path, const char *key, const json_t *before, const json_t *now) {
+static void describe_key(et_text *out, const char *path, const char *key, const json_t *before,
+                         const json_t *now) {
     char inner[300];
     snprintf(inner, sizeof inner, "%s%s%s", path, *path ? "." : "", key);
     et_describe_difference(out, inner, before, now);

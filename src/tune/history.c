@@ -58,7 +58,8 @@ et_status et_history_add(et_history *history, const double *point, int64_t turn,
     for (int round = 0; round < bracket->rounds; round++) record.losses[round] = INFINITY;
     ET_ALLOC(records, et_pool_grow(pool, history->records, history->count, sizeof record), err);
     history->records = records;
-    ET_ALLOC(history->observations, et_pool_grow(pool, history->observations, history->count, sizeof(et_observation)), err);
+    ET_ALLOC(history->observations,
+             et_pool_grow(pool, history->observations, history->count, sizeof(et_observation)), err);
     records[history->count++] = record;
     history->clock += round_length(bracket, 0);
     bracket->is_sealed = (int64_t)++bracket->count == bracket->capacity;
@@ -71,7 +72,8 @@ et_status et_history_tell(et_history *history, et_record *record, int64_t epoch,
     for (int round = 0; round < bracket->rounds; round++)
         if (!bracket->most_epochs || epoch <= et_round_epochs(bracket, round))
             record->losses[round] = fmin(record->losses[round], loss);
-    return et_scheduler_judge(&history->scheduler, record, record - history->records + 1, epoch, loss, go_on, err);
+    return et_scheduler_judge(&history->scheduler, record, record - history->records + 1, epoch, loss, go_on,
+                              err);
 }
 
 /* The loss as it stood after `round`, whatever became of the trial later. False if it is not known yet. */
@@ -84,11 +86,13 @@ static bool loss_after(const et_record *record, int round, double *loss) {
     return record->state >= (record->round == round ? ET_TRIAL_PAUSED : ET_TRIAL_PRUNED) && !record->has_job;
 }
 
-/* Time is counted in the epochs that new trials were given, so it is the same for any number of jobs. A round's
- * result is due once `lag` times its epochs have gone by since it could begin: by then it is seldom waited for. */
+/* Time is counted in the epochs that new trials were given, so it is the same for any number of jobs. A
+ * round's result is due once `lag` times its epochs have gone by since it could begin: by then it is seldom
+ * waited for. */
 static bool observe_bracket(et_history *history, const et_bracket *bracket) {
     size_t end = bracket->first + bracket->count;
-    int64_t lag = history->sampler.lag, age = end < history->count ? history->clock - history->records[end].clock : 0;
+    int64_t lag = history->sampler.lag,
+            age = end < history->count ? history->clock - history->records[end].clock : 0;
     int64_t first_due = history->clock - lag * round_length(bracket, 0);
     bool at_once = et_scheduler_depends_on_order(&history->scheduler);
     int round = 0;
@@ -96,7 +100,8 @@ static bool observe_bracket(et_history *history, const et_bracket *bracket) {
     for (size_t i = bracket->first; i < end; i++) {
         const et_record *record = &history->records[i];
         double loss;
-        bool is_known = loss_after(record, round, &loss), is_due = at_once ? is_known : record->clock <= first_due;
+        bool is_known = loss_after(record, round, &loss),
+             is_due = at_once ? is_known : record->clock <= first_due;
         if (is_due && !is_known) return false;
         history->observations[i] = (et_observation){record->point, is_due ? loss : NAN};
     }

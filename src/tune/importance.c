@@ -1,5 +1,6 @@
-/* Boosted stumps fit the figure's ranks as a sum of one function of each parameter. A parameter's share is the
- * variance that its stumps remove. Each stump must remove more than chance would, so noise explains nothing. */
+/* Boosted stumps fit the figure's ranks as a sum of one function of each parameter. A parameter's share is
+ * the variance that its stumps remove. Each stump must remove more than chance would, so noise explains
+ * nothing. */
 #include "tune/importance.h"
 
 #include "base/json.h"
@@ -12,7 +13,8 @@
 enum {
     FEWEST_TRIALS = 6,
     MOST_STUMPS = 200,
-    LEVELS = 16 /* of a number's quantiles or of other values; one more stands for a parameter that is absent */
+    LEVELS =
+        16 /* of a number's quantiles or of other values; one more stands for a parameter that is absent */
 };
 
 typedef struct {
@@ -70,7 +72,8 @@ static void find_levels(fit *f, factor *parameter) {
         if (!value)
             parameter->levels[i] = LEVELS;
         else if (parameter->is_ordered)
-            parameter->levels[i] = (unsigned char)(count_below(f->sorted, numbers, json_number_value(value)) * LEVELS / ET_MAX(numbers, 1));
+            parameter->levels[i] = (unsigned char)(count_below(f->sorted, numbers, json_number_value(value)) *
+                                                   LEVELS / ET_MAX(numbers, 1));
         else
             parameter->levels[i] = level_among(seen, &kinds, value);
     }
@@ -106,11 +109,13 @@ static et_status gather(fit *f, const json_t *trials, const char *figure, json_t
     qsort(f->sorted, f->count, sizeof *f->sorted, compare_numbers);
     for (size_t i = 0; i < f->count; i++)
         f->residuals[i] = (double)count_below(f->sorted, f->count, f->residuals[i]) +
-                          (double)count_below(f->sorted, f->count, nextafter(f->residuals[i], INFINITY)) - (double)f->count;
+                          (double)count_below(f->sorted, f->count, nextafter(f->residuals[i], INFINITY)) -
+                          (double)f->count;
     return add_factors(f, names, err);
 }
 
-/* Parts the trials in which a parameter applies into those at the levels from `first` to `last`, and the rest. */
+/* Parts the trials in which a parameter applies into those at the levels from `first` to `last`, and the
+ * rest. */
 typedef struct {
     factor *parameter;
     int first, last;
@@ -132,9 +137,11 @@ static void find_stump(const fit *f, factor *parameter, stump *best) {
         sum = sums[level] + (parameter->is_ordered ? sum : 0);
         count = counts[level] + (parameter->is_ordered ? count : 0);
         if (count == 0 || count == all) continue;
-        double inside = sum / count - all_sum / all, outside = (all_sum - sum) / (all - count) - all_sum / all;
+        double inside = sum / count - all_sum / all,
+               outside = (all_sum - sum) / (all - count) - all_sum / all;
         double gain = count * inside * inside + (all - count) * outside * outside;
-        if (gain > best->gain) *best = (stump){parameter, parameter->is_ordered ? 0 : level, level, inside, outside, gain};
+        if (gain > best->gain)
+            *best = (stump){parameter, parameter->is_ordered ? 0 : level, level, inside, outside, gain};
     }
 }
 
@@ -154,7 +161,9 @@ static void boost(fit *f) {
         best.parameter->gain += step * (2 - step) * best.gain;
         for (size_t i = 0; i < f->count; i++) {
             int level = best.parameter->levels[i];
-            if (level < LEVELS) f->residuals[i] -= step * (level >= best.first && level <= best.last ? best.inside : best.outside);
+            if (level < LEVELS)
+                f->residuals[i] -=
+                    step * (level >= best.first && level <= best.last ? best.inside : best.outside);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/pool.h"
 #include "config/config.h"
 
 #include <sqlite3.h>
@@ -23,8 +24,9 @@ static const char tables[] =
     "CREATE TABLE scores (trial INTEGER, epoch INTEGER, score REAL NOT NULL, PRIMARY KEY (trial, epoch))"
     " WITHOUT ROWID;"
     "PRAGMA application_id = " SPELLED(APPLICATION_ID) ";"
-    "PRAGMA user_version = " SPELLED(FORMAT_VERSION) ";"
-    "COMMIT";
+                                                       "PRAGMA user_version = " SPELLED(
+                                                           FORMAT_VERSION) ";"
+                                                                           "COMMIT";
 
 struct et_logbook {
     sqlite3 *db;
@@ -55,7 +57,8 @@ static et_status execute(et_logbook *book, const char *sql, et_error *err) {
 static int bind_json(sqlite3_stmt *statement, int place, const json_t *value) {
     et_text text = {0};
     et_json_write(&text, value, JSON_COMPACT);
-    int code = text.failed ? SQLITE_NOMEM : sqlite3_bind_text(statement, place, text.data, -1, SQLITE_TRANSIENT);
+    int code =
+        text.failed ? SQLITE_NOMEM : sqlite3_bind_text(statement, place, text.data, -1, SQLITE_TRANSIENT);
     et_text_free(&text);
     return code;
 }
@@ -67,7 +70,8 @@ static int bind_value(sqlite3_stmt *statement, int place, const json_t *value) {
     return json_is_null(value) ? SQLITE_OK : bind_json(statement, place, value);
 }
 
-static et_status read_cell(const et_logbook *book, sqlite3_stmt *statement, int column, json_t **out, et_error *err) {
+static et_status read_cell(const et_logbook *book, sqlite3_stmt *statement, int column, json_t **out,
+                           et_error *err) {
     int type = sqlite3_column_type(statement, column);
     const char *declared = sqlite3_column_decltype(statement, column), *text;
     if (type == SQLITE_INTEGER) {
@@ -138,18 +142,21 @@ static et_status read_format(void *logbook, const json_t *row, et_error *err) {
     et_logbook *book = logbook;
     int64_t version = et_get_int(row, "user_version");
     if (et_get_int(row, "tables") == 0)
-        return book->writes ? ET_OK : et_fail(err, ET_INVALID, "%s: the study has not begun", book->path.text);
+        return book->writes ? ET_OK
+                            : et_fail(err, ET_INVALID, "%s: the study has not begun", book->path.text);
     if (et_get_int(row, "application_id") != APPLICATION_ID || version < 1)
         return et_fail(err, ET_INVALID, "%s: not an Etude study", book->path.text);
     if (version > FORMAT_VERSION)
-        return et_fail(err, ET_INVALID,
-                       "%s: the study has format version %lld, and this release reads up to %d; use a newer Etude",
-                       book->path.text, (long long)version, FORMAT_VERSION);
+        return et_fail(
+            err, ET_INVALID,
+            "%s: the study has format version %lld, and this release reads up to %d; use a newer Etude",
+            book->path.text, (long long)version, FORMAT_VERSION);
     book->is_laid_out = true;
     return ET_OK;
 }
 
-/* With a write-ahead log a commit needs no sync: a kill loses nothing, and a power cut only the last moments. */
+/* With a write-ahead log a commit needs no sync: a kill loses nothing, and a power cut only the last moments.
+ */
 static et_status connect_to(et_logbook *book, const char *path, et_error *err) {
     int flags = book->writes ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
     et_path name = {":memory:"};
@@ -161,7 +168,8 @@ static et_status connect_to(et_logbook *book, const char *path, et_error *err) {
                           " FROM pragma_application_id, pragma_user_version",
                           json_array(), read_format, book, err));
     if (!book->writes) return ET_OK;
-    ET_TRY(execute(book, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = 32", err));
+    ET_TRY(
+        execute(book, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = 32", err));
     if (!book->is_laid_out) ET_TRY(execute(book, tables, err));
     book->has_log = true;
     return ET_OK;
@@ -190,8 +198,8 @@ et_status et_logbook_create(et_logbook **out, const char *path, et_error *err) {
     return open_book(out, path, true, err);
 }
 
-/* Without its log the study is one file, which also opens in a folder that cannot be written. If a reader is in
- * the way, the log stays in use. */
+/* Without its log the study is one file, which also opens in a folder that cannot be written. If a reader is
+ * in the way, the log stays in use. */
 void et_logbook_close(et_logbook *book) {
     if (!book) return;
     if (book->has_log) {

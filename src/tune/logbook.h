@@ -32,7 +32,8 @@ typedef enum {
 /* A list of {id, status, params, score, epochs, seconds, best_epoch, bracket, reason}, each with its facts
  * beside those keys. A status is waiting, running, paused (until others reach its rung), pruned, completed or
  * failed. `score` is the best epoch's, and null for a failed trial. A `limit` of 0 means all. */
-et_status et_logbook_trials(et_logbook *book, et_trial_order order, int64_t limit, json_t **out, et_error *err);
+et_status et_logbook_trials(et_logbook *book, et_trial_order order, int64_t limit, json_t **out,
+                            et_error *err);
 et_status et_logbook_trial(et_logbook *book, int64_t trial, json_t **out, et_error *err);
 /* A list of [epoch, score]. */
 et_status et_logbook_curve(et_logbook *book, int64_t trial, json_t **out, et_error *err);
@@ -44,8 +45,8 @@ et_status et_logbook_create(et_logbook **out, const char *path, et_error *err);
 
 typedef et_status et_row_reader(void *user, const json_t *row, et_error *err);
 
-/* Runs one statement. Its parameters are the items of the list `values`, which it takes; a NULL list is one that
- * ran out of memory. Maps and lists are stored as JSON. `read`, unless NULL, gets a map for each row. */
+/* Runs one statement. Its parameters are the items of the list `values`, which it takes; a NULL list is one
+ * that ran out of memory. Maps and lists are stored as JSON. `read`, unless NULL, gets a map for each row. */
 et_status et_logbook_run(et_logbook *book, const char *sql, json_t *values, et_row_reader *read, void *user,
                          et_error *err);
 et_status et_logbook_begin(et_logbook *book, et_error *err);

@@ -1,5 +1,6 @@
 /* What a study's file holds, as JSON. */
 #include "base/json.h"
+#include "base/pool.h"
 #include "config/config.h"
 #include "config/words.h"
 #include "tune/logbook.h"
@@ -43,7 +44,8 @@ static et_status read_about(et_logbook *book, json_t *about, et_error *err) {
         ET_TRY(et_json_set(counts, state.name, json_integer(0), err));
     ET_TRY(et_logbook_run(book, "SELECT status AS key, count(*) AS value FROM trials GROUP BY status",
                           json_array(), add_entry, counts, err));
-    return et_logbook_run(book, "SELECT ifnull(sum(epochs), 0) AS epochs, total(seconds) AS seconds FROM trials",
+    return et_logbook_run(book,
+                          "SELECT ifnull(sum(epochs), 0) AS epochs, total(seconds) AS seconds FROM trials",
                           json_array(), add_totals, about, err);
 }
 
@@ -65,11 +67,13 @@ static et_status add_trial(void *list, const json_t *row, et_error *err) {
     return failed ? et_fail_memory(err) : ET_OK;
 }
 
-et_status et_logbook_trials(et_logbook *book, et_trial_order order, int64_t limit, json_t **out, et_error *err) {
+et_status et_logbook_trials(et_logbook *book, et_trial_order order, int64_t limit, json_t **out,
+                            et_error *err) {
     static const char *const queries[] = {
         [ET_TRIALS_BY_ID] = TRIALS "ORDER BY id LIMIT ?",
         [ET_TRIALS_BY_SCORE] = TRIALS
-        "ORDER BY status = 'failed', status != 'failed' AND score IS NULL, (status != 'failed') * ifnull(score, 0) *"
+        "ORDER BY status = 'failed', status != 'failed' AND score IS NULL, (status != 'failed') * "
+        "ifnull(score, 0) *"
         " (SELECT 1 - 2 * (json_extract(value, '$.goal') = 'maximize') FROM about WHERE key = 'search'), id"
         " LIMIT ?",
         [ET_TRIALS_ACTIVE] = TRIALS "WHERE status IN ('running', 'waiting') ORDER BY id LIMIT ?"};
@@ -81,11 +85,12 @@ et_status et_logbook_trials(et_logbook *book, et_trial_order order, int64_t limi
 et_status et_logbook_trial(et_logbook *book, int64_t trial, json_t **out, et_error *err) {
     json_t *list;
     ET_ALLOC(list, json_array(), err);
-    et_status status =
-        et_logbook_run(book, TRIALS "WHERE id = ?", json_pack("[I]", (json_int_t)trial), add_trial, list, err);
+    et_status status = et_logbook_run(book, TRIALS "WHERE id = ?", json_pack("[I]", (json_int_t)trial),
+                                      add_trial, list, err);
     *out = json_incref(json_array_get(list, 0));
     json_decref(list);
-    if (status == ET_OK && !*out) status = et_fail(err, ET_INVALID, "there is no trial %lld", (long long)trial);
+    if (status == ET_OK && !*out)
+        status = et_fail(err, ET_INVALID, "there is no trial %lld", (long long)trial);
     return deliver(out, status);
 }
 

@@ -25,7 +25,7 @@ typedef enum {
 /* A loss is a score, negated if higher is better. */
 typedef struct {
     double *point;
-    double *losses; /* for each round of its bracket, the least up to its end; infinite if there is none */
+    double *losses;  /* for each round of its bracket, the least up to its end; infinite if there is none */
     double loss_sum; /* from the grace period on */
     int64_t loss_count;
     int64_t epochs; /* told so far */

@@ -19,11 +19,12 @@ enum {
 
 static const et_schema first_points = {
     .name = "search_alg",
-    .keys = (const et_key[]){{"points_to_evaluate", ET_KEY_ANY, ET_KEY_LIST | ET_KEY_NULLABLE, "[]",
-                              .help = "Maps from parameters to values. These are tried first, and Hyperband "
-                                      "trains them in full."},
-                             {"seed", ET_KEY_INT, .max = 0x1p53, .help = "Of the draws; if null, the config's."},
-                             {0}},
+    .keys =
+        (const et_key[]){{"points_to_evaluate", ET_KEY_ANY, ET_KEY_LIST | ET_KEY_NULLABLE, "[]",
+                          .help = "Maps from parameters to values. These are tried first, and Hyperband "
+                                  "trains them in full."},
+                         {"seed", ET_KEY_INT, .max = 0x1p53, .help = "Of the draws; if null, the config's."},
+                         {0}},
     .aliases = "random_state=seed random_state_seed=seed",
 };
 
@@ -43,7 +44,8 @@ static const et_schema tpe = {
     .aliases = "n_startup_trials=n_initial_points",
 };
 static const et_schema random_draws = {.name = "random", .help = "Independent draws."};
-static const et_schema grid = {.name = "grid", .help = "Every combination of values, the last parameter's changing fastest."};
+static const et_schema grid = {.name = "grid",
+                               .help = "Every combination of values, the last parameter's changing fastest."};
 
 const et_schema et_sampler_schema = {
     .name = "search_alg",
@@ -126,7 +128,8 @@ static bool is_new(const et_sampler *sampler, const double *draft, double *point
 
 static void draw(const et_space *space, const double *given, uint64_t key, double *draft) {
     for (size_t p = 0; p < space->count; p++)
-        draft[p] = isnan(given[p]) ? et_parameter_at(&space->parameters[p], et_random_uniform(key, p)) : given[p];
+        draft[p] =
+            isnan(given[p]) ? et_parameter_at(&space->parameters[p], et_random_uniform(key, p)) : given[p];
 }
 
 /* When draws keep repeating, a walk through the combinations finds what is left. */
@@ -161,7 +164,9 @@ static size_t good_count(const et_sampler *sampler, const et_observation *observ
     if (!et_sampler_adapts_at(sampler, count)) return 0;
     double known = 0, gamma = et_get_real(sampler->section, "gamma");
     for (size_t i = 0; i < count; i++) known += !isnan(observations[i].loss);
-    return known < P(6, 2) ? 0 : (size_t)fmin(ceil(gamma > 0 ? gamma * sqrt(known) : known * P(5, 0.1)), MOST_GOOD);
+    return known < P(6, 2)
+               ? 0
+               : (size_t)fmin(ceil(gamma > 0 ? gamma * sqrt(known) : known * P(5, 0.1)), MOST_GOOD);
 }
 
 static void take_turn(et_sampler *sampler) {
@@ -169,12 +174,13 @@ static void take_turn(et_sampler *sampler) {
     sampler->turn++;
 }
 
-et_status et_sampler_propose(et_sampler *sampler, size_t position, et_observation *observations, double *point,
-                             bool *found, et_error *err) {
+et_status et_sampler_propose(et_sampler *sampler, size_t position, et_observation *observations,
+                             double *point, bool *found, et_error *err) {
     uint64_t key = et_random_bits(sampler->key, position);
     *found = false;
     if (position < et_sampler_first_points(sampler)) {
-        et_space_point(sampler->space, json_array_get(et_get(sampler->section, "points_to_evaluate"), position), point);
+        et_space_point(sampler->space,
+                       json_array_get(et_get(sampler->section, "points_to_evaluate"), position), point);
         draw(sampler->space, point, key, point);
         *found = is_new(sampler, point, point);
     }
@@ -182,7 +188,8 @@ et_status et_sampler_propose(et_sampler *sampler, size_t position, et_observatio
     size_t good = good_count(sampler, observations, position);
     et_status status = good ? et_tpe_fit(&model, sampler->space, observations, position, good, err) : ET_OK;
     for (int64_t i = 0; status == ET_OK && !*found && i < sampler->grid_size; i++) {
-        *found = (good && propose_by_merit(sampler, &model, key, point)) || propose_at_random(sampler, key, point);
+        *found =
+            (good && propose_by_merit(sampler, &model, key, point)) || propose_at_random(sampler, key, point);
         take_turn(sampler);
     }
     et_pool_free(&model.pool);

@@ -1,5 +1,5 @@
-/* Proposes points of a space, none of them twice. The grid's parameters take their combinations in turn, and the
- * others are drawn at random or by TPE. */
+/* Proposes points of a space, none of them twice. The grid's parameters take their combinations in turn, and
+ * the others are drawn at random or by TPE. */
 #ifndef ET_TUNE_SAMPLER_H
 #define ET_TUNE_SAMPLER_H
 
@@ -12,9 +12,9 @@ typedef struct {
     const et_space *space;
     const json_t *section;
     uint64_t key;
-    json_t *tried;                    /* a set of the points' digests */
-    int64_t grid_size;                /* 1 without a grid */
-    int64_t turn;                     /* combinations that have been taken */
+    json_t *tried;                   /* a set of the points' digests */
+    int64_t grid_size;               /* 1 without a grid */
+    int64_t turn;                    /* combinations that have been taken */
     double grid[ET_MOST_PARAMETERS]; /* the next one; NaN for other parameters */
     bool has_grid, adapts;
     int64_t lag; /* an adaptive proposal does not depend on about this many of the latest trials */
@@ -33,8 +33,8 @@ bool et_sampler_adapts_at(const et_sampler *sampler, size_t position);
 
 /* The point of the trial at `position`. A proposal that adapts reads, and reorders, an observation for
  * each earlier trial. `*found` is false if every point has been tried. */
-et_status et_sampler_propose(et_sampler *sampler, size_t position, et_observation *observations, double *point,
-                             bool *found, et_error *err);
+et_status et_sampler_propose(et_sampler *sampler, size_t position, et_observation *observations,
+                             double *point, bool *found, et_error *err);
 /* Takes in a proposal, also one of an earlier sitting, and the `turn` that followed it. */
 et_status et_sampler_remember(et_sampler *sampler, const double *point, int64_t turn, et_error *err);
 

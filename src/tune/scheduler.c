@@ -6,20 +6,26 @@
 #include <string.h>
 
 #define FACTOR(preset)                                                                                       \
-    {"reduction_factor", ET_KEY_REAL, .fallback = (preset), .min = 2, .max = 1000,                           \
-     .help = "One trial in this many goes on from a rung, for this many times the epochs."}
+    {                                                                                                        \
+        "reduction_factor", ET_KEY_REAL,                                                                     \
+            .fallback = (preset), .min = 2, .max = 1000,                                                     \
+            .help = "One trial in this many goes on from a rung, for this many times the epochs."            \
+    }
 #define GRACE                                                                                                \
-    {"grace_period", ET_KEY_INT, .fallback = "1", .min = 1, .max = ET_MOST_EPOCHS,                           \
-     .help = "No trial is stopped before this epoch."}
+    {                                                                                                        \
+        "grace_period", ET_KEY_INT, .fallback = "1", .min = 1, .max = ET_MOST_EPOCHS,                        \
+                                    .help = "No trial is stopped before this epoch."                         \
+    }
 
 static const et_schema horizon = {
     .name = "scheduler",
-    .keys = (const et_key[]){{"max_t", ET_KEY_INT, ET_KEY_AUTO, "auto", .min = 1, .max = ET_MOST_EPOCHS,
-                              .help = "The epochs of a trial that is never stopped; `auto` is `trainer.epochs`."},
-                             {"time_attr", ET_KEY_CHOICE, .fallback = "training_iteration",
-                              .choices = "training_iteration", .unsupported = "time_total_s",
-                              .help = "Schedulers count epochs."},
-                             {0}},
+    .keys =
+        (const et_key[]){{"max_t", ET_KEY_INT, ET_KEY_AUTO, "auto", .min = 1, .max = ET_MOST_EPOCHS,
+                          .help = "The epochs of a trial that is never stopped; `auto` is `trainer.epochs`."},
+                         {"time_attr", ET_KEY_CHOICE, .fallback = "training_iteration",
+                          .choices = "training_iteration", .unsupported = "time_total_s",
+                          .help = "Schedulers count epochs."},
+                         {0}},
     .unsupported = "stop_last_trials=true",
 };
 
@@ -32,8 +38,10 @@ static const et_schema hyperband = {
 };
 static const et_schema asha = {
     .name = "asha",
-    .help = "Stops a trial at a rung unless it is among the best seen there so far. Depends on finishing order.",
-    .keys = (const et_key[]){FACTOR("4"), GRACE,
+    .help =
+        "Stops a trial at a rung unless it is among the best seen there so far. Depends on finishing order.",
+    .keys = (const et_key[]){FACTOR("4"),
+                             GRACE,
                              {"brackets", ET_KEY_INT, .fallback = "1", .min = 1, .max = 20,
                               .help = "Each further bracket skips one more of the first rungs."},
                              {0}},
@@ -41,8 +49,9 @@ static const et_schema asha = {
 };
 static const et_schema median = {
     .name = "median_stopping_rule",
-    .help = "Stops a trial whose best score is worse than the median of the others' running means. Depends on "
-            "finishing order.",
+    .help =
+        "Stops a trial whose best score is worse than the median of the others' running means. Depends on "
+        "finishing order.",
     .keys = (const et_key[]){GRACE,
                              {"min_samples_required", ET_KEY_INT, .fallback = "3", .min = 1, .max = INFINITY,
                               .help = "The other trials that must have reached the epoch."},
@@ -89,8 +98,10 @@ typedef struct et_ranking {
 
 static et_status ranking_at(et_scheduler *scheduler, size_t position, ranking **out, et_error *err) {
     for (; scheduler->ranking_count <= position; scheduler->ranking_count++)
-        ET_ALLOC(scheduler->rankings,
-                 et_pool_grow(&scheduler->pool, scheduler->rankings, scheduler->ranking_count, sizeof(ranking)), err);
+        ET_ALLOC(
+            scheduler->rankings,
+            et_pool_grow(&scheduler->pool, scheduler->rankings, scheduler->ranking_count, sizeof(ranking)),
+            err);
     *out = &scheduler->rankings[position];
     return ET_OK;
 }
@@ -121,21 +132,24 @@ static int asha_bracket(const et_scheduler *scheduler, int64_t trial) {
 static int rung_reached(const et_scheduler *scheduler, int bracket, int64_t after, int64_t epoch) {
     int rung = -1;
     while ((double)scheduler->grace * pow(scheduler->factor, rung + 1) <= (double)epoch) rung++;
-    return rung >= bracket && (double)scheduler->grace * pow(scheduler->factor, rung) > (double)after ? rung : -1;
+    return rung >= bracket && (double)scheduler->grace * pow(scheduler->factor, rung) > (double)after ? rung
+                                                                                                      : -1;
 }
 
 static et_status judge_rung(et_scheduler *scheduler, const et_record *record, int64_t trial, int64_t epoch,
                             double loss, bool *go_on, et_error *err) {
-    int bracket = asha_bracket(scheduler, trial), rung = rung_reached(scheduler, bracket, record->epochs, epoch);
+    int bracket = asha_bracket(scheduler, trial),
+        rung = rung_reached(scheduler, bracket, record->epochs, epoch);
     if (rung < 0) return ET_OK;
     ranking *seen;
-    ET_TRY(ranking_at(scheduler, (size_t)(rung * et_get_int(scheduler->section, "brackets") + bracket), &seen, err));
+    ET_TRY(ranking_at(scheduler, (size_t)(rung * et_get_int(scheduler->section, "brackets") + bracket), &seen,
+                      err));
     *go_on = !seen->count || loss <= quantile(seen, 1 / scheduler->factor);
     return insert(scheduler, seen, loss, err);
 }
 
-static et_status judge_mean(et_scheduler *scheduler, et_record *record, int64_t epoch, double loss, bool *go_on,
-                            et_error *err) {
+static et_status judge_mean(et_scheduler *scheduler, et_record *record, int64_t epoch, double loss,
+                            bool *go_on, et_error *err) {
     ranking *seen;
     ET_TRY(ranking_at(scheduler, (size_t)(epoch - scheduler->grace), &seen, err));
     *go_on = (int64_t)seen->count < et_get_int(scheduler->section, "min_samples_required") ||
@@ -147,8 +161,10 @@ static et_status judge_mean(et_scheduler *scheduler, et_record *record, int64_t 
 et_status et_scheduler_judge(et_scheduler *scheduler, et_record *record, int64_t trial, int64_t epoch,
                              double loss, bool *go_on, et_error *err) {
     *go_on = true;
-    if (!et_scheduler_depends_on_order(scheduler) || epoch < scheduler->grace || epoch >= scheduler->most_epochs)
+    if (!et_scheduler_depends_on_order(scheduler) || epoch < scheduler->grace ||
+        epoch >= scheduler->most_epochs)
         return ET_OK;
-    return scheduler->kind == ET_SCHEDULER_ASHA ? judge_rung(scheduler, record, trial, epoch, loss, go_on, err)
-                                                : judge_mean(scheduler, record, epoch, loss, go_on, err);
+    return scheduler->kind == ET_SCHEDULER_ASHA
+               ? judge_rung(scheduler, record, trial, epoch, loss, go_on, err)
+               : judge_mean(scheduler, record, epoch, loss, go_on, err);
 }

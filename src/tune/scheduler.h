@@ -38,7 +38,8 @@ static inline bool et_scheduler_depends_on_order(const et_scheduler *scheduler) 
 et_bracket et_plain_bracket(const et_scheduler *scheduler, int64_t capacity);
 et_bracket et_scheduler_bracket(const et_scheduler *scheduler, size_t position);
 
-/* Takes in a finite loss at `epoch`, which `record->losses` already reflects and `record->epochs` does not. */
+/* Takes in a finite loss at `epoch`, which `record->losses` already reflects and `record->epochs` does not.
+ */
 et_status et_scheduler_judge(et_scheduler *scheduler, et_record *record, int64_t trial, int64_t epoch,
                              double loss, bool *go_on, et_error *err);
 

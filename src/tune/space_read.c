@@ -43,7 +43,8 @@ typedef struct {
     bool all_grid;
 } reader;
 
-#define refuse(r, parameter, key, err, ...) et_config_fail((r)->config, (parameter)->section, key, err, __VA_ARGS__)
+#define refuse(r, parameter, key, err, ...)                                                                  \
+    et_config_fail((r)->config, (parameter)->section, key, err, __VA_ARGS__)
 
 static et_status check_keys(const reader *r, const et_parameter *parameter, const char *needed,
                             const char *allowed, et_error *err) {
@@ -65,7 +66,8 @@ static et_status read_choices(const reader *r, et_parameter *parameter, bool is_
     if (count == 0) return refuse(r, parameter, "categories", err, "the list is empty");
     for (size_t i = 0; i < count; i++)
         if (et_parameter_find(parameter, json_array_get(parameter->choices, i)) != (double)i)
-            return refuse(r, parameter, "categories", err, "value %zu of the list repeats an earlier one", i + 1);
+            return refuse(r, parameter, "categories", err, "value %zu of the list repeats an earlier one",
+                          i + 1);
     parameter->high = (double)count - 1;
     parameter->step = 1;
     return ET_OK;
@@ -92,7 +94,8 @@ static et_status read_range(const reader *r, et_parameter *parameter, const char
             return refuse(r, parameter, key.name, err, "must be a whole number for `%s`", kind);
     double low = et_get_real(section, "lower"), high = et_get_real(section, "upper");
     double step = kind[0] == 'q' ? et_get_real(section, "q") : parameter->is_whole;
-    if (parameter->is_log && low <= step * 1e-9) return refuse(r, parameter, "lower", err, "must be above 0 for `%s`", kind);
+    if (parameter->is_log && low <= step * 1e-9)
+        return refuse(r, parameter, "lower", err, "must be above 0 for `%s`", kind);
     if (high < low) return refuse(r, parameter, "upper", err, "must be at least `lower`");
     if (step > 0 && fmax(-low, high) / step > 1e15)
         return refuse(r, parameter, "q", err, "is too small for this range");
@@ -119,7 +122,8 @@ static et_status read_values(const reader *r, et_parameter *parameter, et_error 
         ET_TRY(read_range(r, parameter, kind, err));
     parameter->is_grid = r->all_grid || strcmp(kind, "grid_search") == 0;
     if (parameter->is_grid && isinf(et_parameter_size(parameter)))
-        return refuse(r, parameter, "space", err, "a grid needs choices or steps, and `%s` has no end of values", kind);
+        return refuse(r, parameter, "space", err,
+                      "a grid needs choices or steps, and `%s` has no end of values", kind);
     return ET_OK;
 }
 
@@ -145,7 +149,8 @@ static et_status read_conditions(const reader *r, et_parameter *parameter, et_er
         size_t position = position_of(r->space, name);
         const et_parameter *parent = &r->space->parameters[position];
         if (!(parent->step > 0))
-            return et_config_fail(r->config, when, name, err, "a condition needs a parameter with choices or steps");
+            return et_config_fail(r->config, when, name, err,
+                                  "a condition needs a parameter with choices or steps");
         if (!can_take(parent, values))
             return et_config_fail(r->config, when, name, err, "this is not among that parameter's values");
         parameter->conditions[parameter->condition_count++] = (et_condition){position, values};
@@ -192,7 +197,8 @@ static et_status check_points(const reader *r, const json_t *points, et_error *e
             if (position == r->space->count)
                 return et_config_fail(r->config, point, name, err, "there is no parameter of this name");
             if (isnan(et_parameter_find(&r->space->parameters[position], value)))
-                return et_config_fail(r->config, point, name, err, "this is not among that parameter's values");
+                return et_config_fail(r->config, point, name, err,
+                                      "this is not among that parameter's values");
         }
     }
     return ET_OK;
@@ -202,7 +208,8 @@ et_status et_space_read(et_space *space, const json_t *search, const et_config *
     const json_t *sampler = et_get(search, "search_alg");
     reader r = {space, config, et_get(search, "parameters"), et_text_is(sampler, "type", "grid")};
     if (json_object_size(r.parameters) > ET_MOST_PARAMETERS)
-        return et_config_fail(config, search, "parameters", err, "there can be at most %d", ET_MOST_PARAMETERS);
+        return et_config_fail(config, search, "parameters", err, "there can be at most %d",
+                              ET_MOST_PARAMETERS);
     ET_ALLOC(space->booleans, json_pack("[b b]", false, true), err);
     ET_NEW(&space->pool, space->parameters, json_object_size(r.parameters), err);
     const char *name;

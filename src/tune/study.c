@@ -26,8 +26,10 @@ static et_status save(et_study *study, et_record *record, et_error *err) {
     const char *states = ET_TRIAL_STATES;
     for (int i = 0; i <= (int)record->state; i++) et_words_next(&states, &state);
     record->is_changed = false;
-    return change(study, "UPDATE trials SET status = ?, round = ?, epochs = ? WHERE id = ?",
-                  json_pack("[s i I I]", state.name, record->round, (json_int_t)record->epochs, id_of(study, record)), err);
+    return change(
+        study, "UPDATE trials SET status = ?, round = ?, epochs = ? WHERE id = ?",
+        json_pack("[s i I I]", state.name, record->round, (json_int_t)record->epochs, id_of(study, record)),
+        err);
 }
 
 static et_status decide(et_study *study, const et_bracket *bracket, et_error *err) {
@@ -43,7 +45,8 @@ static et_status decide(et_study *study, const et_bracket *bracket, et_error *er
 static et_status add_trial(et_study *study, const double *point, et_error *err) {
     et_history *history = &study->history;
     ET_TRY(et_history_add(history, point, history->sampler.turn, err));
-    ET_TRY(change(study, "INSERT INTO trials (id, status, params, bracket, turn) VALUES (?, 'waiting', ?, ?, ?)",
+    ET_TRY(change(study,
+                  "INSERT INTO trials (id, status, params, bracket, turn) VALUES (?, 'waiting', ?, ?, ?)",
                   json_pack("[I o I I]", (json_int_t)history->count, et_space_params(&history->space, point),
                             (json_int_t)history->bracket_count, (json_int_t)history->sampler.turn),
                   err));
@@ -61,7 +64,8 @@ static et_status seal(et_study *study, et_error *err) {
 }
 
 static bool is_spent(const et_study *study) {
-    return study->is_exhausted || (int64_t)study->history.count >= (study->budget ? study->budget : ET_MOST_TRIALS);
+    return study->is_exhausted ||
+           (int64_t)study->history.count >= (study->budget ? study->budget : ET_MOST_TRIALS);
 }
 
 static et_status find_work(et_study *study, et_error *err) {
@@ -94,7 +98,8 @@ static et_status ask(et_study *study, et_job *job, et_error *err) {
         job->answer = has_jobs(study) ? ET_STUDY_WAIT : ET_STUDY_FINISHED;
         return ET_OK;
     }
-    *job = (et_job){ET_STUDY_JOB, id_of(study, record), .from = record->epochs, .to = last_epoch(study, record)};
+    *job =
+        (et_job){ET_STUDY_JOB, id_of(study, record), .from = record->epochs, .to = last_epoch(study, record)};
     ET_ALLOC(job->params, et_space_params(&study->history.space, record->point), err);
     record->state = ET_TRIAL_RUNNING;
     record->has_job = true;
@@ -129,10 +134,12 @@ static et_status add_score(et_study *study, et_record *record, int64_t epoch, do
     bool go_on;
     ET_TRY(et_history_tell(&study->history, record, epoch, study->sign * score, &go_on, err));
     if (!go_on) record->state = ET_TRIAL_PRUNED;
-    return change(study, "INSERT INTO scores VALUES (?, ?, ?)", json_pack("[I I f]", id, (json_int_t)epoch, score), err);
+    return change(study, "INSERT INTO scores VALUES (?, ?, ?)",
+                  json_pack("[I I f]", id, (json_int_t)epoch, score), err);
 }
 
-static et_status tell(et_study *study, et_record *record, int64_t epoch, double score, bool *go_on, et_error *err) {
+static et_status tell(et_study *study, et_record *record, int64_t epoch, double score, bool *go_on,
+                      et_error *err) {
     int64_t last = last_epoch(study, record);
     if (record->state == ET_TRIAL_RUNNING && epoch > record->epochs && (!last || epoch <= last)) {
         if (isfinite(score)) ET_TRY(add_score(study, record, epoch, score, err));
@@ -143,13 +150,15 @@ static et_status tell(et_study *study, et_record *record, int64_t epoch, double 
     return ET_OK;
 }
 
-et_status et_study_tell(et_study *study, int64_t trial, int64_t epoch, double score, bool *go_on, et_error *err) {
+et_status et_study_tell(et_study *study, int64_t trial, int64_t epoch, double score, bool *go_on,
+                        et_error *err) {
     et_record *record;
     ET_TRY(begin_with(study, trial, &record, err));
     return et_logbook_commit(study->book, tell(study, record, epoch, score, go_on, err), err);
 }
 
-static et_status end_job(et_study *study, et_record *record, et_trial_state state, const char *reason, et_error *err) {
+static et_status end_job(et_study *study, et_record *record, et_trial_state state, const char *reason,
+                         et_error *err) {
     record->has_job = false;
     if (record->state == ET_TRIAL_RUNNING) record->state = state;
     if (record->state == ET_TRIAL_FAILED)
@@ -162,7 +171,8 @@ static et_status end_job(et_study *study, et_record *record, et_trial_state stat
 et_status et_study_end(et_study *study, int64_t trial, et_error *err) {
     et_record *record;
     ET_TRY(begin_with(study, trial, &record, err));
-    bool pauses = record->round + 1 < bracket_of(study, record)->rounds && record->epochs == last_epoch(study, record);
+    bool pauses =
+        record->round + 1 < bracket_of(study, record)->rounds && record->epochs == last_epoch(study, record);
     et_trial_state state = pauses ? ET_TRIAL_PAUSED : ET_TRIAL_COMPLETED;
     if (isinf(et_record_loss(record))) state = ET_TRIAL_FAILED;
     return et_logbook_commit(study->book, end_job(study, record, state, "it gave no finite score", err), err);
@@ -181,8 +191,10 @@ et_status et_study_put_back(et_study *study, int64_t trial, et_error *err) {
 }
 
 et_status et_study_note(et_study *study, int64_t trial, double seconds, const json_t *facts, et_error *err) {
-    return change(study, "UPDATE trials SET seconds = seconds + ?, facts = json_patch(facts, ifnull(?, '{}')) WHERE id = ?",
-                  json_pack("[f O? I]", isfinite(seconds) ? seconds : 0, facts, (json_int_t)trial), err);
+    return change(
+        study,
+        "UPDATE trials SET seconds = seconds + ?, facts = json_patch(facts, ifnull(?, '{}')) WHERE id = ?",
+        json_pack("[f O? I]", isfinite(seconds) ? seconds : 0, facts, (json_int_t)trial), err);
 }
 
 /* ---- Standings ---- */

@@ -1,5 +1,6 @@
 /* A study decides what to try and for how long, by ask and tell. It knows nothing of networks or workers.
- * Every answer is stored before it is given, so a study can be killed at any moment. Not for several threads. */
+ * Every answer is stored before it is given, so a study can be killed at any moment. Not for several threads.
+ */
 #ifndef ET_TUNE_STUDY_H
 #define ET_TUNE_STUDY_H
 

@@ -28,7 +28,8 @@ static et_status refuse_difference(const json_t *about, const json_t *search, co
 }
 
 /* The stored section is kept, since the order of its parameters decides the draws. */
-static et_status adopt_search(et_study *study, const json_t *about, const et_study_options *options, et_error *err) {
+static et_status adopt_search(et_study *study, const json_t *about, const et_study_options *options,
+                              et_error *err) {
     const json_t *stored = et_get(about, "search");
     ET_ALLOC(study->search, json_deep_copy(stored ? stored : options->search), err);
     if (!stored) return ET_OK;
@@ -36,7 +37,8 @@ static et_status adopt_search(et_study *study, const json_t *about, const et_stu
     if (!json_is_object(executor)) return et_logbook_damaged(study->book, err);
     et_word key;
     for (const char *keys = BUDGETS; et_words_next(&keys, &key);)
-        ET_TRY(et_json_set(executor, key.name, json_deep_copy(et_get(et_get(options->search, "executor"), key.name)), err));
+        ET_TRY(et_json_set(executor, key.name,
+                           json_deep_copy(et_get(et_get(options->search, "executor"), key.name)), err));
     return refuse_difference(about, study->search, options, err);
 }
 
@@ -44,7 +46,8 @@ static et_status load_trial(void *user, const json_t *row, et_error *err) {
     et_study *study = user;
     et_history *history = &study->history;
     double point[ET_MOST_PARAMETERS];
-    int64_t bracket = et_get_int(row, "bracket") - 1, round = et_get_int(row, "round"), turn = et_get_int(row, "turn");
+    int64_t bracket = et_get_int(row, "bracket") - 1, round = et_get_int(row, "round"),
+            turn = et_get_int(row, "turn");
     int state = et_get_choice(row, "status", ET_TRIAL_STATES);
     if (et_get_int(row, "id") != (int64_t)history->count + 1 || state < 0 || turn < 0 ||
         !et_space_point(&history->space, et_get(row, "params"), point))
@@ -65,23 +68,27 @@ static et_status load_trial(void *user, const json_t *row, et_error *err) {
 static et_status load_epoch(void *user, const json_t *row, et_error *err) {
     et_study *study = user;
     int64_t trial = et_get_int(row, "trial"), epoch = et_get_int(row, "epoch");
-    if (trial < 1 || trial > (int64_t)study->history.count || epoch < 0) return et_logbook_damaged(study->book, err);
+    if (trial < 1 || trial > (int64_t)study->history.count || epoch < 0)
+        return et_logbook_damaged(study->book, err);
     et_record *record = &study->history.records[trial - 1];
     bool go_on;
     if (et_is_chosen(row, "score"))
-        ET_TRY(et_history_tell(&study->history, record, epoch, study->sign * et_get_real(row, "score"), &go_on, err));
+        ET_TRY(et_history_tell(&study->history, record, epoch, study->sign * et_get_real(row, "score"),
+                               &go_on, err));
     record->epochs = epoch;
     return ET_OK;
 }
 
 static et_status load(et_study *study, const json_t *about, et_error *err) {
-    ET_TRY(et_logbook_run(study->book, "SELECT id, status, params, bracket, round, turn FROM trials ORDER BY id",
+    ET_TRY(et_logbook_run(study->book,
+                          "SELECT id, status, params, bracket, round, turn FROM trials ORDER BY id",
                           json_array(), load_trial, study, err));
     et_bracket *open = et_history_open_bracket(&study->history);
     if (open) open->is_sealed = et_get_int(about, "sealed_bracket") == (int64_t)study->history.bracket_count;
-    ET_TRY(et_logbook_run(study->book, "SELECT * FROM scores ORDER BY trial, epoch", json_array(), load_epoch, study, err));
-    return et_logbook_run(study->book, "SELECT id AS trial, epochs AS epoch FROM trials", json_array(), load_epoch,
-                          study, err);
+    ET_TRY(et_logbook_run(study->book, "SELECT * FROM scores ORDER BY trial, epoch", json_array(), load_epoch,
+                          study, err));
+    return et_logbook_run(study->book, "SELECT id AS trial, epochs AS epoch FROM trials", json_array(),
+                          load_epoch, study, err);
 }
 
 static int64_t budget_of(const et_study *study, const et_study_options *options) {
@@ -99,8 +106,8 @@ static int64_t budget_of(const et_study *study, const et_study_options *options)
 }
 
 static et_status release_trials(et_study *study, et_error *err) {
-    return et_logbook_run(study->book, "UPDATE trials SET status = 'waiting' WHERE status = 'running'", json_array(),
-                          NULL, NULL, err);
+    return et_logbook_run(study->book, "UPDATE trials SET status = 'waiting' WHERE status = 'running'",
+                          json_array(), NULL, NULL, err);
 }
 
 static et_status describe(et_study *study, const et_study_options *options, et_error *err) {

@@ -27,10 +27,12 @@ static double width_of(const et_mixture *mixture, const et_space *space, size_t 
         squares += centre * centre;
     }
     const et_parameter *parameter = &space->parameters[p];
-    if (parameter->choices) return fmin(0.9, P(0, 1) * et_parameter_size(parameter) / (count + et_parameter_size(parameter)));
+    if (parameter->choices)
+        return fmin(0.9, P(0, 1) * et_parameter_size(parameter) / (count + et_parameter_size(parameter)));
     double variance = count > 1 ? fmax(0, squares - sum * sum / count) / (count - 1) : 0;
     double width = P(1, 1) * sqrt(variance) * pow(fmax(count, 1), -1 / ((double)space->count + 4));
-    return fmax(fmax(width, P(2, 2) / pow((double)observations, P(7, 1))), fmax(0.01, 0.4 / et_parameter_size(parameter)));
+    return fmax(fmax(width, P(2, 2) / pow((double)observations, P(7, 1))),
+                fmax(0.01, 0.4 / et_parameter_size(parameter)));
 }
 
 static double height_of(double centre, double width) {
@@ -39,8 +41,8 @@ static double height_of(double centre, double width) {
 }
 
 /* With `tilt`, an earlier observation weighs more. */
-static et_status fit_mixture(et_tpe *tpe, et_mixture *mixture, const et_observation *observations, size_t count,
-                             size_t all, double tilt, et_error *err) {
+static et_status fit_mixture(et_tpe *tpe, et_mixture *mixture, const et_observation *observations,
+                             size_t count, size_t all, double tilt, et_error *err) {
     const et_space *space = tpe->space;
     mixture->count = count + 1;
     ET_NEW(&tpe->pool, mixture->weights, mixture->count, err);
@@ -50,7 +52,8 @@ static et_status fit_mixture(et_tpe *tpe, et_mixture *mixture, const et_observat
     double total = 0;
     for (size_t k = 0; k < count; k++) total += mixture->weights[k] = pow((double)(count - k), tilt);
     for (size_t k = 0; k <= count; k++) {
-        mixture->weights[k] = (k < count ? mixture->weights[k] * (double)count / total : 1) / (double)mixture->count;
+        mixture->weights[k] =
+            (k < count ? mixture->weights[k] * (double)count / total : 1) / (double)mixture->count;
         for (size_t p = 0; p < space->count; p++)
             mixture->centres[k * space->count + p] =
                 k < count ? centre_of(&space->parameters[p], observations[k].point[p]) : NAN;
@@ -78,8 +81,8 @@ static size_t pick_best(et_observation *observations, size_t count, size_t wante
 }
 
 /* A trial whose loss is not known counts as bad, which keeps the next ones away from it. */
-et_status et_tpe_fit(et_tpe *tpe, const et_space *space, et_observation *observations, size_t count, size_t good,
-                     et_error *err) {
+et_status et_tpe_fit(et_tpe *tpe, const et_space *space, et_observation *observations, size_t count,
+                     size_t good, et_error *err) {
     *tpe = (et_tpe){.space = space};
     good = pick_best(observations, count, good);
     size_t bad = ET_MIN(count - good, (size_t)MOST_BAD);
@@ -90,7 +93,8 @@ et_status et_tpe_fit(et_tpe *tpe, const et_space *space, et_observation *observa
 static double draw_value(const et_parameter *parameter, double centre, double width, uint64_t key) {
     double unit = et_random_uniform(key, 0);
     if (isnan(centre)) return et_parameter_at(parameter, unit);
-    if (parameter->choices) return et_random_uniform(key, 1) < width ? et_parameter_at(parameter, unit) : centre;
+    if (parameter->choices)
+        return et_random_uniform(key, 1) < width ? et_parameter_at(parameter, unit) : centre;
     uint64_t counter = 1;
     do unit = centre + width * et_random_normal(key, counter++);
     while (unit < 0 || unit > 1);
@@ -104,8 +108,8 @@ void et_tpe_draw(const et_tpe *tpe, uint64_t key, double *point) {
     while (k + 1 < good->count && share >= good->weights[k]) share -= good->weights[k++];
     for (size_t p = 0; p < parameters; p++)
         if (isnan(point[p]))
-            point[p] = draw_value(&tpe->space->parameters[p], good->centres[k * parameters + p], good->widths[p],
-                                  et_random_bits(key, p));
+            point[p] = draw_value(&tpe->space->parameters[p], good->centres[k * parameters + p],
+                                  good->widths[p], et_random_bits(key, p));
 }
 
 /* Relative to the prior, so a flat kernel is 1 and the sum is never 0. */
@@ -120,7 +124,8 @@ static double density(const et_mixture *mixture, const et_space *space, const do
             if (parameter->choices)
                 factor *= width + (distance == 0) * (1 - width) * (parameter->high + 1);
             else
-                exponent += mixture->heights[k * space->count + p] - distance * distance / (2 * width * width);
+                exponent +=
+                    mixture->heights[k * space->count + p] - distance * distance / (2 * width * width);
         }
         sum += factor * exp(exponent);
     }

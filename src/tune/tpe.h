@@ -26,8 +26,8 @@ typedef struct {
 
 /* The `good` observations of least loss make one density. Reorders the observations. Free `tpe->pool`
  * afterwards, also after a failure. */
-et_status et_tpe_fit(et_tpe *tpe, const et_space *space, et_observation *observations, size_t count, size_t good,
-                     et_error *err);
+et_status et_tpe_fit(et_tpe *tpe, const et_space *space, et_observation *observations, size_t count,
+                     size_t good, et_error *err);
 /* Gives each parameter that has no value one from the good density. */
 void et_tpe_draw(const et_tpe *tpe, uint64_t key, double *point);
 /* The logarithm of the good density over the bad one. */
