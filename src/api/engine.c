@@ -1,8 +1,10 @@
 #include "api/engine.h"
 
 #include "api/budget.h"
+#include "api/frozen.h"
 #include "base/machine.h"
 #include "base/team.h"
+#include "model/pretrained/base.h"
 #include "train/settings.h"
 
 #include <math.h>
@@ -58,16 +60,16 @@ et_status et_engine_open_dry(et_engine *engine, const et_preparation *prepared, 
 et_status et_engine_start(et_engine *engine, et_preparation *prepared, const json_t *options,
                           const et_notices *notices, et_error *err) {
     const json_t *config = et_config_root(prepared->config);
+    ET_TRY(et_prepare_frozen(prepared, options, notices, err));
     engine->planned_bytes = ET_MAX(et_footprint_total(&engine->forecast.memory), et_peak_resident_bytes());
     ET_TRY(open_device(&engine->device, et_get(config, "trainer"), options, err));
     ET_TRY(open_executor(engine, prepared, notices, err));
     if (prepared->initial.model)
         return et_weights_load(&prepared->model->weights, engine->executor.weights,
                                prepared->initial.weights_path.text, err);
-    if (!prepared->resumed)
-        et_weights_initialise(&prepared->model->weights, (uint64_t)et_get_int(config, "seed"),
-                              engine->executor.weights);
-    return ET_OK;
+    if (prepared->resumed) return ET_OK;
+    return et_model_initialise(prepared->model, (uint64_t)et_get_int(config, "seed"), engine->executor.weights,
+                               notices, err);
 }
 
 et_status et_engine_open(et_engine *engine, et_preparation *prepared, const json_t *options,

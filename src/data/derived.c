@@ -6,8 +6,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* A file is the bytes and then their checksum, chained over chunks and started from the file's key. It is
  * synced before it gets its name, and then sealed: the nanoseconds of its modification time follow from the
@@ -120,11 +122,23 @@ static et_status save(const char *path, uint64_t key, et_derivation how, et_erro
     return status;
 }
 
-static bool find_path(et_path *out, const et_table *table, uint64_t key) {
+/* Of the processes that want a costly result at once, the first works it out. The lock is the folder's. */
+static et_status save_once(const char *folder, const char *path, uint64_t key, et_derivation how,
+                           et_error *err) {
+    bool was_damaged = et_path_exists(path);
+    int lock = how.costly ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (lock < 0) return save(path, key, how, err);
+    flock(lock, LOCK_EX); /* without it, the work is only done twice */
+    et_status status = !was_damaged && et_path_exists(path) ? ET_OK : save(path, key, how, err);
+    close(lock);
+    return status;
+}
+
+static bool find_path(et_path *out, const et_table *table, uint64_t key, bool costly) {
     char name[17];
     et_error ignored;
     snprintf(name, sizeof name, "%016llx", (unsigned long long)key);
-    return table->rows >= ET_LARGE_ROWS && table->derived_folder &&
+    return (costly || table->rows >= ET_LARGE_ROWS) && table->derived_folder &&
            et_path_join(out, table->derived_folder, name, &ignored) == ET_OK;
 }
 
@@ -136,12 +150,12 @@ et_status et_derive(et_derived *out, et_shelf *shelf, const et_table *table, et_
     shelf->items = item;
     uint64_t key = et_hash_text(how.purpose, et_random_bits(how.settings, VERSION));
     et_path path;
-    if (find_path(&path, table, key)) {
+    if (find_path(&path, table, key, how.costly)) {
         bool found = map_if_whole(out, &item->mapping, path.text, key, how.changeable);
         out->reused = found;
         if (found) return ET_OK;
         mkdir(table->derived_folder, 0700); /* only its owner may read it, as the data may be */
-        ET_TRY(save(path.text, key, how, err));
+        ET_TRY(save_once(table->derived_folder, path.text, key, how, err));
         if (map_if_whole(out, &item->mapping, path.text, key, how.changeable)) return ET_OK;
     }
     et_outlet outlet = {0};

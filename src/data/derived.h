@@ -31,6 +31,7 @@ typedef struct {
     et_status (*write)(const void *user, et_outlet *outlet, et_error *err);
     const void *user;
     bool changeable; /* the result may be written to, which changes this process's copy alone */
+    bool costly;     /* it is cached for a small table too, and other processes wait for it */
 } et_derivation;
 
 typedef struct {

@@ -47,8 +47,11 @@ const et_schema et_image_input_preprocessing = {
              .help = "1 is grey and 3 is colour; 2 and 4 add alpha. By default an array's own, and for files "
                      "3 if "
                      "any in the sample has colour."},
-            {"resize_method", ET_KEY_CHOICE, 0, "interpolate", .choices = RESIZE_METHODS,
-             .help = "Stretches the image to the size, or cuts it and pads it with black about its centre."},
+            {"resize_method", ET_KEY_CHOICE, 0, "interpolate", .choices = RESIZE_METHODS " resize_and_crop",
+             .help = "Stretches the image to the size; cuts it and pads it with black about its centre; or "
+                     "scales it bicubically to cover the size, and keeps its centre."},
+            {"crop_fraction", ET_KEY_REAL, 0, "1", .min = 0.1, .max = 1,
+             .help = "The share of the scaled image's side that `resize_and_crop` keeps."},
             {"standardize_image", ET_KEY_CHOICE, ET_KEY_NULLABLE, .choices = "imagenet1k",
              .help = "Subtracts ImageNet's mean from each colour, and divides by its deviation."},
             {0},
@@ -171,6 +174,11 @@ static et_status fit_pixels(et_image_spec *spec, const et_fitting *fitting, et_e
         return et_config_fail(fitting->config, section, NULL, err,
                               "%d x %d x %d is more than the limit of %d channels, or %d values, in an image",
                               spec->height, spec->width, spec->channels, MOST_CHANNELS, MOST_VALUES);
+    if (et_text_is(section, "resize_method", "resize_and_crop"))
+        spec->crop_fraction = et_get_real(section, "crop_fraction");
+    else if (et_get_real(section, "crop_fraction") != 1)
+        return et_config_fail(fitting->config, section, "crop_fraction", err,
+                              "it needs the resize_method resize_and_crop");
     spec->standardizes = et_is_chosen(section, "standardize_image");
     if (spec->standardizes && spec->channels != 3)
         return et_config_fail(fitting->config, section, "standardize_image", err,
@@ -196,6 +204,9 @@ et_status et_fit_image(const et_fitting *fitting, const et_features *features, e
                       ? image->crops
                       : et_text_is(section, "resize_method", "crop_or_pad");
     if (!feature->is_output) return fit_pixels(spec, fitting, err);
+    if (image && image->crop_fraction)
+        return et_config_fail(fitting->config, section, NULL, err,
+                              "a mask cannot follow its image's resize_and_crop");
     spec->channels = 1;
     spec->precise = false;
     return et_fit_mask_classes(fitting, err);
@@ -224,7 +235,9 @@ bool et_image_to_json(json_t *out, const et_feature *feature) {
                         "precise", spec->precise, "range", spec->least, spec->greatest);
     json_t *image = json_pack("{si si sb sb so}", "height", spec->height, "width", spec->width, "crops",
                               spec->crops, "in_memory", spec->in_memory, "pixels", pixels);
-    return json_object_set_new(out, "image", image) == 0;
+    return json_object_set_new(out, "image", image) == 0 &&
+           (!spec->crop_fraction ||
+            json_object_set_new(image, "crop_fraction", json_real(spec->crop_fraction)) == 0);
 }
 
 static bool read_whole(const json_t *value, int least, int most, int *out) {
@@ -263,7 +276,9 @@ et_status et_image_from_json(et_feature *feature, const json_t *item, et_pool *p
     uint32_t *marks;
     ET_NEW(pool, marks, json_array_size(classes) + json_array_size(ignored), err);
     *spec = (et_image_spec){.channels = 1, .greatest = ET_WHITE, .marks = marks};
-    bool valid = read_whole(et_get(image, "height"), 1, LONGEST_SIDE, &spec->height) &&
+    spec->crop_fraction = et_get_real(image, "crop_fraction");
+    bool valid = (!spec->crop_fraction || (spec->crop_fraction >= 0.1 && spec->crop_fraction <= 1)) &&
+                 read_whole(et_get(image, "height"), 1, LONGEST_SIDE, &spec->height) &&
                  read_whole(et_get(image, "width"), 1, LONGEST_SIDE, &spec->width) &&
                  read_flag(image, "crops", &spec->crops) && read_flag(image, "in_memory", &spec->in_memory);
     if (feature->is_output) {

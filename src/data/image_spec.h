@@ -9,7 +9,8 @@ typedef struct {
     int height, width, channels; /* as the model sees it; a mask has one channel, of class ids */
 
     /* The rest matters only to the data layer. */
-    bool crops; /* or pads, about the centre, instead of resizing */
+    bool crops;           /* or pads, about the centre, instead of resizing */
+    double crop_fraction; /* not 0: it is scaled to cover the size over this, and its centre is cut out */
     bool in_memory, standardizes;
     bool precise;           /* 8 bits would lose something, so pixels are held as floats */
     double least, greatest; /* the values of an array of floats that stand for black and white */

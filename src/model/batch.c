@@ -52,6 +52,8 @@ static void form_row(const et_field *field, const et_output *outputs, const et_s
                      void *out) {
     if (field->kind == ET_FIELD_STEPS) {
         et_sequence_steps(row->source, field->feature, *row->rows, out);
+    } else if (field->kind == ET_FIELD_STORED_STEPS) {
+        et_gather_stored(field->stored, row->source, *row->rows, out);
     } else if (field->kind == ET_FIELD_STEP_WEIGHTS) {
         ptrdiff_t o = field->feature - outputs[0].feature;
         float *weights = out;
@@ -78,6 +80,11 @@ static void form_packed(const et_field *field, const et_output *outputs, const e
     }
     if (worker.index == worker.count - 1)
         memset(out + (size_t)step * step_bytes, 0, (size_t)(packing->capacity - step) * step_bytes);
+}
+
+static void form_stored(const et_field *field, const et_shard *shard, float *out) {
+    for (size_t i = 0; i < shard->count; i++)
+        et_gather_stored(field->stored, shard->source, shard->rows[i], out + i * field->stride);
 }
 
 void et_batch_form(const et_batch_layout *layout, const et_output *outputs, const et_shard *whole,
@@ -108,6 +115,7 @@ void et_batch_form(const et_batch_layout *layout, const et_output *outputs, cons
         }
         case ET_FIELD_PIXELS: et_gather_pixels(shard->source, feature, staged, shard->count, out); break;
         case ET_FIELD_MASK: et_gather_mask(shard->source, feature, staged, shard->count, out); break;
+        case ET_FIELD_STORED: form_stored(field, shard, out); break;
         case ET_FIELD_OFFSETS:
             if (worker.index == 0) form_offsets(field->packing, whole, host + field->offset);
             break;

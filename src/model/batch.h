@@ -7,6 +7,7 @@
 #include "data/source.h"
 #include "model/output.h"
 #include "model/packing.h"
+#include "model/stored.h"
 
 typedef struct {
     et_draw draw;
@@ -20,9 +21,11 @@ typedef enum {
     ET_FIELD_LOSS_WEIGHTS, /* an output's weight for each row; zero where its target is missing */
     ET_FIELD_PIXELS,
     ET_FIELD_MASK,
+    ET_FIELD_STORED,
     /* Those from here on have a packing. */
     ET_FIELD_OFFSETS, /* after an et_draw, on a cache line of its own */
     ET_FIELD_STEPS,
+    ET_FIELD_STORED_STEPS,
     ET_FIELD_TOKENS,      /* from a row's first on */
     ET_FIELD_NEXT_TOKENS, /* from its second on */
     ET_FIELD_STEP_WEIGHTS /* a row's loss weight, for each of its steps */
@@ -35,6 +38,7 @@ typedef struct {
     size_t offset; /* in bytes */
     size_t stride; /* in elements */
     const et_packing *packing;
+    const et_stored *stored;
 } et_field;
 
 typedef struct {

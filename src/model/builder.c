@@ -39,6 +39,9 @@ static void declare(et_builder *builder, et_weight weight) {
     et_model *model = builder->declaring;
     et_weights *all = &model->weights;
     weight.name = et_pool_printf(&model->pool, "%s.%s", builder->graph->layer, weight.name);
+    weight.frozen = builder->frozen;
+    weight.borrowed = builder->borrows;
+    weight.is_statistic &= !weight.frozen;
     et_weight *items = et_pool_grow(&model->pool, all->items, (size_t)all->count, sizeof *items);
     et_value *values =
         et_pool_grow(&builder->graph->pool, builder->weights, (size_t)all->count, sizeof *values);
@@ -118,7 +121,7 @@ et_value et_build_fields(et_builder *builder, et_group group, et_field_kind kind
     size_t width = 0, offset = builder->layout->bytes;
     for (int i = 0; i < group.count; i++) width += field_width(group.features[i], kind);
     for (int i = 0; i < group.count; i++) {
-        add_field(builder, (et_field){group.features[i], kind, offset, width, NULL});
+        add_field(builder, (et_field){group.features[i], kind, offset, .stride = width});
         offset += field_width(group.features[i], kind) * sizeof(float);
     }
     return append_to_batch(builder,
@@ -131,7 +134,7 @@ et_value et_build_image_field(et_builder *builder, const et_feature *feature, et
                          ? ET_SHAPE(ET_I32, builder->rows, image->height, image->width)
                          : ET_SHAPE(ET_F32, builder->rows, image->height, image->width, image->channels);
     add_field(builder, (et_field){feature, kind, builder->layout->bytes,
-                                  (size_t)(et_elements(&shape) / builder->rows), NULL});
+                                  .stride = (size_t)(et_elements(&shape) / builder->rows)});
     return append_to_batch(builder, shape);
 }
 
@@ -189,10 +192,18 @@ et_value et_build_packed_field(et_builder *builder, const et_feature *feature, c
                                et_field_kind kind) {
     bool has_channels = kind == ET_FIELD_STEPS;
     add_field(builder, (et_field){feature, kind, builder->layout->bytes,
-                                  has_channels ? (size_t)feature->channels : 1, packing});
+                                  has_channels ? (size_t)feature->channels : 1, .packing = packing});
     return append_to_batch(
         builder, has_channels ? ET_SHAPE(ET_F32, packing->capacity, feature->channels)
                               : ET_SHAPE(kind == ET_FIELD_STEP_WEIGHTS ? ET_F32 : ET_I32, packing->capacity));
+}
+
+et_sequence et_build_stored_field(et_builder *builder, const et_feature *feature, const et_stored *stored) {
+    const et_packing *packing = stored->has_steps ? et_build_packing(builder, feature) : NULL;
+    add_field(builder, (et_field){feature, packing ? ET_FIELD_STORED_STEPS : ET_FIELD_STORED,
+                                  builder->layout->bytes, (size_t)stored->width, packing, stored});
+    et_shape shape = ET_SHAPE(ET_F32, packing ? packing->capacity : builder->rows, stored->width);
+    return (et_sequence){append_to_batch(builder, shape), packing};
 }
 
 void et_build_seed(et_builder *builder, et_value value, et_value gradient) {

@@ -17,6 +17,7 @@ typedef struct {
     int64_t first, width; /* this feature's columns of it */
     et_sequence states;   /* of a sequence, before they were reduced */
     const struct et_pyramid *pyramid; /* of an image, for a decoder of masks */
+    et_value trunk;                   /* of a pretrained encoder: what et_stored holds */
 } et_encoded;
 
 typedef struct {
@@ -28,6 +29,7 @@ typedef struct {
     int64_t rows;
     const int64_t *capacities; /* [model->packed_count]; NULL in the first build */
     bool training, narrows;
+    bool frozen, borrows; /* the weights that are declared next */
     et_value draw, share;
     /* The packing of the next layers' values, for their dropout and batch statistics. NULL: they have no
      * steps. */
@@ -71,6 +73,9 @@ const et_packing *et_build_even_packing(et_builder *builder, int64_t length);
  * feature's. */
 et_value et_build_packed_field(et_builder *builder, const et_feature *feature, const et_packing *packing,
                                et_field_kind kind);
+
+/* The feature's stored outputs: [capacity, width], or [rows, width] with no packing. */
+et_sequence et_build_stored_field(et_builder *builder, const et_feature *feature, const et_stored *stored);
 
 /* The backward pass starts from `gradient`, which is the loss's for `value`. */
 typedef struct et_seed {

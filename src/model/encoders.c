@@ -2,6 +2,8 @@
 
 #include "model/embeddings.h"
 #include "model/image_encoders.h"
+#include "model/pretrained/bert.h"
+#include "model/pretrained/encoder.h"
 #include "model/sequence_cnn.h"
 #include "model/sequence_rnn.h"
 #include "model/transformers.h"
@@ -271,9 +273,14 @@ SEQUENCE_SCHEMAS(transformer, "A code for each step's position, then blocks of s
     &parallel_cnn_##of, &stacked_cnn_##of, &stacked_parallel_cnn_##of, &rnn_##of, &cnnrnn_##of,              \
         &transformer_##of
 
+static et_value pretrained(et_builder *builder, const json_t *config, et_group group) {
+    return et_build_pretrained(builder, config, group.features[0]);
+}
+
 /* ---- Images ---- */
 
 static et_value image(et_builder *builder, const json_t *config, et_group group) {
+    if (et_get_bool(config, "use_pretrained")) return pretrained(builder, config, group);
     return et_build_image_encoder(builder, config, group.features[0]);
 }
 
@@ -324,11 +331,11 @@ const et_schema et_sequence_encoder_schema = {
 };
 const et_schema et_text_encoder_schema = {
     .name = "text encoder",
-    .variants = ET_SCHEMAS(&embed_of_tokens, SEQUENCE_VARIANTS(of_tokens)),
+    .variants = ET_SCHEMAS(&embed_of_tokens, SEQUENCE_VARIANTS(of_tokens), &et_bert_schema,
+                           &et_distilbert_schema, &et_roberta_schema, &et_auto_transformer_schema),
     .default_variant = "parallel_cnn",
-    .unsupported_variants =
-        "passthrough tf_idf auto_transformer albert bert camembert deberta distilbert electra "
-        "flaubert gpt gpt2 llm longformer mt5 roberta t5 transformer_xl xlm xlmroberta xlnet",
+    .unsupported_variants = "passthrough tf_idf albert camembert deberta electra "
+                            "flaubert gpt gpt2 llm longformer mt5 t5 transformer_xl xlm xlmroberta xlnet",
 };
 
 enum {
@@ -340,7 +347,7 @@ enum {
 };
 
 typedef struct {
-    const et_schema *schema; /* NULL: all of these types' */
+    const et_schema *schema; /* NULL: all others of these types */
     unsigned types;          /* of feature, since one name may stand for several encoders */
     bool groups;             /* whether it takes many features at once */
     et_value (*encode)(et_builder *builder, const json_t *config, et_group group);
@@ -365,6 +372,7 @@ static const encoder encoders[] = {
     {&et_rnn_schema, SEQUENCES, .layers = et_build_rnn},
     {&et_cnnrnn_schema, SEQUENCES, .layers = et_build_cnnrnn},
     {&et_transformer_schema, SEQUENCES, .layers = et_build_transformer},
+    {NULL, 1 << ET_TEXT, .encode = pretrained},
     {NULL, 1 << ET_IMAGE, .encode = image},
 };
 

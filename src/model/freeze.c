@@ -6,17 +6,19 @@
 
 static et_status mark_matches(et_weights *weights, const pcre2_code *code, pcre2_match_data *match,
                               et_error *err) {
+    bool matched = false;
     for (et_weight *weight = weights->items; weight < weights->items + weights->count; weight++) {
         int result = pcre2_match(code, (PCRE2_SPTR)weight->name, PCRE2_ZERO_TERMINATED, 0, 0, match, NULL);
         if (result == PCRE2_ERROR_NOMEMORY) return et_fail_memory(err);
         if (result < PCRE2_ERROR_NOMATCH)
             return et_fail(err, ET_INVALID, "the pattern is too costly to match against %s", weight->name);
-        weight->frozen = result >= 0;
+        weight->frozen |= result >= 0;
+        matched |= result >= 0 && !weight->is_statistic;
     }
     et_weights_lay_out(weights);
     if (weights->trained_bytes == 0)
         return et_fail(err, ET_INVALID, "the pattern freezes every weight, which leaves nothing to train");
-    if (weights->changing_bytes == weights->bytes)
+    if (!matched)
         return et_fail(err, ET_INVALID,
                        "the pattern matches no trained weight; their names run from %s to %s, and inputs "
                        "that are encoded together have the name of the first",

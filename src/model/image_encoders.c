@@ -13,25 +13,35 @@
 
 static const et_schema resnet_schema = {
     .name = "resnet",
-    .help = "torchvision's ResNet up to its global average, from random weights.",
-    .keys = (const et_key[]){{"model_variant", ET_KEY_INT, .fallback = "50", .min = 18, .max = 152,
-                              .help = "The depth: 18, 34, 50, 101 or 152."},
-                             CHANNELS_KEY,
-                             {0}},
+    .help = "torchvision's ResNet up to its global average, from random or pretrained weights.",
+    .keys =
+        (const et_key[]){
+            {"model_variant", ET_KEY_INT, .fallback = "50", .min = 18, .max = 152,
+             .help = "The depth: 18, 34, 50, 101 or 152."},
+            CHANNELS_KEY,
+            {"use_pretrained", ET_KEY_BOOL, .fallback = "false",
+             .help = "Starts from pretrained weights, by default timm's for the depth. Naming a checkpoint "
+                     "implies it."},
+            {"pretrained_model_name_or_path", ET_KEY_TEXT, ET_KEY_NULLABLE,
+             .help = "A name on the Hugging Face hub, or a folder. It sets the depth and the preprocessing."},
+            {"trainable", ET_KEY_BOOL, .fallback = "true",
+             .help = "False freezes pretrained weights and their batch statistics."},
+            {"model_type", ET_KEY_CHOICE, ET_KEY_NULLABLE, .choices = "resnet timm",
+             .help = "Whose names the checkpoint has, transformers' or timm's. It is read from there."},
+            {0}},
     .aliases = "resnet_size=model_variant",
     .ignored = IMAGE_SIZE_KEYS " model_cache_dir saved_weights_in_checkpoint",
-    .unsupported = "use_pretrained=false trainable=true",
 };
 
-static const struct {
-    int64_t depth;
-    int blocks[4];
-    bool bottlenecks;
-} resnets[] = {{18, {2, 2, 2, 2}, false},
-               {34, {3, 4, 6, 3}, false},
-               {50, {3, 4, 6, 3}, true},
-               {101, {3, 4, 23, 3}, true},
-               {152, {3, 8, 36, 3}, true}};
+const et_resnet_variant et_resnet_variants[] = {{18, {2, 2, 2, 2}, false},  {34, {3, 4, 6, 3}, false},
+                                                {50, {3, 4, 6, 3}, true},   {101, {3, 4, 23, 3}, true},
+                                                {152, {3, 8, 36, 3}, true}, {0}};
+
+const et_resnet_variant *et_resnet_variant_of(const json_t *config) {
+    const et_resnet_variant *variant = et_resnet_variants;
+    while (variant->depth && variant->depth != et_get_int(config, "model_variant")) variant++;
+    return variant->depth ? variant : NULL;
+}
 
 /* Enters the layer `owner`.`name`, to which the norm that follows belongs too. */
 static et_value resnet_filters(et_builder *builder, et_value x, const char *owner, const char *name,
@@ -67,21 +77,23 @@ static et_value residual_block(et_builder *builder, et_value x, int64_t channels
 static et_value resnet(et_builder *builder, const json_t *config, et_value x, et_pyramid *pyramid) {
     const char *owner = builder->graph->layer;
     int64_t channels = et_get_int(config, "out_channels");
-    size_t variant = 0;
-    while (resnets[variant].depth != et_get_int(config, "model_variant"))
-        if (++variant == ET_COUNT(resnets))
-            return et_build_refuse(builder, "model_variant: the choices are 18, 34, 50, 101 and 152");
-    et_notice(builder->notices, "%s starts from random weights, not from pretrained ones", owner);
+    const et_resnet_variant *variant = et_resnet_variant_of(config);
+    if (!variant) return et_build_refuse(builder, "model_variant: the choices are 18, 34, 50, 101 and 152");
+    if (!et_get_bool(config, "use_pretrained")) {
+        if (!et_get_bool(config, "trainable"))
+            return et_build_refuse(builder,
+                                   "trainable: only pretrained weights can be frozen; set use_pretrained");
+        et_notice(builder->notices, "%s starts from random weights, not from pretrained ones", owner);
+    }
     x = normed_relu(builder, resnet_filters(builder, x, owner, "conv1", et_square_filters(channels, 7, 2)));
-    for (int stage = 0; stage < 4; stage++) {
+    for (int stage = 0; stage < ET_RESNET_STAGES; stage++) {
         et_pyramid_add(pyramid, (struct et_level){.map = x});
         if (stage == 0)
             x = et_build_pool(builder, x, &et_op_max_pool,
                               (et_pool_attrs){.down = {3, 2, 1}, .across = {3, 2, 1}}, NULL);
-        for (int block = 0; block < resnets[variant].blocks[stage]; block++) {
+        for (int block = 0; block < variant->blocks[stage]; block++) {
             et_build_layer(builder, "%s.layer%d.%d", owner, stage + 1, block);
-            x = residual_block(builder, x, channels << stage, stage && !block ? 2 : 1,
-                               resnets[variant].bottlenecks);
+            x = residual_block(builder, x, channels << stage, stage && !block ? 2 : 1, variant->bottlenecks);
         }
     }
     return x;

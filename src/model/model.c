@@ -7,6 +7,7 @@
 #include "model/decoders.h"
 #include "model/encoders.h"
 #include "model/losses.h"
+#include "model/pretrained/base.h"
 
 size_t et_predictions_offset(const et_model *model, int output, int64_t rows) {
     size_t offset = 0;
@@ -20,6 +21,7 @@ typedef struct {
     et_builder builder;
     et_mode mode;
     et_results_layout results;
+    const et_feature *only_input; /* then the graph ends at its trunk */
 } assembly;
 
 static void add_loss(et_builder *builder, int o, et_decoded decoded) {
@@ -68,6 +70,14 @@ static void add_outputs(assembly *work, et_value hidden) {
     if (builder->training) et_build_backward_pass(builder);
 }
 
+static void add_trunk(assembly *work) {
+    et_builder *builder = &work->builder;
+    et_build_inputs(builder);
+    et_value trunk = et_encoded_of(builder, work->only_input)->trunk;
+    et_graph_output(builder->graph, trunk, (et_place){ET_SLOT_RESULTS, 0});
+    work->results.bytes = et_bytes(et_shape_of(builder->graph, trunk));
+}
+
 /* On failure there is no graph to free. */
 static et_status build(assembly *work, et_error *err) {
     et_builder *builder = &work->builder;
@@ -82,7 +92,10 @@ static et_status build(assembly *work, et_error *err) {
     builder->encoded = et_graph_alloc(graph, (size_t)model->features->input_count, sizeof *builder->encoded);
     if (!builder->declaring)
         builder->weights = et_graph_alloc(graph, (size_t)model->weights.count, sizeof *builder->weights);
-    if (graph->status == ET_OK) add_outputs(work, et_build_combiner(builder, et_build_inputs(builder)));
+    if (graph->status == ET_OK && work->only_input)
+        add_trunk(work);
+    else if (graph->status == ET_OK)
+        add_outputs(work, et_build_combiner(builder, et_build_inputs(builder)));
     et_graph_optimise(graph);
     et_status status = et_graph_status(graph, err);
     if (status != ET_OK) et_graph_free(graph);
@@ -101,6 +114,16 @@ et_status et_model_graph(const et_model *model, et_plan_size size, et_graph **gr
     ET_TRY(build(&work, err));
     *graph = work.builder.graph;
     *results = work.results;
+    return ET_OK;
+}
+
+et_status et_trunk_graph(const et_model *model, int input, et_plan_size size, et_graph **graph,
+                         et_batch_layout *layout, size_t *bytes, et_error *err) {
+    assembly work = {{.model = model, .layout = layout, .rows = size.rows, .capacities = size.capacities},
+                     .only_input = &model->features->inputs[input]};
+    ET_TRY(build(&work, err));
+    *graph = work.builder.graph;
+    *bytes = work.results.bytes;
     return ET_OK;
 }
 
@@ -133,7 +156,12 @@ static bool features_match(const json_t *list, const et_feature *features, int c
     return true;
 }
 
-static et_status describe(et_model *model, const et_notices *notices, et_error *err) {
+static et_status lend(const void *lender, char *host, et_error *err) {
+    const et_model *model = lender;
+    return et_read_borrowed(model, &model->weights, host, err);
+}
+
+static et_status describe(et_model *model, bool borrows, const et_notices *notices, et_error *err) {
     const et_features *features = model->features;
     const json_t *outputs = et_get(model->config, "output_features");
     if (!features_match(et_get(model->config, "input_features"), features->inputs, features->input_count) ||
@@ -149,17 +177,19 @@ static et_status describe(et_model *model, const et_notices *notices, et_error *
     ET_NEW(&model->pool, model->build_order, model->output_count, err);
     ET_TRY(et_order_outputs(model, model->build_order, err));
     ET_NEW(&model->pool, model->packed, features->input_count + features->output_count, err);
+    if (borrows) ET_NEW(&model->pool, model->stored, features->input_count, err);
+    model->weights = (et_weights){.lend = lend, .lender = model};
     return declare_weights(model, notices, err);
 }
 
-et_status et_model_new(et_model **out, const json_t *config, const et_features *features,
-                       const et_notices *notices, et_error *err) {
+static et_status new_model(et_model **out, const json_t *config, const et_features *features, bool borrows,
+                           const et_notices *notices, et_error *err) {
     et_pool pool = {0};
     et_model *model;
     *out = NULL;
     ET_NEW(&pool, model, 1, err);
     *model = (et_model){.pool = pool, .config = config, .features = features};
-    et_status status = describe(model, notices, err);
+    et_status status = describe(model, borrows, notices, err);
     if (status == ET_OK)
         *out = model;
     else
@@ -167,6 +197,18 @@ et_status et_model_new(et_model **out, const json_t *config, const et_features *
     return status;
 }
 
+et_status et_model_new(et_model **out, const json_t *config, const et_features *features,
+                       const et_notices *notices, et_error *err) {
+    return new_model(out, config, features, false, notices, err);
+}
+
+et_status et_model_new_borrowing(et_model **out, const json_t *config, const et_features *features,
+                                 const et_notices *notices, et_error *err) {
+    return new_model(out, config, features, true, notices, err);
+}
+
 void et_model_free(et_model *model) {
-    if (model) et_pool_free(&model->pool);
+    if (!model) return;
+    et_shelf_free(&model->shelf);
+    et_pool_free(&model->pool);
 }

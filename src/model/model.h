@@ -3,6 +3,7 @@
 #ifndef ET_MODEL_MODEL_H
 #define ET_MODEL_MODEL_H
 
+#include "data/derived.h"
 #include "graph/ops.h"
 #include "model/batch.h"
 #include "model/weights.h"
@@ -29,10 +30,16 @@ typedef struct {
     int packed_count;
     bool has_token_outputs;
     double flops_per_row; /* of a forward pass */
+    et_stored *stored;    /* [inputs] in a model that borrows, otherwise NULL */
+    et_shelf shelf;       /* owns what they point to */
 } et_model;
 
 et_status et_model_new(et_model **out, const json_t *config, const et_features *features,
                        const et_notices *notices, et_error *err);
+/* The same for training. It borrows the weights of frozen pretrained encoders and reads their stored outputs,
+ * so it runs only on the rows that et_store_outputs is then given. */
+et_status et_model_new_borrowing(et_model **out, const json_t *config, const et_features *features,
+                                 const et_notices *notices, et_error *err);
 void et_model_free(et_model *model); /* accepts NULL */
 
 typedef enum {
@@ -64,6 +71,10 @@ typedef struct {
 /* Builds the optimised graph. The layouts' arrays belong to it. A training step sets no `results`. */
 et_status et_model_graph(const et_model *model, et_plan_size size, et_graph **graph, et_batch_layout *layout,
                          et_results_layout *results, et_error *err);
+
+/* The graph that writes the `trunk` of an input's pretrained encoder to the results, which take `bytes`. */
+et_status et_trunk_graph(const et_model *model, int input, et_plan_size size, et_graph **graph,
+                         et_batch_layout *layout, size_t *bytes, et_error *err);
 
 /* Where an output's predictions start in the results. With `output_count`, the size of them all. */
 size_t et_predictions_offset(const et_model *model, int output, int64_t rows);

@@ -5,6 +5,8 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/pool.h"
+#include "config/words.h"
+#include "graph/tensor.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -35,12 +37,13 @@ struct et_safetensors {
     json_t *header; /* owns the names */
     entry *entries; /* sorted by name */
     size_t count;
+    bool takes_any; /* type of tensor */
     et_pool pool;
 };
 
 /* False for an impossible shape. */
 static bool count_bytes(const et_named_tensor *tensor, size_t *bytes) {
-    *bytes = sizeof(float);
+    *bytes = tensor->type == ET_STORED_F32 ? sizeof(float) : sizeof(uint16_t);
     if (tensor->rank < 0 || tensor->rank > ET_SAFETENSORS_MAX_RANK) return false;
     for (int i = 0; i < tensor->rank; i++)
         if (tensor->shape[i] < 0 || __builtin_mul_overflow(*bytes, (size_t)tensor->shape[i], bytes))
@@ -52,7 +55,7 @@ static bool count_bytes(const et_named_tensor *tensor, size_t *bytes) {
 static uint64_t hash_tensor(const et_named_tensor *tensor, size_t bytes) {
     uint64_t hash = et_hash(tensor->name, strlen(tensor->name), 0);
     hash = et_hash(tensor->shape, (size_t)tensor->rank * sizeof *tensor->shape, hash);
-    return et_hash(tensor->values, bytes, hash);
+    return et_hash(tensor->values ? (const void *)tensor->values : tensor->bytes, bytes, hash);
 }
 
 typedef struct {
@@ -94,6 +97,7 @@ static et_status describe(json_t *header, const et_named_tensor *tensors, size_t
         ET_TRY(describe_tensor(header, &tensors[i], offset, offset + bytes, err));
         checksum += hash_tensor(&tensors[i], bytes);
     }
+    if (!json_object_get(json_object_get(header, METADATA), VERSION_KEY)) return ET_OK;
     json_t *text = json_string(checksum_label(checksum).text);
     return json_object_set_new(json_object_get(header, METADATA), CHECKSUM_KEY, text) ? et_fail_memory(err)
                                                                                       : ET_OK;
@@ -126,14 +130,24 @@ static et_status write_file(const char *path, const json_t *header, const et_nam
     return et_writer_close(&writer, status, err);
 }
 
-et_status et_safetensors_write(const char *path, const et_named_tensor *tensors, size_t count,
-                               et_error *err) {
+static et_status write_marked(const char *path, const char *key, const char *value,
+                              const et_named_tensor *tensors, size_t count, et_error *err) {
     json_t *header;
-    ET_ALLOC(header, json_pack("{s{ss}}", METADATA, VERSION_KEY, FORMAT_VERSION), err);
+    ET_ALLOC(header, json_pack("{s{ss}}", METADATA, key, value), err);
     et_status status = describe(header, tensors, count, err);
     if (status == ET_OK) status = write_file(path, header, tensors, count, err);
     json_decref(header);
     return status;
+}
+
+et_status et_safetensors_write(const char *path, const et_named_tensor *tensors, size_t count,
+                               et_error *err) {
+    return write_marked(path, VERSION_KEY, FORMAT_VERSION, tensors, count, err);
+}
+
+et_status et_safetensors_export(const char *path, const et_named_tensor *tensors, size_t count,
+                                et_error *err) {
+    return write_marked(path, "format", "pt", tensors, count, err);
 }
 
 #define damaged(err, ...) et_fail(err, ET_INVALID, "the file is damaged: " __VA_ARGS__)
@@ -150,25 +164,29 @@ static et_status read_header(et_safetensors *file, size_t *data_at, et_error *er
     return ET_OK;
 }
 
-static et_status read_entry(entry *out, const char *name, const json_t *description, et_error *err) {
+static et_status read_entry(entry *out, const char *name, const json_t *description, bool takes_any,
+                            et_error *err) {
     const json_t *offsets = json_object_get(description, "data_offsets");
     const char *type = json_string_value(json_object_get(description, "dtype"));
     const json_t *shape = json_object_get(description, "shape");
     if (!type || !json_is_array(shape) || json_array_size(offsets) != 2 ||
         !json_is_integer(json_array_get(offsets, 0)) || !json_is_integer(json_array_get(offsets, 1)))
         return damaged(err, "the tensor `%s` lacks its type, shape or place", name);
-    if (strcmp(type, "F32") != 0)
+    int known = et_words_index("F32 F16 BF16", type);
+    if (known != ET_STORED_F32 && !takes_any)
         return et_fail(err, ET_INVALID, "the tensor `%s` has the type %s, and only F32 can be read", name,
                        type);
     json_int_t begin = json_integer_value(json_array_get(offsets, 0));
     json_int_t end = json_integer_value(json_array_get(offsets, 1));
     *out = (entry){{.name = name, .rank = (int)json_array_size(shape)}, (size_t)begin, (size_t)end};
+    out->tensor.type = known < 0 ? ET_STORED_OTHER : (et_stored_type)known;
     for (int i = 0; i < ET_MIN(out->tensor.rank, ET_SAFETENSORS_MAX_RANK); i++) {
         const json_t *extent = json_array_get(shape, (size_t)i);
         out->tensor.shape[i] = json_is_integer(extent) ? json_integer_value(extent) : -1;
     }
     size_t bytes;
-    if (!count_bytes(&out->tensor, &bytes) || begin < 0 || end < begin || out->end - out->begin != bytes)
+    if (!count_bytes(&out->tensor, &bytes) || begin < 0 || end < begin ||
+        (known >= 0 && out->end - out->begin != bytes))
         return damaged(err, "the shape of the tensor `%s` does not fit its size", name);
     return ET_OK;
 }
@@ -193,9 +211,12 @@ static et_status place_entries(et_safetensors *file, const char *data, size_t si
     if (expected != size)
         return damaged(err, "it should hold %zu bytes of tensors, but holds %zu", expected, size);
     /* Other writers need not pad their header. */
-    if ((uintptr_t)data % sizeof(float)) ET_ALLOC(data, et_pool_copy(&file->pool, data, size, 1), err);
-    for (size_t i = 0; i < file->count; i++)
-        file->entries[i].tensor.values = (const float *)(data + file->entries[i].begin);
+    if (!file->takes_any && (uintptr_t)data % sizeof(float))
+        ET_ALLOC(data, et_pool_copy(&file->pool, data, size, 1), err);
+    for (entry *at = file->entries; at < file->entries + file->count; at++) {
+        at->tensor.bytes = data + at->begin;
+        if (!file->takes_any) at->tensor.values = (const float *)at->tensor.bytes;
+    }
     qsort(file->entries, file->count, sizeof *file->entries, by_name);
     return ET_OK;
 }
@@ -225,7 +246,7 @@ static et_status read_contents(et_safetensors *file, et_error *err) {
     json_t *description;
     json_object_foreach(file->header, name, description) {
         if (strcmp(name, METADATA) != 0)
-            ET_TRY(read_entry(&file->entries[file->count++], name, description, err));
+            ET_TRY(read_entry(&file->entries[file->count++], name, description, file->takes_any, err));
     }
     ET_TRY(place_entries(file, file->blob.data + data_at, file->blob.size - data_at, err));
     return verify_checksum(file, err);
@@ -239,14 +260,23 @@ static et_status load(et_safetensors *file, const char *path, et_error *err) {
     return status;
 }
 
-et_status et_safetensors_open(et_safetensors **out, const char *path, et_error *err) {
+static et_status open_file(et_safetensors **out, const char *path, bool takes_any, et_error *err) {
     ET_ALLOC(*out, calloc(1, sizeof **out), err);
+    (*out)->takes_any = takes_any;
     et_status status = load(*out, path, err);
     if (status != ET_OK) {
         et_safetensors_close(*out);
         *out = NULL;
     }
     return status;
+}
+
+et_status et_safetensors_open(et_safetensors **out, const char *path, et_error *err) {
+    return open_file(out, path, false, err);
+}
+
+et_status et_safetensors_open_any(et_safetensors **out, const char *path, et_error *err) {
+    return open_file(out, path, true, err);
 }
 
 void et_safetensors_close(et_safetensors *file) {
@@ -274,6 +304,30 @@ et_status et_safetensors_get(const et_safetensors *file, et_named_tensor *wanted
         memcmp(found->shape, wanted->shape, (size_t)found->rank * sizeof *found->shape) != 0)
         return et_fail(err, ET_INVALID, "%s: the tensor `%s` has the shape [%s], but [%s] is needed",
                        file->path, wanted->name, shape_label(found).text, shape_label(wanted).text);
-    wanted->values = found->values;
+    if (found->type == ET_STORED_OTHER)
+        return et_fail(err, ET_INVALID, "%s: the tensor `%s` is not of float32, float16 or bfloat16",
+                       file->path, wanted->name);
+    *wanted = *found;
     return ET_OK;
+}
+
+static float float_from_half(uint16_t half) {
+    uint32_t magnitude = half & 0x7fffU,
+             bits = (magnitude << 13) + (magnitude < 0x7c00 ? 112U << 23 : 224U << 23);
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    if (magnitude < 0x400) value = (float)magnitude * 0x1p-24F; /* subnormal */
+    return half >> 15 ? -value : value;
+}
+
+void et_read_tensor(const et_named_tensor *tensor, int64_t first, int64_t count, float *out) {
+    if (tensor->type == ET_STORED_F32) {
+        memcpy(out, tensor->bytes + (size_t)first * sizeof *out, (size_t)count * sizeof *out);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        uint16_t narrow;
+        memcpy(&narrow, tensor->bytes + (size_t)(first + i) * sizeof narrow, sizeof narrow);
+        out[i] = tensor->type == ET_STORED_F16 ? float_from_half(narrow) : et_float_from_bf16(narrow);
+    }
 }

@@ -69,15 +69,22 @@ static const char *why_no_model(const char *folder) {
                                   : "does not exist; give the folder that `etude train` wrote";
 }
 
+static et_status find_file(et_path *out, const char *folder, const char *name, et_error *err) {
+    et_path inner;
+    ET_TRY(et_path_join(&inner, folder, "model", err));
+    return et_path_join(out, et_folder_holds(inner.text, "model.json") ? inner.text : folder, name, err);
+}
+
+et_status et_saved_weights_path(et_path *out, const char *folder, et_error *err) {
+    return find_file(out, folder, "model.safetensors", err);
+}
+
 et_status et_saved_model_open(et_saved_model *saved, const char *folder, const et_schema *schema,
                               et_error *err) {
     *saved = (et_saved_model){0};
-    et_path inner, path;
-    ET_TRY(et_path_join(&inner, folder, "model", err));
-    ET_TRY(et_path_join(&path, inner.text, "model.json", err));
-    const char *home = et_path_exists(path.text) ? inner.text : folder;
-    ET_TRY(et_path_join(&path, home, "model.json", err));
-    ET_TRY(et_path_join(&saved->weights_path, home, "model.safetensors", err));
+    et_path path;
+    ET_TRY(find_file(&path, folder, "model.json", err));
+    ET_TRY(et_saved_weights_path(&saved->weights_path, folder, err));
     if (!et_path_exists(path.text)) return et_fail(err, ET_INVALID, "%s %s", folder, why_no_model(folder));
     json_t *description;
     ET_TRY(et_json_load(&description, path.text, err));

@@ -26,6 +26,7 @@ typedef struct {
 /* `folder` is a run's folder or the `model` folder in it. `schema` is the whole config's. */
 et_status et_saved_model_open(et_saved_model *saved, const char *folder, const et_schema *schema,
                               et_error *err);
+et_status et_saved_weights_path(et_path *out, const char *folder, et_error *err);
 void et_saved_model_close(et_saved_model *saved); /* accepts a zeroed one, and one that failed to open */
 
 #endif

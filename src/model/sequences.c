@@ -128,6 +128,11 @@ et_value et_build_sequence_encoder(et_builder *builder, const json_t *config, co
     builder->steps = NULL;
     builder->graph->layer = owner;
     et_encoded_of(builder, feature)->states = states;
+    return et_build_sequence_vector(builder, config, states);
+}
+
+et_value et_build_sequence_vector(et_builder *builder, const json_t *config, et_sequence states) {
+    const char *owner = builder->graph->layer;
     if (builder->graph->status != ET_OK) return ET_NO_VALUE;
     if (reducer_of(config, "reduce_output") != REDUCE_NONE)
         return dense_layers(builder, et_build_reduction(builder, config, "reduce_output", states), config);

@@ -29,5 +29,7 @@ et_value et_build_input_reduction(et_builder *builder, const et_output *output, 
  * `fc_activation` and `fc_dropout` if the section has them, and otherwise the keys of et_stack_schema. */
 et_value et_build_sequence_encoder(et_builder *builder, const json_t *config, const et_feature *feature,
                                    et_sequence_layers *layers);
+/* Its last part alone. */
+et_value et_build_sequence_vector(et_builder *builder, const json_t *config, et_sequence states);
 
 #endif

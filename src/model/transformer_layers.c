@@ -6,8 +6,9 @@ static et_value offsets_of(const et_packing *packing) {
     return packing ? packing->offsets : ET_NO_VALUE;
 }
 
-static et_value norm(et_builder *builder, et_value x) {
-    return et_build_norm(builder, x, (et_norm){ET_LAYER_NORM, .epsilon = 1e-5F});
+static et_value norm(et_builder *builder, et_value x, const et_transformer *t) {
+    return et_build_norm(builder, x,
+                         (et_norm){ET_LAYER_NORM, .epsilon = t->epsilon > 0 ? t->epsilon : 1e-5F});
 }
 
 /* LAYER.NAME, and dropout with a mask of its own. */
@@ -22,13 +23,13 @@ static et_value linear(et_builder *builder, const char *name, et_value x, int64_
 }
 
 et_value et_build_sublayer_in(et_builder *builder, et_value x, const et_transformer *t, int64_t width) {
-    return linear(builder, "in", t->norm_first ? norm(builder, x) : x, width, 0);
+    return linear(builder, "in", t->norm_first ? norm(builder, x, t) : x, width, 0);
 }
 
 et_value et_build_sublayer_out(et_builder *builder, et_value x, et_value y, const et_transformer *t) {
     y = linear(builder, "out", y, et_build_width(builder, x), t->dropout);
     y = ET_APPLY(builder->graph, &et_op_add, NULL, y, x);
-    return t->norm_first ? y : norm(builder, y);
+    return t->norm_first ? y : norm(builder, y, t);
 }
 
 static et_value attend(et_builder *builder, et_value queries, et_sequence memory, const et_transformer *t) {
@@ -42,7 +43,7 @@ static et_value attend(et_builder *builder, et_value queries, et_sequence memory
                     attrs.dropout.rate > 0 ? et_build_draw(builder) : ET_NO_VALUE);
 }
 
-static et_value self_attention(et_builder *builder, et_value x, const et_transformer *t) {
+et_value et_build_self_attention(et_builder *builder, et_value x, const et_transformer *t) {
     et_value y = et_build_sublayer_in(builder, x, t, 3 * et_build_width(builder, x));
     return et_build_sublayer_out(builder, x, attend(builder, y, (et_sequence){0}, t), t);
 }
@@ -58,23 +59,28 @@ et_value et_build_feed_forward(et_builder *builder, et_value x, const et_transfo
 }
 
 et_value et_build_closing_norm(et_builder *builder, et_value x, const et_transformer *t) {
-    return t->norm_first ? norm(builder, x) : x;
+    return t->norm_first ? norm(builder, x, t) : x;
 }
 
-static et_value last_of(et_builder *builder, et_value x, const et_packing *packing) {
-    et_step_pooling_attrs attrs = {ET_STEPS_LAST, .capacity = builder->rows};
+static et_value step_of(et_builder *builder, et_value x, const et_packing *packing, et_step_pooling which) {
+    et_step_pooling_attrs attrs = {which, .capacity = builder->rows};
     return ET_APPLY(builder->graph, &et_op_pool_steps, &attrs, x, packing->offsets);
 }
 
-static et_value attention_from_last_steps(et_builder *builder, et_value x, const et_transformer *t) {
+static et_value attention_from(et_builder *builder, et_value x, const et_transformer *t,
+                               et_step_pooling which, const char *query_layer) {
     int64_t width = et_build_width(builder, x);
-    et_value source = t->norm_first ? norm(builder, x) : x;
+    et_value source = t->norm_first ? norm(builder, x, t) : x;
     et_sequence memory = {et_build_memory(builder, source, width), builder->steps};
     builder->steps = NULL;
-    x = last_of(builder, x, memory.packing);
-    et_value queries =
-        linear(builder, "in", t->norm_first ? last_of(builder, source, memory.packing) : x, width, 0);
+    x = step_of(builder, x, memory.packing, which);
+    et_value queries = linear(builder, query_layer,
+                              t->norm_first ? step_of(builder, source, memory.packing, which) : x, width, 0);
     return et_build_sublayer_out(builder, x, attend(builder, queries, memory, t), t);
+}
+
+et_value et_build_attention_from_first_steps(et_builder *builder, et_value x, const et_transformer *t) {
+    return attention_from(builder, x, t, ET_STEPS_FIRST, "query");
 }
 
 static et_value blocks(et_builder *builder, et_value x, const et_transformer *t, int64_t count,
@@ -82,8 +88,8 @@ static et_value blocks(et_builder *builder, et_value x, const et_transformer *t,
     const char *owner = builder->graph->layer;
     for (int i = 0; i < count; i++) {
         et_build_layer(builder, "%s.blocks.%d.attention", owner, i);
-        x = only_last_steps && i == count - 1 ? attention_from_last_steps(builder, x, t)
-                                              : self_attention(builder, x, t);
+        x = only_last_steps && i == count - 1 ? attention_from(builder, x, t, ET_STEPS_LAST, "in")
+                                              : et_build_self_attention(builder, x, t);
         et_build_layer(builder, "%s.blocks.%d.feed_forward", owner, i);
         x = et_build_feed_forward(builder, x, t);
     }

@@ -12,6 +12,7 @@ typedef struct {
     double dropout;           /* of each sublayer's result */
     double inner_dropout;     /* of the attention's weights and the feed-forward activations */
     bool norm_first;          /* before each sublayer; otherwise after its residual sum */
+    float epsilon;            /* of the norms; 0 stands for PyTorch's default */
 } et_transformer;
 
 /* A sublayer's start: the norm if it comes first, and a linear map to `width`. */
@@ -20,7 +21,11 @@ et_value et_build_sublayer_in(et_builder *builder, et_value x, const et_transfor
  * last. */
 et_value et_build_sublayer_out(et_builder *builder, et_value x, et_value y, const et_transformer *t);
 
-/* A whole sublayer. */
+/* Whole sublayers. */
+et_value et_build_self_attention(et_builder *builder, et_value x, const et_transformer *t);
+/* [rows, width]: the same for each row's first step alone, with LAYER.query and LAYER.memory in place of
+ * LAYER.in. It clears `builder->steps`. */
+et_value et_build_attention_from_first_steps(et_builder *builder, et_value x, const et_transformer *t);
 et_value et_build_feed_forward(et_builder *builder, et_value x, const et_transformer *t);
 /* LAYER.memory: keys and values [steps, 2 * width] from an encoder's states. */
 et_value et_build_memory(et_builder *builder, et_value states, int64_t width);

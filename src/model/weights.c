@@ -3,31 +3,37 @@
 #include "base/random.h"
 #include "graph/ops/sparse.h"
 #include "graph/planner.h"
-#include "model/safetensors.h"
 
 #include <math.h>
 
 typedef enum {
     TRAINED,
     STATISTIC,
-    FROZEN
+    FROZEN,
+    BORROWED
 } role;
+
+static role role_of(const et_weight *weight) {
+    return weight->borrowed ? BORROWED : weight->is_statistic ? STATISTIC : weight->frozen ? FROZEN : TRAINED;
+}
 
 static size_t place_all(et_weights *weights, role wanted) {
     for (et_weight *weight = weights->items; weight < weights->items + weights->count; weight++) {
-        if ((weight->is_statistic ? STATISTIC : weight->frozen ? FROZEN : TRAINED) != wanted) continue;
-        weight->offset = weights->bytes;
-        weights->bytes += et_align(et_bytes(&weight->shape));
+        if (role_of(weight) != wanted) continue;
+        weight->offset = weights->whole_bytes;
+        weights->whole_bytes += et_align(et_bytes(&weight->shape));
         if (wanted != STATISTIC) weights->parameters += et_elements(&weight->shape);
     }
-    return weights->bytes;
+    return weights->whole_bytes;
 }
 
 void et_weights_lay_out(et_weights *weights) {
-    *weights = (et_weights){.items = weights->items, .count = weights->count};
+    weights->parameters = 0;
+    weights->whole_bytes = weights->mark_bytes = 0;
     weights->trained_bytes = place_all(weights, TRAINED);
     weights->changing_bytes = place_all(weights, STATISTIC);
-    place_all(weights, FROZEN);
+    weights->bytes = place_all(weights, FROZEN);
+    place_all(weights, BORROWED);
 }
 
 size_t et_mark_bytes(int64_t rows) {
@@ -66,6 +72,15 @@ static distribution distribution_of(const et_weight *weight) {
     }
 }
 
+void et_weight_draw(const et_weight *weight, uint64_t seed, float *values) {
+    distribution from = distribution_of(weight);
+    uint64_t key = et_random_key(seed, weight->name), count = (uint64_t)et_elements(&weight->shape);
+    for (uint64_t i = 0; i < count; i++) {
+        double unit = from.normal ? et_random_normal(key, i) : 2 * et_random_uniform(key, i) - 1;
+        values[i] = (float)(from.centre + from.spread * unit);
+    }
+}
+
 typedef struct {
     const et_weights *weights;
     uint64_t seed;
@@ -75,13 +90,7 @@ static void draw_weights(void *user, char *host) {
     const initialisation *job = user;
     for (int w = 0; w < job->weights->count; w++) {
         const et_weight *weight = &job->weights->items[w];
-        distribution from = distribution_of(weight);
-        uint64_t key = et_random_key(job->seed, weight->name), count = (uint64_t)et_elements(&weight->shape);
-        float *values = (float *)(host + weight->offset);
-        for (uint64_t i = 0; i < count; i++) {
-            double unit = from.normal ? et_random_normal(key, i) : 2 * et_random_uniform(key, i) - 1;
-            values[i] = (float)(from.centre + from.spread * unit);
-        }
+        if (!weight->borrowed) et_weight_draw(weight, job->seed, (float *)(host + weight->offset));
     }
 }
 
@@ -89,7 +98,7 @@ void et_weights_initialise(const et_weights *weights, uint64_t seed, et_buffer *
     et_buffer_fill(buffer, draw_weights, &(initialisation){weights, seed});
 }
 
-static et_named_tensor named(const et_weight *weight) {
+et_named_tensor et_weight_tensor(const et_weight *weight) {
     et_named_tensor tensor = {.name = weight->name, .rank = weight->shape.rank};
     memcpy(tensor.shape, weight->shape.dims, sizeof weight->shape.dims);
     return tensor;
@@ -100,10 +109,11 @@ static et_status save_from(et_pool *pool, const et_weights *weights, const et_bu
     et_named_tensor *tensors;
     float *host;
     ET_NEW(pool, tensors, weights->count, err);
-    ET_NEW(pool, host, weights->bytes / sizeof *host, err);
+    ET_NEW(pool, host, weights->whole_bytes / sizeof *host, err);
+    if (weights->whole_bytes > weights->bytes) ET_TRY(weights->lend(weights->lender, (char *)host, err));
     et_buffer_read(buffer, 0, host, weights->bytes);
     for (int w = 0; w < weights->count; w++) {
-        tensors[w] = named(&weights->items[w]);
+        tensors[w] = et_weight_tensor(&weights->items[w]);
         tensors[w].values = host + weights->items[w].offset / sizeof *host;
     }
     return et_safetensors_write(path, tensors, (size_t)weights->count, err);
@@ -123,9 +133,10 @@ et_status et_weights_load(const et_weights *weights, et_buffer *buffer, const ch
     et_status status = ET_OK;
     for (int w = 0; w < weights->count && status == ET_OK; w++) {
         const et_weight *weight = &weights->items[w];
-        et_named_tensor tensor = named(weight);
+        et_named_tensor tensor = et_weight_tensor(weight);
         status = et_safetensors_get(file, &tensor, err);
-        if (status == ET_OK) et_buffer_write(buffer, weight->offset, tensor.values, et_bytes(&weight->shape));
+        if (status == ET_OK && !weight->borrowed)
+            et_buffer_write(buffer, weight->offset, tensor.values, et_bytes(&weight->shape));
     }
     if (status == ET_OK && et_safetensors_count(file) != (size_t)weights->count)
         status = et_fail(err, ET_INVALID, "%s: it holds %zu tensors, but the model has %d", path,

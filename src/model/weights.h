@@ -4,6 +4,7 @@
 
 #include "backend/device.h"
 #include "graph/ops.h"
+#include "model/safetensors.h"
 
 #define ET_INITIALIZERS                                                                                      \
     "zeros ones uniform normal xavier_uniform xavier_normal kaiming_uniform kaiming_normal fan_in_uniform"
@@ -30,18 +31,24 @@ typedef struct {
     float momentum;
     bool spans_places; /* it is taken over pixels or steps, of which even one row has many */
     bool frozen;
+    bool borrowed; /* frozen, and no plan reads it, so it stays in its checkpoint until the model is saved */
     et_columns tables; /* the matrices that it consists of, if ids look up their rows */
     size_t offset;     /* in bytes */
     size_t marks;      /* where their marks start in a shard's results; 0 if its gradient is dense */
 } et_weight;
 
-/* The trained tensors come first in the buffer, then the statistics, then the frozen tensors. */
+/* The trained tensors come first in the buffer, then the statistics, then the frozen tensors. Borrowed
+ * ones have offsets beyond it. */
 typedef struct {
     et_weight *items;
     int count;
     int64_t parameters;
     size_t trained_bytes, changing_bytes, bytes; /* where each of the three parts ends */
     size_t mark_bytes;
+    size_t whole_bytes; /* where the borrowed tensors end */
+    /* Writes those at their offsets. */
+    et_status (*lend)(const void *lender, char *host, et_error *err);
+    const void *lender;
 } et_weights;
 
 /* Sets the offsets and the totals, once every item is there. */
@@ -57,7 +64,10 @@ void et_weights_make_sparse(et_weights *weights, int64_t least_values);
 size_t et_mark_bytes(int64_t rows);
 
 /* A tensor's first values depend on the seed and its name alone. */
+void et_weight_draw(const et_weight *weight, uint64_t seed, float *values);
 void et_weights_initialise(const et_weights *weights, uint64_t seed, et_buffer *buffer);
+/* Its name and shape. */
+et_named_tensor et_weight_tensor(const et_weight *weight);
 et_status et_weights_save(const et_weights *weights, const et_buffer *buffer, const char *path,
                           et_error *err);
 et_status et_weights_load(const et_weights *weights, et_buffer *buffer, const char *path, et_error *err);

@@ -140,7 +140,7 @@ static void pooling(case_visitor *visitor) {
     static const int64_t windows[][3] = {{0},       {2, 2, 0}, {3, 3, 1}, {3, 1, 1},
                                          {5, 2, 0}, {2, 4, 0}, {1, 2, 0}};
     for (size_t w = 0; w < ET_COUNT(windows); w++)
-        for (int kind = 0; kind < (w ? ET_STEPS_LAST : ET_STEPS_LAST + 1); kind++)
+        for (int kind = 0; kind < (w ? ET_STEPS_LAST : ET_STEPS_FIRST + 1); kind++)
             for (size_t i = 0; i < ET_COUNT(widths); i++)
                 visit_pooling(visitor,
                               (et_step_pooling_attrs){(et_step_pooling)kind, windows[w][0], windows[w][1],

@@ -1,5 +1,6 @@
 #include "data/image/feed.h"
 
+#include "data/image/bicubic.h"
 #include "data/image/mask.h"
 #include "data/image/resize.h"
 
@@ -84,9 +85,10 @@ static et_status make_pixels(const et_feed *feed, et_image_cell cell, const void
     ET_ALLOC(canvas, et_room_for(&bench->canvas, et_image_values(spec) * sizeof *canvas), err);
     if (!ready) {
         et_picture picture;
-        et_decoding how = {.height = spec->crops ? 0 : spec->height, .width = spec->width};
+        et_decoding how = {.height = spec->crops || spec->crop_fraction ? 0 : spec->height,
+                           .width = spec->width};
         ET_TRY(et_read_picture(&picture, cell, how, bench, err));
-        ET_TRY(et_resize(&picture, spec, canvas, bench, err));
+        ET_TRY((spec->crop_fraction ? et_resize_and_crop : et_resize)(&picture, spec, canvas, bench, err));
         store(spec, canvas, out);
     }
     if (!key) return ET_OK;

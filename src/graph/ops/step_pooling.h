@@ -10,7 +10,8 @@ typedef enum {
     ET_STEPS_SUM,
     ET_STEPS_MEAN, /* a window's padding counts, as zeros */
     ET_STEPS_MAX,  /* the first of equal values takes the gradient */
-    ET_STEPS_LAST  /* whole rows only */
+    ET_STEPS_LAST, /* this and the next take whole rows only */
+    ET_STEPS_FIRST
 } et_step_pooling;
 
 typedef struct {
@@ -41,6 +42,7 @@ static inline et_pooled_row et_pooled_row_of(const et_call *call, int64_t row) {
 static inline et_range et_pooled_steps(const et_step_pooling_attrs *attrs, et_pooled_row row,
                                        int64_t window) {
     if (attrs->kind == ET_STEPS_LAST) return (et_range){row.steps.end - 1, row.steps.end};
+    if (attrs->kind == ET_STEPS_FIRST) return (et_range){row.steps.begin, row.steps.begin + 1};
     if (attrs->size == 0) return row.steps;
     int64_t first = row.steps.begin + (window - row.windows.begin) * attrs->stride - attrs->before;
     return (et_range){ET_MAX(first, row.steps.begin), ET_MIN(first + attrs->size, row.steps.end)};

@@ -1,0 +1,26 @@
+#include "api/frozen.h"
+
+#include "model/pretrained/frozen.h"
+
+static et_status store_outputs(et_preparation *prepared, et_split home, et_device *device,
+                               const et_notices *notices, et_error *err) {
+    et_rows lists[ET_SPLIT_COUNT];
+    et_frozen_rows rows = {prepared->sources[home], prepared->tables[home], lists,
+                           .image_files = prepared->image_files};
+    for (et_split which = 0; which < ET_SPLIT_COUNT; which++)
+        if (prepared->splits[which].source == rows.source)
+            lists[rows.list_count++] = prepared->splits[which].rows;
+    return rows.source ? et_store_outputs(prepared->model, rows, device, notices, err) : ET_OK;
+}
+
+et_status et_prepare_frozen(et_preparation *prepared, const json_t *options, const et_notices *notices,
+                            et_error *err) {
+    if (!et_stores_outputs(prepared->model)) return ET_OK;
+    et_device *device;
+    ET_TRY(et_open_device(&device, et_core_budget(options), ET_PRODUCTS_OWN, err));
+    et_status status = ET_OK;
+    for (et_split home = 0; home < ET_SPLIT_COUNT && status == ET_OK; home++)
+        status = store_outputs(prepared, home, device, notices, err);
+    et_device_free(device);
+    return status;
+}

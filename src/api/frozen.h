@@ -1,0 +1,11 @@
+/* Frozen encoders' outputs for a prepared run. */
+#ifndef ET_API_FROZEN_H
+#define ET_API_FROZEN_H
+
+#include "api/prepare.h"
+
+/* Makes the model ready for the rows of all splits. It does nothing if the model borrows no weights. */
+et_status et_prepare_frozen(et_preparation *prepared, const json_t *options, const et_notices *notices,
+                            et_error *err);
+
+#endif

@@ -1,0 +1,10 @@
+/* BERT and its kin, which differ in little but their names for things. */
+#ifndef ET_MODEL_PRETRAINED_BERT_H
+#define ET_MODEL_PRETRAINED_BERT_H
+
+#include "model/pretrained/architecture.h"
+
+extern const et_schema et_bert_schema, et_distilbert_schema, et_roberta_schema, et_auto_transformer_schema;
+extern const et_architecture et_bert, et_distilbert, et_roberta, et_xlm_roberta;
+
+#endif
