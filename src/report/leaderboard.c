@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "report/display.h"
+#include "report/scores.h"
 #include "report/study.h"
 #include "report/trials.h"
 
@@ -46,7 +47,7 @@ static void append_line(et_text *out, const standing *now) {
     append_counts(out, now);
     if (winner) {
         et_text_puts(out, "  best ");
-        et_display_append(out, et_study_metric(now->about));
+        et_display_append(out, et_short_metric(et_study_metric(now->about)));
         et_text_printf(out, " %s (trial %s)", et_figure_score(et_get_real(winner, "score")).text,
                        et_label_of(et_get(winner, "id")).text);
     }

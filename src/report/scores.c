@@ -6,6 +6,17 @@
 #include <stdio.h>
 #include <string.h>
 
+const char *et_short_metric(const char *name) {
+    static const char *const names[][2] = {{"mean_squared_error", "MSE"},
+                                           {"root_mean_squared_error", "RMSE"},
+                                           {"mean_absolute_error", "MAE"},
+                                           {"mean_absolute_percentage_error", "MAPE"},
+                                           {"root_mean_squared_percentage_error", "RMSPE"}};
+    for (size_t i = 0; i < ET_COUNT(names); i++)
+        if (strcmp(name, names[i][0]) == 0) return names[i][1];
+    return name;
+}
+
 /* A metric that is undefined on a split, or was not measured there, is a dash. */
 static void add_score(et_grid *grid, const char *metric, const json_t *value, const json_t *deviation) {
     char shown[2 * sizeof(et_figure) + 8] = "-";

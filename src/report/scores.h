@@ -5,6 +5,9 @@
 #include "report/fields.h"
 #include "report/grid.h"
 
+/* RMSE for root_mean_squared_error, and the like; any other name as it is. */
+const char *et_short_metric(const char *name);
+
 /* OUTPUT.METRIC, for all that any split has, in order of appearance. NULL when memory runs out. */
 json_t *et_scores_of_any_split(const json_t *metrics);
 

@@ -4,6 +4,7 @@
 #include "config/scalar.h"
 #include "data/csv_writer.h"
 #include "report/display.h"
+#include "report/scores.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -112,7 +113,8 @@ static void add_headings(et_grid *grid, const layout *table, const char *metric)
     json_t *label;
     et_grid_headings(grid, ">trial<status");
     for (size_t c = 0; c < ET_COUNT(columns); c++)
-        if (table->shown[c]) et_grid_right(grid, columns[c].heading ? columns[c].heading : metric);
+        if (table->shown[c])
+            et_grid_right(grid, columns[c].heading ? columns[c].heading : et_short_metric(metric));
     json_object_foreach(table->labels, name, label) et_grid_right(grid, json_string_value(label));
     if (table->has_remarks) et_grid_left(grid, "why");
     et_grid_end_row(grid);

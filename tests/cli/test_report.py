@@ -22,7 +22,7 @@ from support import etude, floats, fruit, fruit_task, history, predict, train, w
 
 FIXTURES = Path(__file__).resolve().parent / "fixtures/1"
 SCRIPT, IMAGE, FORMULA = "<script>", "\"'><img src=x onerror=alert(1)>", "=1+\x1b[2J"
-ELEMENTS = """html meta title style main header footer p h1 h2 h3 dl dt dd div b i span section pre
+ELEMENTS = """html meta title style main header footer p h1 h2 h3 dl dt dd div b i br span section pre
 table tr th td svg path line text"""
 
 

@@ -107,17 +107,16 @@ static void draw_axes(et_text *page, const et_chart *chart) {
             chart->x_name);
 }
 
-/* The series on top comes first. */
+/* The series on top comes first, and the faint ones last. */
 static void draw_legend(et_text *page, const et_chart *chart) {
+    const et_series *all = chart->series;
     et_html(page, "<p class=legend>");
-    for (size_t i = chart->count; i--;) {
-        const et_series *series = &chart->series[i];
-        if (!series->name || !series->count) continue;
-        if (series->colour == ET_FAINT)
-            et_html(page, "<span class=faint>%s</span> ", series->name);
-        else
-            et_html(page, "<span class=c%d>%s</span> ", series->colour % ET_COLOURS, series->name);
-    }
+    for (size_t i = chart->count; i--;)
+        if (all[i].name && all[i].count && all[i].colour != ET_FAINT)
+            et_html(page, "<span class=c%d>%s</span> ", all[i].colour % ET_COLOURS, all[i].name);
+    for (size_t i = chart->count; i--;)
+        if (all[i].name && all[i].count && all[i].colour == ET_FAINT)
+            et_html(page, "<span class=faint>%s</span> ", all[i].name);
     et_html(page, "</p>\n");
 }
 

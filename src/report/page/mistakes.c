@@ -5,12 +5,14 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MOST_OUTPUTS = 8,
     MOST_SIDE = 101,
     HALF_WIDTH_SIDE = 5,
-    LABELLED_SIDE = 21, /* larger matrices are pictures, with a list of the commonest mistakes */
+    LABELLED_SIDE = 21,       /* larger matrices are pictures, with a list of the commonest mistakes */
+    LEVEL_LABEL_COLUMNS = 48, /* labels that fill more stand upright */
     LISTED_MISTAKES = 12,
     SHADES = 8,
     BINS = 31
@@ -21,6 +23,10 @@ typedef struct {
     int side;
     double counts[MOST_SIDE][MOST_SIDE], totals[MOST_SIDE]; /* by target, then prediction */
 } confusion;
+
+static bool is_named(const confusion *matrix, int place) {
+    return (size_t)place < json_array_size(matrix->labels);
+}
 
 static const char *label_of(const confusion *matrix, int place) {
     const char *label = json_string_value(json_array_get(matrix->labels, (size_t)place));
@@ -48,19 +54,35 @@ static void read_confusion(confusion *matrix, const json_t *output) {
     }
 }
 
+/* By name, with numbers in their own order. The place for other classes stays last. */
+static void sort_classes(int *order, const confusion *matrix) {
+    for (int i = 0; i < matrix->side; i++) {
+        int place = i;
+        for (; place && is_named(matrix, i) &&
+               strverscmp(label_of(matrix, order[place - 1]), label_of(matrix, i)) > 0;
+             place--)
+            order[place] = order[place - 1];
+        order[place] = i;
+    }
+}
+
 static void add_labelled_matrix(et_text *page, const confusion *matrix) {
-    et_html(page, "<div class=scroll><table class='matrix%s'>\n<tr><th class=text>actual ↓ predicted →",
-            matrix->side > HALF_WIDTH_SIDE ? " upright" : "");
-    for (int predicted = 0; predicted < matrix->side; predicted++)
-        et_html(page, "<th><span>%s</span>", label_of(matrix, predicted));
+    int order[LABELLED_SIDE], width = 0;
+    sort_classes(order, matrix);
+    for (int i = 0; i < matrix->side; i++) width += et_display_width(label_of(matrix, i));
+    et_html(page, "<div class=scroll><table class='matrix%s'>\n<tr><th class=text>predicted →<br>actual ↓",
+            width > LEVEL_LABEL_COLUMNS ? " upright" : "");
+    for (int column = 0; column < matrix->side; column++)
+        et_html(page, "<th><span>%s</span>", label_of(matrix, order[column]));
     et_html(page, "<th><span>recall</span>");
-    for (int target = 0; target < matrix->side; target++) {
+    for (int row = 0; row < matrix->side; row++) {
+        int target = order[row];
         et_html(page, "\n<tr><th class=text>%s", label_of(matrix, target));
-        for (int predicted = 0; predicted < matrix->side; predicted++)
-            et_html(page, "<td class=%s style='--share:%g'>%s", predicted == target ? "c0" : "c1",
-                    sqrt(share_of_row(matrix, target, predicted)),
-                    et_figure_count(llround(matrix->counts[target][predicted])).text);
-        bool has_recall = matrix->totals[target] > 0 && (size_t)target < json_array_size(matrix->labels);
+        for (int column = 0; column < matrix->side; column++)
+            et_html(page, "<td class=c%d style='--share:%g'>%s", column != row,
+                    sqrt(share_of_row(matrix, target, order[column])),
+                    et_figure_count(llround(matrix->counts[target][order[column]])).text);
+        bool has_recall = matrix->totals[target] > 0 && is_named(matrix, target);
         et_html(page, "<td>%s",
                 has_recall ? et_figure_share(share_of_row(matrix, target, target)).text : "-");
     }
@@ -129,8 +151,7 @@ static void add_confusion(et_text *page, const char *name, const json_t *output,
     bool is_labelled = matrix->side <= LABELLED_SIDE;
     caption note;
     snprintf(note.text, sizeof note.text, "Counts of %s %s, shaded by their share of the actual class.%s",
-             split, unit,
-             is_labelled ? "" : " Actual classes run down and predictions across, the commonest first.");
+             split, unit, is_labelled ? "" : " Actual classes run down and predictions across.");
     et_card_open(page, is_labelled && matrix->side > HALF_WIDTH_SIDE ? ET_FULL_WIDTH : ET_HALF_WIDTH,
                  title_of(name, "confusion matrix").text);
     (is_labelled ? add_labelled_matrix : add_picture)(page, matrix);

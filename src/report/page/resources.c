@@ -21,6 +21,11 @@ static void add_part(et_text *page, const char *name, double share, et_figure am
     if (share >= LEAST_SHARE) et_html_bar(page, name, share, value, colour);
 }
 
+/* Enough to mention. */
+static bool lost_time(const json_t *profile) {
+    return et_get_real(profile, "lost_seconds") > 0.01 * et_get_real(et_get(profile, "seconds"), "total");
+}
+
 /* A phase's colour is its place in `seconds`. */
 static void add_split(et_text *page, const json_t *profile) {
     const json_t *seconds = et_get(profile, "seconds");
@@ -44,7 +49,7 @@ static void add_split(et_text *page, const json_t *profile) {
     char note[128];
     snprintf(note, sizeof note, "Within these, %s was lost to other work on the processor.",
              et_figure_duration(lost).text);
-    et_card_close(page, lost >= 0.01 * total ? note : NULL);
+    et_card_close(page, lost_time(profile) ? note : NULL);
 }
 
 /* Of the points from `first` to `end`, the time in the first `count` phases. */
@@ -92,8 +97,9 @@ static void draw_phases(et_text *page, const json_t *profile) {
 }
 
 /* Stretches without a step, such as the preparation, have no throughput. */
-static void draw_throughput(et_text *page, const json_t *timeline) {
-    et_chart chart = {.title = "Throughput, in rows a second",
+static void draw_throughput(et_text *page, const json_t *timeline, et_card_width width) {
+    et_chart chart = {.width = width,
+                      .title = "Throughput, in rows a second",
                       .x_name = "seconds",
                       .x = {ET_SCALE_FROM_ZERO},
                       .y = {ET_SCALE_FROM_ZERO}};
@@ -128,8 +134,8 @@ void et_page_time(et_text *page, const json_t *profile) {
     et_html_section(page, "Time");
     add_split(page, profile);
     draw_phases(page, profile);
-    draw_throughput(page, et_get(profile, "timeline"));
-    draw_lost_time(page, et_get(profile, "timeline"));
+    draw_throughput(page, et_get(profile, "timeline"), lost_time(profile) ? ET_HALF_WIDTH : ET_FULL_WIDTH);
+    if (lost_time(profile)) draw_lost_time(page, et_get(profile, "timeline"));
 }
 
 static void draw_resident(et_text *page, const json_t *profile) {

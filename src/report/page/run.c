@@ -26,8 +26,8 @@ static void add_score_tile(et_text *page, const json_t *metrics) {
         if (json_is_number(value) && (!chosen || strcmp(chosen, "loss") == 0 || is_plainer)) chosen = metric;
     }
     if (!chosen) return;
-    et_html(page, "<div><dt>%s<dd><b>%s</b>%s, on %s rows</div>\n", chosen,
-            et_figure_score(et_get_real(scores, chosen)).text, json_object_iter_key(output), last);
+    et_html(page, "<div><dt>%s %s<dd><b>%s</b>%s</div>\n", last, et_short_metric(chosen),
+            et_figure_score(et_get_real(scores, chosen)).text, json_object_iter_key(output));
 }
 
 const char *et_ending_of(const json_t *summary) {
@@ -41,8 +41,7 @@ static void add_tiles(et_text *page, const json_t *summary, const json_t *profil
     char note[2 * sizeof(et_figure)];
     et_html(page, "<dl class=tiles>\n");
     add_score_tile(page, et_get(summary, "metrics"));
-    snprintf(note, sizeof note, "the model is from epoch %s",
-             et_figure_count(et_get_int(summary, "best_epoch")).text);
+    snprintf(note, sizeof note, "best: epoch %s", et_figure_count(et_get_int(summary, "best_epoch")).text);
     if (et_get(summary, "epochs"))
         et_html_tile(page, "epochs", et_figure_count(et_get_int(summary, "epochs")).text, note);
     if (et_get(summary, "folds"))
@@ -74,7 +73,7 @@ void et_page_scores(et_text *page, const char *title, const json_t *summary) {
     et_grid grid = {0};
     const json_t *deviations = et_get(summary, "deviations");
     et_scores_grid(&grid, et_get(summary, "metrics"), deviations);
-    et_card_open(page, deviations ? ET_FULL_WIDTH : ET_HALF_WIDTH, title);
+    et_card_open(page, ET_FULL_WIDTH, title);
     et_html_table(page, &grid);
     et_card_close(page, deviations ? "The mean and the standard deviation over the folds." : NULL);
 }

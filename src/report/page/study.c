@@ -1,6 +1,7 @@
 #include "report/page/study.h"
 
 #include "report/page/chart.h"
+#include "report/scores.h"
 #include "report/study.h"
 #include "report/trials.h"
 
@@ -170,8 +171,9 @@ static void add_tiles(et_text *page, const json_t *summary, const json_t *outcom
     et_html(page, "<dl class=tiles>\n");
     if (winner)
         et_html(page, "<div><dt>best %s<dd><b>%s</b>trial %s; the goal is to %s</div>\n",
-                et_field_text(summary, "metric"), et_figure_score(et_get_real(winner, "score")).text,
-                et_label_of(et_get(winner, "id")).text, et_field_text(summary, "goal"));
+                et_short_metric(et_field_text(summary, "metric")),
+                et_figure_score(et_get_real(winner, "score")).text, et_label_of(et_get(winner, "id")).text,
+                et_field_text(summary, "goal"));
     et_append_trial_counts(&note, counts);
     et_html_tile(page, "trials", et_figure_count(et_trial_total(counts)).text, note.data);
     et_html_tile(page, "epochs", et_figure_count(et_get_int(summary, "epochs")).text, "over all trials");
