@@ -32,7 +32,7 @@ class Card:
 
     def points(self, name):
         """The series in its data's units, as a reader would take it from the marks of linear axes."""
-        (path,) = [path for path in self.paths if name in (path.get("name"), path["class"])]
+        path = next(path for path in self.paths if name in (path.get("name"), path["class"]))
         places = floats(re.findall(r"[M ](\d+) (\d+)", path["d"])) / 10
         return np.column_stack([np.polyval(self.axis(side), places[:, i]) for i, side in enumerate("xy")])
 
@@ -141,14 +141,15 @@ def test_many_classes_give_a_picture_and_the_commonest_mistakes():
 
 def test_charts_and_tables_show_the_runs_own_figures():
     summary = train(*fruit_task(epochs=6))
-    cards, profile = Page().cards, load("run/profile.json")
+    page, profile = Page(), load("run/profile.json")
+    cards = page.cards
     losses = [(entry["epoch"], entry["metrics"]["validation"]["combined"]["loss"]) for entry in history()]
     assert_drawn(cards["Loss"].points("validation"), losses)
     accuracies = [f"{split['ripe']['accuracy']:.4f}" for split in summary["metrics"].values()]
     assert ["", "accuracy", *accuracies] in cards["Scores"].rows
-    assert (
-        f"{100 * profile['seconds']['preparation'] / profile['seconds']['total']:.1f}"[:-3]
-        in cards["Time by phase"].text
+    bar = re.search(r"<span>preparation</span><span><i style='width:([\d.]+)%", page.source)
+    assert float(bar[1]) / 100 == pytest.approx(
+        profile["seconds"]["preparation"] / profile["seconds"]["total"], abs=1e-3
     )
     assert cards["Memory over the run, in MiB"].points("resident")[-1, 1] == pytest.approx(
         profile["timeline"][-1]["resident_bytes"] / 2**20, rel=0.01
