@@ -186,6 +186,9 @@ static void score_sets(et_evaluator *evaluator, int o, const et_source *source, 
 static et_status predict_batch(et_evaluator *evaluator, const et_source *source, size_t count,
                                et_error *err) {
     et_executor *executor = evaluator->executor;
+    if (evaluator->predict)
+        return evaluator->predict(evaluator->predict_user, evaluator->rows, count, evaluator->predictions,
+                                  err);
     if (executor->model->has_token_outputs && evaluator->generates)
         ET_TRY(et_executor_predict(executor, source, evaluator->rows, count, evaluator->predictions, err));
     return et_executor_score(executor, source, evaluator->rows, count, evaluator->predictions, err);

@@ -34,6 +34,9 @@ typedef struct {
     /* NULL, or workers that take the batches in turn. The coordinator scores all predictions in their order,
      * so every worker gets the bits that one alone would. */
     et_comm *comm;
+    /* NULL, or makes a batch's predictions in the executor's place. */
+    et_status (*predict)(void *user, const uint32_t *rows, size_t count, float **predictions, et_error *err);
+    void *predict_user;
     size_t metric_bytes;
     et_output_score *scores;
     bool overflowed; /* the latest evaluation met a loss that was not finite */

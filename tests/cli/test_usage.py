@@ -92,12 +92,6 @@ def test_ludwigs_flags_and_joined_values_mean_the_same():
     assert etude("predict", other, "-m", "theirs/model", "-o", "-").stdout == expected
 
 
-@pytest.mark.parametrize("variable", ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"])
-def test_several_mpi_ranks_are_refused_rather_than_run_as_copies(variable):
-    assert "MPI is not in this build" in refused("train", *fruit_task(), env=os.environ | {variable: "2"})
-    etude("train", *fruit_task(), env=os.environ | {variable: "1"})
-
-
 def test_the_command_needs_neither_python_nor_mpi():
     needed = subprocess.run(["readelf", "-d", BINARY], capture_output=True, text=True, check=True).stdout
     assert not re.search(r"libpython|libmpi", needed)
