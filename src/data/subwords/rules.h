@@ -10,7 +10,7 @@
 
 enum {
     ET_MOST_NORMALIZERS = 16,
-    ET_MOST_CUTTERS = 4,
+    ET_MOST_CUTTERS = 5,
     ET_MOST_IDS = 1 << 22
 };
 
@@ -33,7 +33,8 @@ typedef struct et_word_cutter et_word_cutter;
 struct et_word_cutter {
     /* The length of the text's first word, or of the gap before it. NULL: the text is one word. */
     size_t (*measure)(const et_word_cutter *self, et_span text, bool *is_gap);
-    et_span space; /* what stands for one; empty if the text stays as it is */
+    et_span delimiter; /* for a measure that starts a word at each */
+    et_span space;     /* what stands for one; empty if the text stays as it is */
     et_prepending prepending;
     bool spells_bytes;
 };
@@ -110,8 +111,8 @@ et_status et_read_span(et_subword_reader *reader, const json_t *object, const ch
 et_status et_read_metaspace(et_subword_reader *reader, const json_t *step, et_word_cutter *out,
                             et_error *err);
 
-et_step_reader et_read_normalizer, et_read_word_cutter, et_read_subword_model, et_read_merges,
-    et_read_subword_decoder;
+et_step_reader et_read_normalizer, et_read_piece_normalizer, et_read_word_cutter, et_read_byte_level,
+    et_read_subword_model, et_read_merges, et_read_subword_decoder;
 et_status et_read_charsmap(et_subword_reader *reader, const json_t *step, et_normalizer *out, et_error *err);
 
 /* A normaliser may stop once its result is longer than this, which no real one's is. */

@@ -91,8 +91,9 @@ static et_status read_template(et_subword_reader *reader, const json_t *step, et
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
         const char *name = et_get_text(et_get(item, "SpecialToken"), "id");
-        const json_t *ids = name ? et_get(et_get(et_get(step, "special_tokens"), name), "ids") : NULL;
-        if (et_get(item, "Sequence"))
+        const json_t *ids =
+            name ? et_get(et_get(et_get(step, "special_tokens"), name), "ids") : et_get(item, "ids");
+        if (et_get(item, "Sequence") || et_get(item, "seq"))
             texts++;
         else if (!json_is_array(ids))
             return et_refuse_key("special_tokens", err);
@@ -173,9 +174,13 @@ static et_status read_sections(et_subword_reader *reader, const json_t *root, et
     } sections[] = {{"model", NULL, et_read_subword_model},
                     {"normalizer", "normalizers", et_read_normalizer},
                     {"added_tokens", NULL, read_added_tokens},
+                    {"piece_normalizer", "normalizers", et_read_piece_normalizer},
                     {"pre_tokenizer", "pretokenizers", et_read_word_cutter},
+                    {"model", NULL, et_read_byte_level},
                     {"post_processor", "processors", read_processor},
                     {"decoder", "decoders", et_read_subword_decoder}};
+    if (et_get(root, "version") && et_get_choice(root, "version", "1.0 2.0") < 0)
+        return et_fail(err, ET_INVALID, "the format's version is neither 1.0 nor 2.0");
     ET_TRY(count_ids(reader, root, err));
     for (size_t i = 0; i < ET_COUNT(sections); i++) {
         const json_t *section = et_get(root, sections[i].key);

@@ -1,4 +1,5 @@
-/* The `pre_tokenizer` section. Each step cuts up the words of the step before it. */
+/* The `pre_tokenizer` section, and what version 2 of the format moved out of it. Each step cuts up the words
+ * of the step before it. */
 #include "data/escape.h"
 #include "data/subwords/rules.h"
 
@@ -66,7 +67,8 @@ static size_t measure_bert(const et_word_cutter *self, et_span text, bool *is_ga
                : measure_run(text, by_punctuation, is_gap);
 }
 
-/* GPT-2's pattern: 's|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+ */
+#define GPT2_PATTERN "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
+
 static size_t measure_gpt2(const et_word_cutter *self, et_span text, bool *is_gap) {
     (void)self, (void)is_gap;
     static const char *const endings[] = {"'s", "'t", "'re", "'ve", "'m", "'ll", "'d"};
@@ -79,11 +81,11 @@ static size_t measure_gpt2(const et_word_cutter *self, et_span text, bool *is_ga
     return last ? last : end;
 }
 
-static size_t measure_metaspace(const et_word_cutter *self, et_span text, bool *is_gap) {
+static size_t measure_delimited(const et_word_cutter *self, et_span text, bool *is_gap) {
     (void)is_gap;
     size_t end = 1;
-    while (end < text.length && (text.text[end] != *self->space.text ||
-                                 !et_span_starts_with(et_span_rest(text, end), self->space)))
+    while (end < text.length && (text.text[end] != *self->delimiter.text ||
+                                 !et_span_starts_with(et_span_rest(text, end), self->delimiter)))
         end++;
     return end;
 }
@@ -133,39 +135,91 @@ void et_encode_words(et_splitter *splitter, et_span text, bool is_first) {
     encode_from(splitter, 0, text, is_first);
 }
 
+/* ---- Reading ---- */
+
+static et_status add(et_subword_reader *reader, et_word_cutter step, et_error *err) {
+    et_subword_rules *rules = reader->rules;
+    if (rules->cutter_count == ET_MOST_CUTTERS) return et_fail(err, ET_INVALID, "there are too many steps");
+    rules->cutters[rules->cutter_count++] = step;
+    return ET_OK;
+}
+
+static et_status read_character(et_subword_reader *reader, const json_t *object, const char *key,
+                                et_span *out, et_error *err) {
+    size_t length = 0;
+    ET_TRY(et_read_span(reader, object, key, out, err));
+    if (out->length) et_take_character(*out, &length);
+    return length && length == out->length ? ET_OK : et_refuse_key(key, err);
+}
+
 et_status et_read_metaspace(et_subword_reader *reader, const json_t *step, et_word_cutter *out,
                             et_error *err) {
-    size_t length = 0;
-    ET_TRY(et_read_span(reader, step, "replacement", &out->space, err));
-    if (out->space.length) et_take_character(out->space, &length);
-    if (!length || length != out->space.length) return et_refuse_key("replacement", err);
-    int scheme = et_get(step, "prepend_scheme") ? et_get_choice(step, "prepend_scheme", "always first never")
-                                                : ET_PREPEND_ALWAYS;
-    if (scheme < 0) return et_refuse_key("prepend_scheme", err);
+    const char *key = et_get(step, "prepend") ? "prepend" : "prepend_scheme";
+    int scheme = et_get(step, key) ? et_get_choice(step, key, "always first never") : ET_PREPEND_ALWAYS;
+    if (scheme < 0) return et_refuse_key(key, err);
     out->prepending =
         json_is_false(et_get(step, "add_prefix_space")) ? ET_PREPEND_NEVER : (et_prepending)scheme;
-    out->measure = json_is_false(et_get(step, "split")) ? NULL : measure_metaspace;
-    return ET_OK;
+    return read_character(reader, step, "replacement", &out->space, err);
+}
+
+et_status et_read_piece_normalizer(et_subword_reader *reader, const json_t *step, et_error *err) {
+    et_word_cutter made = {.space = et_span_of(" ")};
+    ET_TRY(et_read_step_type(step, "Metaspace PrefixSpace", &(int){0}, err));
+    if (et_text_is(step, "type", "Metaspace")) ET_TRY(et_read_metaspace(reader, step, &made, err));
+    if (!et_text_is(step, "whitespace_match", "any_unicode")) return add(reader, made, err);
+    if (made.prepending != ET_PREPEND_ALWAYS)
+        return et_fail(err, ET_INVALID, "any_unicode is supported only with prepend: always");
+    ET_TRY(add(reader, (et_word_cutter){.measure = measure_spaced}, err));
+    return add(reader, made, err);
+}
+
+static et_status read_split(et_subword_reader *reader, const json_t *step, et_word_cutter *out,
+                            et_error *err) {
+    const json_t *pattern = et_get(step, "pattern");
+    bool isolates = !et_get(step, "behavior") || et_text_is(step, "behavior", "Isolated");
+    bool is_gpt2 = et_text_is(pattern, "Regex", GPT2_PATTERN) ||
+                   et_text_is(et_get(pattern, "Regex"), "pattern", GPT2_PATTERN);
+    out->measure = is_gpt2 ? measure_gpt2 : measure_delimited;
+    if (is_gpt2 && isolates) return ET_OK;
+    if (!is_gpt2 && et_get(pattern, "String") && et_text_is(step, "behavior", "MergedWithNext") &&
+        !et_get_bool(step, "invert"))
+        return read_character(reader, pattern, "String", &out->delimiter, err);
+    return et_fail(err, ET_INVALID,
+                   "Split is supported only by GPT-2's pattern, or before each of one character");
 }
 
 et_status et_read_word_cutter(et_subword_reader *reader, const json_t *step, et_error *err) {
     enum {
-        METASPACE,
-        BYTE_LEVEL
+        BERT,
+        WORDS,
+        SPACED,
+        BYTE_LEVEL,
+        METASPACE
     };
-    static const et_word_cutter kinds[] = {{0},
-                                           {measure_gpt2, .spells_bytes = true},
-                                           {.measure = measure_bert},
-                                           {.measure = measure_word},
-                                           {.measure = measure_spaced}};
-    et_subword_rules *rules = reader->rules;
     int type;
-    ET_TRY(et_read_step_type(step, "Metaspace ByteLevel BertPreTokenizer Whitespace WhitespaceSplit", &type,
-                             err));
-    if (rules->cutter_count == ET_MOST_CUTTERS) return et_fail(err, ET_INVALID, "there are too many steps");
-    et_word_cutter *made = &rules->cutters[rules->cutter_count++];
-    *made = kinds[type];
-    if (type == BYTE_LEVEL && json_is_false(et_get(step, "use_regex"))) made->measure = NULL;
-    if (type == BYTE_LEVEL && et_get_bool(step, "add_prefix_space")) made->space = et_span_of(" ");
-    return type == METASPACE ? et_read_metaspace(reader, step, made, err) : ET_OK;
+    et_word_cutter made = {0};
+    ET_TRY(et_read_step_type(step, "BertPreTokenizer Whitespace WhitespaceSplit ByteLevel Metaspace Split",
+                             &type, err));
+    switch (type) {
+    case BERT: made.measure = measure_bert; break;
+    case WORDS: made.measure = measure_word; break;
+    case SPACED: made.measure = measure_spaced; break;
+    case BYTE_LEVEL:
+        made.spells_bytes = true;
+        if (!json_is_false(et_get(step, "use_regex"))) made.measure = measure_gpt2;
+        if (et_get_bool(step, "add_prefix_space")) made.space = et_span_of(" ");
+        break;
+    case METASPACE:
+        ET_TRY(et_read_metaspace(reader, step, &made, err));
+        if (!json_is_false(et_get(step, "split"))) made.measure = measure_delimited;
+        made.delimiter = made.space;
+        break;
+    default: ET_TRY(read_split(reader, step, &made, err));
+    }
+    return add(reader, made, err);
+}
+
+et_status et_read_byte_level(et_subword_reader *reader, const json_t *model, et_error *err) {
+    return et_get_bool(model, "byte_level") ? add(reader, (et_word_cutter){.spells_bytes = true}, err)
+                                            : ET_OK;
 }
