@@ -24,7 +24,8 @@ static const et_schema executor_schema = {
             {"cpu_resources_per_trial", ET_KEY_INT, .fallback = "1", .min = 1, .max = 1024,
              .help = "Threads of each trial."},
             {"trial_timeout_s", ET_KEY_REAL, ET_KEY_ABOVE_MIN, .max = INFINITY,
-             .help = "Seconds without a sign of life after which a trial has failed."},
+             .help = "Seconds that an epoch may take before its trial counts as hung. If null: 30 times the "
+                     "study's longest epoch, and at least 300."},
             {"max_parameters", ET_KEY_INT, .min = 1, .max = INFINITY,
              .help = "A model with more parameters is ruled out before it trains."},
             {"max_prediction_us", ET_KEY_REAL, ET_KEY_ABOVE_MIN, .max = INFINITY,

@@ -7,14 +7,10 @@
 
 #include <math.h>
 #include <string.h>
-#ifndef P
-#define P(i, v) (v)
-#endif
 
 enum {
     CANDIDATES = 24,
-    REDRAWS = 64,
-    MOST_GOOD = 25
+    REDRAWS = 64
 };
 
 static const et_schema first_points = {
@@ -36,7 +32,7 @@ static const et_schema tpe = {
             {"n_initial_points", ET_KEY_INT, .fallback = "10", .min = 1, .max = ET_MOST_TRIALS,
              .help = "Trials that are drawn at random first."},
             {"gamma", ET_KEY_REAL, ET_KEY_ABOVE_MIN, .max = INFINITY,
-             .help = "Of n trials, the best `gamma` times the root of n count as good; if null, a tenth."},
+             .help = "Of n trials, the best `gamma` times the root of n count as good; if null, 15%."},
             {"lag", ET_KEY_INT, .fallback = "8", .min = 1, .max = 65536,
              .help = "A proposal waits for the trial this many before it, and reads none later. So this many "
                      "can run at once."},
@@ -145,28 +141,50 @@ static bool propose_at_random(const et_sampler *sampler, uint64_t key, double *p
     return true;
 }
 
-static bool propose_by_merit(const et_sampler *sampler, const et_tpe *model, uint64_t key, double *point) {
-    double best = -INFINITY, candidate[ET_MOST_PARAMETERS];
-    size_t bytes = sampler->space->count * sizeof *point;
-    for (uint64_t attempt = REDRAWS; attempt < REDRAWS + P(4, CANDIDATES); attempt++) {
-        memcpy(candidate, sampler->grid, bytes);
-        et_tpe_draw(model, et_random_bits(key, attempt), candidate);
-        double merit = is_new(sampler, candidate, candidate) ? et_tpe_merit(model, candidate) : -INFINITY;
-        if (!(merit > best)) continue;
-        best = merit;
-        memcpy(point, candidate, bytes);
-    }
-    return best > -INFINITY;
+/* The first parameter that applies and has no value yet, or else the count of parameters. */
+static size_t first_open(const et_space *space, const double *draft) {
+    bool applies[ET_MOST_PARAMETERS];
+    et_space_applying(space, draft, applies);
+    size_t p = 0;
+    while (p < space->count && !(applies[p] && isnan(draft[p]))) p++;
+    return p;
 }
 
-/* 0 while it is too early to tell. */
-static size_t good_count(const et_sampler *sampler, const et_observation *observations, size_t count) {
-    if (!et_sampler_adapts_at(sampler, count)) return 0;
-    double known = 0, gamma = et_get_real(sampler->section, "gamma");
-    for (size_t i = 0; i < count; i++) known += !isnan(observations[i].loss);
-    return known < P(6, 2)
-               ? 0
-               : (size_t)fmin(ceil(gamma > 0 ? gamma * sqrt(known) : known * P(5, 0.1)), MOST_GOOD);
+/* Gives the model's group the best of its candidates. False if each of them makes a point that was tried. */
+static bool choose_by_merit(const et_sampler *sampler, const et_tpe *model, uint64_t key, double *draft) {
+    const et_space *space = sampler->space;
+    double best = 0, given[ET_MOST_PARAMETERS], candidate[ET_MOST_PARAMETERS], settled[ET_MOST_PARAMETERS];
+    size_t bytes = space->count * sizeof *draft;
+    memcpy(given, draft, bytes);
+    for (uint64_t attempt = 0; attempt < CANDIDATES; attempt++) {
+        memcpy(candidate, given, bytes);
+        et_tpe_draw(model, et_random_bits(key, attempt), candidate);
+        double merit = et_tpe_merit(model, candidate);
+        if (!(merit > best) ||
+            (first_open(space, candidate) == space->count && !is_new(sampler, candidate, settled)))
+            continue;
+        best = merit;
+        memcpy(draft, candidate, bytes);
+    }
+    return best > 0;
+}
+
+/* Goes down the tree of conditions, one group of parameters at a time. */
+static et_status propose_by_tpe(const et_sampler *sampler, const et_observation *observations, size_t count,
+                                uint64_t key, double *point, bool *found, et_error *err) {
+    const et_space *space = sampler->space;
+    memcpy(point, sampler->grid, space->count * sizeof *point);
+    for (size_t first; (first = first_open(space, point)) < space->count;) {
+        et_tpe model;
+        et_status status = et_tpe_fit(&model, space, first, observations, count,
+                                      et_get_real(sampler->section, "gamma"), err);
+        bool is_chosen =
+            status == ET_OK && choose_by_merit(sampler, &model, et_random_bits(key, REDRAWS + first), point);
+        et_pool_free(&model.pool);
+        if (!is_chosen) return status;
+    }
+    *found = is_new(sampler, point, point);
+    return ET_OK;
 }
 
 static void take_turn(et_sampler *sampler) {
@@ -174,7 +192,7 @@ static void take_turn(et_sampler *sampler) {
     sampler->turn++;
 }
 
-et_status et_sampler_propose(et_sampler *sampler, size_t position, et_observation *observations,
+et_status et_sampler_propose(et_sampler *sampler, size_t position, const et_observation *observations,
                              double *point, bool *found, et_error *err) {
     uint64_t key = et_random_bits(sampler->key, position);
     *found = false;
@@ -184,16 +202,13 @@ et_status et_sampler_propose(et_sampler *sampler, size_t position, et_observatio
         draw(sampler->space, point, key, point);
         *found = is_new(sampler, point, point);
     }
-    et_tpe model = {0};
-    size_t good = good_count(sampler, observations, position);
-    et_status status = good ? et_tpe_fit(&model, sampler->space, observations, position, good, err) : ET_OK;
-    for (int64_t i = 0; status == ET_OK && !*found && i < sampler->grid_size; i++) {
-        *found =
-            (good && propose_by_merit(sampler, &model, key, point)) || propose_at_random(sampler, key, point);
+    for (int64_t i = 0; !*found && i < sampler->grid_size; i++) {
+        if (et_sampler_adapts_at(sampler, position))
+            ET_TRY(propose_by_tpe(sampler, observations, position, key, point, found, err));
+        *found = *found || propose_at_random(sampler, key, point);
         take_turn(sampler);
     }
-    et_pool_free(&model.pool);
-    return status;
+    return ET_OK;
 }
 
 et_status et_sampler_remember(et_sampler *sampler, const double *point, int64_t turn, et_error *err) {

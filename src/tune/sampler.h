@@ -31,9 +31,9 @@ size_t et_sampler_first_points(const et_sampler *sampler);
 /* Whether the proposal for the trial at `position`, from 0, depends on results. */
 bool et_sampler_adapts_at(const et_sampler *sampler, size_t position);
 
-/* The point of the trial at `position`. A proposal that adapts reads, and reorders, an observation for
+/* The point of the trial at `position`. A proposal that adapts reads an observation for
  * each earlier trial. `*found` is false if every point has been tried. */
-et_status et_sampler_propose(et_sampler *sampler, size_t position, et_observation *observations,
+et_status et_sampler_propose(et_sampler *sampler, size_t position, const et_observation *observations,
                              double *point, bool *found, et_error *err);
 /* Takes in a proposal, also one of an earlier sitting, and the `turn` that followed it. */
 et_status et_sampler_remember(et_sampler *sampler, const double *point, int64_t turn, et_error *err);

@@ -6,11 +6,11 @@
 #include <math.h>
 
 static json_int_t id_of(const et_study *study, const et_record *record) {
-    return record - study->history.records + 1;
+    return record - study->roster.records + 1;
 }
 
 static const et_bracket *bracket_of(const et_study *study, const et_record *record) {
-    return &study->history.brackets[record->bracket];
+    return &study->roster.brackets[record->bracket];
 }
 
 static int64_t last_epoch(const et_study *study, const et_record *record) {
@@ -33,7 +33,7 @@ static et_status save(et_study *study, et_record *record, et_error *err) {
 }
 
 static et_status decide(et_study *study, const et_bracket *bracket, et_error *err) {
-    et_record *records = study->history.records;
+    et_record *records = study->roster.records;
     et_bracket_decide(bracket, records);
     for (size_t i = bracket->first; bracket->rounds > 1 && i < bracket->first + bracket->count; i++)
         if (records[i].is_changed) ET_TRY(save(study, &records[i], err));
@@ -43,51 +43,51 @@ static et_status decide(et_study *study, const et_bracket *bracket, et_error *er
 /* ---- Asking ---- */
 
 static et_status add_trial(et_study *study, const double *point, et_error *err) {
-    et_history *history = &study->history;
-    ET_TRY(et_history_add(history, point, history->sampler.turn, err));
+    et_roster *roster = &study->roster;
+    ET_TRY(et_roster_add(roster, point, roster->sampler.turn, err));
     ET_TRY(change(study,
                   "INSERT INTO trials (id, status, params, bracket, turn) VALUES (?, 'waiting', ?, ?, ?)",
-                  json_pack("[I o I I]", (json_int_t)history->count, et_space_params(&history->space, point),
-                            (json_int_t)history->bracket_count, (json_int_t)history->sampler.turn),
+                  json_pack("[I o I I]", (json_int_t)roster->count, et_space_params(&roster->space, point),
+                            (json_int_t)roster->bracket_count, (json_int_t)roster->sampler.turn),
                   err));
-    return decide(study, &history->brackets[history->bracket_count - 1], err);
+    return decide(study, &roster->brackets[roster->bracket_count - 1], err);
 }
 
 /* A bracket that will get no further trial plays out at the size that it has. */
 static et_status seal(et_study *study, et_error *err) {
-    et_bracket *open = et_history_open_bracket(&study->history);
+    et_bracket *open = et_roster_open_bracket(&study->roster);
     if (!open || open->rounds == 1) return ET_OK;
     open->is_sealed = true;
     ET_TRY(change(study, "REPLACE INTO about VALUES ('sealed_bracket', ?)",
-                  json_pack("[I]", (json_int_t)study->history.bracket_count), err));
+                  json_pack("[I]", (json_int_t)study->roster.bracket_count), err));
     return decide(study, open, err);
 }
 
 static bool is_spent(const et_study *study) {
     return study->is_exhausted ||
-           (int64_t)study->history.count >= (study->budget ? study->budget : ET_MOST_TRIALS);
+           (int64_t)study->roster.count >= (study->budget ? study->budget : ET_MOST_TRIALS);
 }
 
 static et_status find_work(et_study *study, et_error *err) {
-    et_history *history = &study->history;
+    et_roster *roster = &study->roster;
     if (is_spent(study)) return seal(study, err);
-    if (et_sampler_adapts_at(&history->sampler, history->count) && !et_history_observe(history)) return ET_OK;
+    if (et_sampler_adapts_at(&roster->sampler, roster->count) && !et_roster_observe(roster)) return ET_OK;
     double point[ET_MOST_PARAMETERS];
     bool found;
-    ET_TRY(et_sampler_propose(&history->sampler, history->count, history->observations, point, &found, err));
+    ET_TRY(et_sampler_propose(&roster->sampler, roster->count, roster->observations, point, &found, err));
     study->is_exhausted = !found;
     return found ? add_trial(study, point, err) : seal(study, err);
 }
 
 static et_record *first_in_state(const et_study *study, et_trial_state state) {
-    for (size_t i = 0; i < study->history.count; i++)
-        if (study->history.records[i].state == state) return &study->history.records[i];
+    for (size_t i = 0; i < study->roster.count; i++)
+        if (study->roster.records[i].state == state) return &study->roster.records[i];
     return NULL;
 }
 
 static bool has_jobs(const et_study *study) {
-    for (size_t i = study->history.count; i-- > 0;)
-        if (study->history.records[i].has_job) return true;
+    for (size_t i = study->roster.count; i-- > 0;)
+        if (study->roster.records[i].has_job) return true;
     return false;
 }
 
@@ -100,7 +100,7 @@ static et_status ask(et_study *study, et_job *job, et_error *err) {
     }
     *job =
         (et_job){ET_STUDY_JOB, id_of(study, record), .from = record->epochs, .to = last_epoch(study, record)};
-    ET_ALLOC(job->params, et_space_params(&study->history.space, record->point), err);
+    ET_ALLOC(job->params, et_space_params(&study->roster.space, record->point), err);
     record->state = ET_TRIAL_RUNNING;
     record->has_job = true;
     return save(study, record, err);
@@ -120,9 +120,9 @@ et_status et_study_ask(et_study *study, et_job *job, et_error *err) {
 /* ---- Telling ---- */
 
 static et_status begin_with(et_study *study, int64_t trial, et_record **record, et_error *err) {
-    if (trial < 1 || trial > (int64_t)study->history.count || !study->history.records[trial - 1].has_job)
+    if (trial < 1 || trial > (int64_t)study->roster.count || !study->roster.records[trial - 1].has_job)
         return et_fail(err, ET_INVALID, "trial %lld is not running", (long long)trial);
-    *record = &study->history.records[trial - 1];
+    *record = &study->roster.records[trial - 1];
     return et_logbook_begin(study->book, err);
 }
 
@@ -132,7 +132,7 @@ static et_status add_score(et_study *study, et_record *record, int64_t epoch, do
         ET_TRY(change(study, "UPDATE trials SET score = ?, best_epoch = ? WHERE id = ?",
                       json_pack("[f I I]", score, (json_int_t)epoch, id), err));
     bool go_on;
-    ET_TRY(et_history_tell(&study->history, record, epoch, study->sign * score, &go_on, err));
+    ET_TRY(et_roster_tell(&study->roster, record, epoch, study->sign * score, &go_on, err));
     if (!go_on) record->state = ET_TRIAL_PRUNED;
     return change(study, "INSERT INTO scores VALUES (?, ?, ?)",
                   json_pack("[I I f]", id, (json_int_t)epoch, score), err);
@@ -200,8 +200,8 @@ et_status et_study_note(et_study *study, int64_t trial, double seconds, const js
 /* ---- Standings ---- */
 
 int64_t et_study_next_ended(et_study *study) {
-    for (size_t i = 0; i < study->history.count; i++) {
-        et_record *record = &study->history.records[i];
+    for (size_t i = 0; i < study->roster.count; i++) {
+        et_record *record = &study->roster.records[i];
         if (record->is_announced || record->has_job || record->state < ET_TRIAL_PRUNED) continue;
         record->is_announced = true;
         return id_of(study, record);
@@ -212,8 +212,8 @@ int64_t et_study_next_ended(et_study *study) {
 int64_t et_study_leader(const et_study *study) {
     int64_t leader = 0;
     double least = INFINITY;
-    for (size_t i = 0; i < study->history.count; i++) {
-        const et_record *record = &study->history.records[i];
+    for (size_t i = 0; i < study->roster.count; i++) {
+        const et_record *record = &study->roster.records[i];
         if (record->state == ET_TRIAL_FAILED || !(et_record_loss(record) < least)) continue;
         least = et_record_loss(record);
         leader = id_of(study, record);

@@ -44,20 +44,20 @@ static et_status adopt_search(et_study *study, const json_t *about, const et_stu
 
 static et_status load_trial(void *user, const json_t *row, et_error *err) {
     et_study *study = user;
-    et_history *history = &study->history;
+    et_roster *roster = &study->roster;
     double point[ET_MOST_PARAMETERS];
     int64_t bracket = et_get_int(row, "bracket") - 1, round = et_get_int(row, "round"),
             turn = et_get_int(row, "turn");
     int state = et_get_choice(row, "status", ET_TRIAL_STATES);
-    if (et_get_int(row, "id") != (int64_t)history->count + 1 || state < 0 || turn < 0 ||
-        !et_space_point(&history->space, et_get(row, "params"), point))
+    if (et_get_int(row, "id") != (int64_t)roster->count + 1 || state < 0 || turn < 0 ||
+        !et_space_point(&roster->space, et_get(row, "params"), point))
         return et_logbook_damaged(study->book, err);
-    et_bracket *open = et_history_open_bracket(history);
-    if (open && bracket == (int64_t)history->bracket_count) open->is_sealed = true;
-    ET_TRY(et_history_add(history, point, turn, err));
-    et_record *record = &history->records[history->count - 1];
-    if (bracket != (int64_t)record->bracket || round < 0 || round >= history->brackets[bracket].rounds ||
-        (state == ET_TRIAL_PAUSED && round + 1 == history->brackets[bracket].rounds))
+    et_bracket *open = et_roster_open_bracket(roster);
+    if (open && bracket == (int64_t)roster->bracket_count) open->is_sealed = true;
+    ET_TRY(et_roster_add(roster, point, turn, err));
+    et_record *record = &roster->records[roster->count - 1];
+    if (bracket != (int64_t)record->bracket || round < 0 || round >= roster->brackets[bracket].rounds ||
+        (state == ET_TRIAL_PAUSED && round + 1 == roster->brackets[bracket].rounds))
         return et_logbook_damaged(study->book, err);
     record->state = state == ET_TRIAL_RUNNING ? ET_TRIAL_WAITING : (et_trial_state)state;
     record->round = (int)round;
@@ -68,13 +68,13 @@ static et_status load_trial(void *user, const json_t *row, et_error *err) {
 static et_status load_epoch(void *user, const json_t *row, et_error *err) {
     et_study *study = user;
     int64_t trial = et_get_int(row, "trial"), epoch = et_get_int(row, "epoch");
-    if (trial < 1 || trial > (int64_t)study->history.count || epoch < 0)
+    if (trial < 1 || trial > (int64_t)study->roster.count || epoch < 0)
         return et_logbook_damaged(study->book, err);
-    et_record *record = &study->history.records[trial - 1];
+    et_record *record = &study->roster.records[trial - 1];
     bool go_on;
     if (et_is_chosen(row, "score"))
-        ET_TRY(et_history_tell(&study->history, record, epoch, study->sign * et_get_real(row, "score"),
-                               &go_on, err));
+        ET_TRY(et_roster_tell(&study->roster, record, epoch, study->sign * et_get_real(row, "score"), &go_on,
+                              err));
     record->epochs = epoch;
     return ET_OK;
 }
@@ -83,8 +83,8 @@ static et_status load(et_study *study, const json_t *about, et_error *err) {
     ET_TRY(et_logbook_run(study->book,
                           "SELECT id, status, params, bracket, round, turn FROM trials ORDER BY id",
                           json_array(), load_trial, study, err));
-    et_bracket *open = et_history_open_bracket(&study->history);
-    if (open) open->is_sealed = et_get_int(about, "sealed_bracket") == (int64_t)study->history.bracket_count;
+    et_bracket *open = et_roster_open_bracket(&study->roster);
+    if (open) open->is_sealed = et_get_int(about, "sealed_bracket") == (int64_t)study->roster.bracket_count;
     ET_TRY(et_logbook_run(study->book, "SELECT * FROM scores ORDER BY trial, epoch", json_array(), load_epoch,
                           study, err));
     return et_logbook_run(study->book, "SELECT id AS trial, epochs AS epoch FROM trials", json_array(),
@@ -92,8 +92,8 @@ static et_status load(et_study *study, const json_t *about, et_error *err) {
 }
 
 static int64_t budget_of(const et_study *study, const et_study_options *options) {
-    const et_sampler *sampler = &study->history.sampler;
-    const et_scheduler *scheduler = &study->history.scheduler;
+    const et_sampler *sampler = &study->roster.sampler;
+    const et_scheduler *scheduler = &study->roster.scheduler;
     int64_t samples = et_get_int(et_get(study->search, "executor"), "num_samples");
     int64_t budget = (int64_t)et_sampler_first_points(sampler);
     if (options->trials) return options->trials;
@@ -115,7 +115,7 @@ static et_status describe(et_study *study, const et_study_options *options, et_e
     ET_ALLOC(about,
              json_pack("{sO sO? sI sb}", "search", study->search, "identity", options->identity, "seed",
                        (json_int_t)options->seed, "order_dependent",
-                       et_scheduler_depends_on_order(&study->history.scheduler)),
+                       et_scheduler_depends_on_order(&study->roster.scheduler)),
              err);
     et_status status = release_trials(study, err);
     const char *key;
@@ -128,7 +128,7 @@ static et_status describe(et_study *study, const et_study_options *options, et_e
 
 static et_status begin(et_study *study, const json_t *about, const et_study_options *options, et_error *err) {
     ET_TRY(adopt_search(study, about, options, err));
-    ET_TRY(et_history_open(&study->history, study->search, options->seed, err));
+    ET_TRY(et_roster_open(&study->roster, study->search, options->seed, err));
     study->sign = et_text_is(study->search, "goal", "maximize") ? -1 : 1;
     study->budget = ET_MIN(budget_of(study, options), ET_MOST_TRIALS);
     ET_TRY(load(study, about, err));
@@ -157,7 +157,7 @@ void et_study_close(et_study *study) {
     et_error ignored; /* the next sitting does the same */
     if (study->is_open) release_trials(study, &ignored);
     et_logbook_close(study->book);
-    et_history_close(&study->history);
+    et_roster_close(&study->roster);
     json_decref(study->search);
     free(study);
 }

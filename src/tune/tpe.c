@@ -4,64 +4,87 @@
 
 #include <math.h>
 #include <string.h>
-#ifndef P
-#define P(i, v) (v)
-#endif
 
 enum {
-    MOST_BAD = 256 /* keeps the cost of a proposal flat */
+    MOST_GOOD = 25,
+    MOST_BAD = 256 /* the latest; this keeps the cost of a proposal flat */
 };
 
-static double centre_of(const et_parameter *parameter, double value) {
-    return parameter->choices || isnan(value) ? value : et_parameter_unit(parameter, value);
+static const et_parameter *member(const et_tpe *tpe, size_t m) {
+    return &tpe->space->parameters[tpe->members[m]];
 }
 
-/* Scott's rule on the centres' spread, which a pseudo-observation keeps from collapsing. */
-static double width_of(const et_mixture *mixture, const et_space *space, size_t p, size_t observations) {
-    double count = 0, sum = 0, squares = 0;
-    for (size_t k = 0; k < mixture->count; k++) {
-        double centre = mixture->centres[k * space->count + p];
-        if (isnan(centre)) continue;
-        count++;
-        sum += centre;
-        squares += centre * centre;
+static void locate(const et_tpe *tpe, const double *point, double *place) {
+    for (size_t m = 0; m < tpe->size; m++) {
+        double value = point[tpe->members[m]];
+        place[m] = member(tpe, m)->choices ? value : et_parameter_unit(member(tpe, m), value);
     }
-    const et_parameter *parameter = &space->parameters[p];
-    if (parameter->choices)
-        return fmin(0.9, P(0, 1) * et_parameter_size(parameter) / (count + et_parameter_size(parameter)));
-    double variance = count > 1 ? fmax(0, squares - sum * sum / count) / (count - 1) : 0;
-    double width = P(1, 1) * sqrt(variance) * pow(fmax(count, 1), -1 / ((double)space->count + 4));
-    return fmax(fmax(width, P(2, 2) / pow((double)observations, P(7, 1))),
-                fmax(0.01, 0.4 / et_parameter_size(parameter)));
 }
 
+/* A number's kernels narrow as results come in. Widths that follow the centres' spread collapse too soon. */
+static double width_of(const et_tpe *tpe, size_t m, size_t kernels, size_t known) {
+    double values = et_parameter_size(member(tpe, m));
+    if (member(tpe, m)->choices) return values / ((double)kernels / 5 + values);
+    double width = fmin(1.2 * sqrt((double)tpe->size) / (double)(known + 1), 0.15);
+    return fmax(width, fmax(0.005, 0.4 / values));
+}
+
+/* Of a normal density that is cut to the quantiles from 0 to 1. */
 static double height_of(double centre, double width) {
     double mass = (erf(centre / width / sqrt(2)) + erf((1 - centre) / width / sqrt(2))) / 2;
-    return -log(mass * width * sqrt(2 * M_PI));
+    return 1 / (mass * width * sqrt(2 * M_PI));
 }
 
-/* With `tilt`, an earlier observation weighs more. */
-static et_status fit_mixture(et_tpe *tpe, et_mixture *mixture, const et_observation *observations,
-                             size_t count, size_t all, double tilt, et_error *err) {
-    const et_space *space = tpe->space;
-    mixture->count = count + 1;
-    ET_NEW(&tpe->pool, mixture->weights, mixture->count, err);
-    ET_NEW(&tpe->pool, mixture->centres, mixture->count * space->count, err);
-    ET_NEW(&tpe->pool, mixture->heights, mixture->count * space->count, err);
-    ET_NEW(&tpe->pool, mixture->widths, space->count, err);
-    double total = 0;
-    for (size_t k = 0; k < count; k++) total += mixture->weights[k] = pow((double)(count - k), tilt);
-    for (size_t k = 0; k <= count; k++) {
-        mixture->weights[k] =
-            (k < count ? mixture->weights[k] * (double)count / total : 1) / (double)mixture->count;
-        for (size_t p = 0; p < space->count; p++)
-            mixture->centres[k * space->count + p] =
-                k < count ? centre_of(&space->parameters[p], observations[k].point[p]) : NAN;
+static double nearness(const et_tpe *tpe, const double *a, const double *b) {
+    const double reach = 0.2;
+    double squares = 0;
+    for (size_t m = 0; m < tpe->size; m++) {
+        double distance = member(tpe, m)->choices ? 2 * reach * (a[m] != b[m]) : a[m] - b[m];
+        squares += distance * distance;
     }
-    for (size_t p = 0; p < space->count; p++) {
-        mixture->widths[p] = width_of(mixture, space, p, all);
-        for (size_t at = p; !space->parameters[p].choices && at < count * space->count; at += space->count)
-            mixture->heights[at] = height_of(mixture->centres[at], mixture->widths[p]);
+    return exp(-squares / (double)tpe->size / (2 * reach * reach));
+}
+
+/* One step of mean shift. The mean of good neighbours tends to be better than each of them, which makes up
+ * for the results that a proposal may not wait for. */
+static et_status shift_centres(et_tpe *tpe, et_mixture *mixture, et_error *err) {
+    const double *old = mixture->centres;
+    size_t size = tpe->size;
+    ET_NEW(&tpe->pool, mixture->centres, mixture->count * size, err);
+    for (size_t k = 0; k < mixture->count; k++) {
+        double total = 0, *centre = mixture->centres + k * size;
+        for (size_t j = 0; j < mixture->count; j++) {
+            double pull = mixture->weights[j] * nearness(tpe, old + k * size, old + j * size);
+            total += pull;
+            for (size_t m = 0; m < size; m++) centre[m] += pull * old[j * size + m];
+        }
+        for (size_t m = 0; m < size; m++)
+            centre[m] = member(tpe, m)->choices ? old[k * size + m] : centre[m] / total;
+    }
+    return ET_OK;
+}
+
+/* The good observations come in order, and the better weigh far more. */
+static et_status fit_mixture(et_tpe *tpe, et_mixture *mixture, const et_observation *observations,
+                             size_t count, size_t known, et_error *err) {
+    bool is_good = mixture == &tpe->good;
+    mixture->count = count;
+    ET_NEW(&tpe->pool, mixture->weights, count, err);
+    ET_NEW(&tpe->pool, mixture->scales, count, err);
+    ET_NEW(&tpe->pool, mixture->centres, count * tpe->size, err);
+    ET_NEW(&tpe->pool, mixture->widths, tpe->size, err);
+    double total = 0;
+    for (size_t k = 0; k < count; k++) {
+        total += mixture->weights[k] = is_good ? pow((double)(count - k), 5) : 1;
+        locate(tpe, observations[k].point, mixture->centres + k * tpe->size);
+    }
+    if (is_good) ET_TRY(shift_centres(tpe, mixture, err));
+    for (size_t m = 0; m < tpe->size; m++) mixture->widths[m] = width_of(tpe, m, count, known);
+    for (size_t k = 0; k < count; k++) {
+        mixture->scales[k] = mixture->weights[k] *= (double)count / total;
+        for (size_t m = 0; m < tpe->size; m++)
+            if (!member(tpe, m)->choices)
+                mixture->scales[k] *= height_of(mixture->centres[k * tpe->size + m], mixture->widths[m]);
     }
     return ET_OK;
 }
@@ -70,8 +93,9 @@ static et_status fit_mixture(et_tpe *tpe, et_mixture *mixture, const et_observat
 static size_t pick_best(et_observation *observations, size_t count, size_t wanted) {
     for (size_t found = 0; found < wanted; found++) {
         size_t best = count;
+        double least = INFINITY;
         for (size_t i = found; i < count; i++)
-            if (observations[i].loss < (best < count ? observations[best].loss : INFINITY)) best = i;
+            if (observations[i].loss < least) least = observations[best = i].loss;
         if (best == count) return found;
         et_observation chosen = observations[best];
         memmove(observations + found + 1, observations + found, (best - found) * sizeof chosen);
@@ -80,14 +104,34 @@ static size_t pick_best(et_observation *observations, size_t count, size_t wante
     return wanted;
 }
 
-/* A trial whose loss is not known counts as bad, which keeps the next ones away from it. */
-et_status et_tpe_fit(et_tpe *tpe, const et_space *space, et_observation *observations, size_t count,
-                     size_t good, et_error *err) {
+static bool apply_together(const et_parameter *a, const et_parameter *b) {
+    return a->condition_count + b->condition_count == 0 ||
+           json_equal(et_get(a->section, "when"), et_get(b->section, "when"));
+}
+
+/* Among choices, a trial whose loss is not known counts as bad, or a whole wave would make the same one. */
+et_status et_tpe_fit(et_tpe *tpe, const et_space *space, size_t first, const et_observation *observations,
+                     size_t count, double gamma, et_error *err) {
     *tpe = (et_tpe){.space = space};
-    good = pick_best(observations, count, good);
-    size_t bad = ET_MIN(count - good, (size_t)MOST_BAD);
-    ET_TRY(fit_mixture(tpe, &tpe->good, observations, good, count, P(3, 2), err));
-    return fit_mixture(tpe, &tpe->bad, observations + count - bad, bad, count, 0, err);
+    bool has_choices = false;
+    for (size_t p = 0; p < space->count; p++) {
+        if (!apply_together(&space->parameters[first], &space->parameters[p])) continue;
+        tpe->members[tpe->size++] = p;
+        has_choices |= space->parameters[p].choices != NULL;
+    }
+    et_observation *own;
+    ET_NEW(&tpe->pool, own, count, err);
+    size_t all = 0, known = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (isnan(observations[i].point[first]) || (isnan(observations[i].loss) && !has_choices)) continue;
+        own[all++] = observations[i];
+        known += !isnan(observations[i].loss);
+    }
+    double share = gamma > 0 ? gamma * sqrt((double)known) : (double)known * 0.15;
+    size_t good = pick_best(own, all, (size_t)fmin(ceil(share), MOST_GOOD)),
+           bad = ET_MIN(all - good, (size_t)MOST_BAD);
+    ET_TRY(fit_mixture(tpe, &tpe->good, own, good, known, err));
+    return fit_mixture(tpe, &tpe->bad, own + all - bad, bad, known, err);
 }
 
 static double draw_value(const et_parameter *parameter, double centre, double width, uint64_t key) {
@@ -101,39 +145,43 @@ static double draw_value(const et_parameter *parameter, double centre, double wi
     return et_parameter_at(parameter, unit);
 }
 
-void et_tpe_draw(const et_tpe *tpe, uint64_t key, double *point) {
-    const et_mixture *good = &tpe->good;
-    size_t k = 0, parameters = tpe->space->count;
-    double share = et_random_uniform(key, parameters);
-    while (k + 1 < good->count && share >= good->weights[k]) share -= good->weights[k++];
-    for (size_t p = 0; p < parameters; p++)
-        if (isnan(point[p]))
-            point[p] = draw_value(&tpe->space->parameters[p], good->centres[k * parameters + p],
-                                  good->widths[p], et_random_bits(key, p));
+static size_t draw_kernel(const et_mixture *mixture, double unit) {
+    size_t k = 0;
+    double share = unit * (double)(mixture->count + 1);
+    while (k < mixture->count && share >= mixture->weights[k]) share -= mixture->weights[k++];
+    return k;
 }
 
-/* Relative to the prior, so a flat kernel is 1 and the sum is never 0. */
-static double density(const et_mixture *mixture, const et_space *space, const double *place) {
-    double sum = 0;
-    for (size_t k = 0; k < mixture->count; k++) {
-        double exponent = 0, factor = mixture->weights[k];
-        for (size_t p = 0; p < space->count; p++) {
-            const et_parameter *parameter = &space->parameters[p];
-            double distance = place[p] - mixture->centres[k * space->count + p], width = mixture->widths[p];
-            if (isnan(distance)) continue;
-            if (parameter->choices)
-                factor *= width + (distance == 0) * (1 - width) * (parameter->high + 1);
-            else
-                exponent +=
-                    mixture->heights[k * space->count + p] - distance * distance / (2 * width * width);
-        }
-        sum += factor * exp(exponent);
+void et_tpe_draw(const et_tpe *tpe, uint64_t key, double *point) {
+    const et_mixture *good = &tpe->good;
+    size_t k = draw_kernel(good, et_random_uniform(key, tpe->size));
+    for (size_t m = 0; m < tpe->size; m++) {
+        double centre = k < good->count ? good->centres[k * tpe->size + m] : NAN,
+               *value = &point[tpe->members[m]];
+        if (isnan(*value))
+            *value = draw_value(member(tpe, m), centre, good->widths[m], et_random_bits(key, m));
     }
-    return sum;
+}
+
+/* Relative to the prior, so it is never 0. */
+static double density(const et_tpe *tpe, const et_mixture *mixture, const double *place) {
+    double sum = 1;
+    for (size_t k = 0; k < mixture->count; k++) {
+        double squares = 0, scale = mixture->scales[k];
+        for (size_t m = 0; m < tpe->size; m++) {
+            double width = mixture->widths[m], distance = place[m] - mixture->centres[k * tpe->size + m];
+            if (member(tpe, m)->choices)
+                scale *= width + (distance == 0) * (1 - width) * (member(tpe, m)->high + 1);
+            else
+                squares += distance * distance / (width * width);
+        }
+        sum += scale * exp(-squares / 2);
+    }
+    return sum / (double)(mixture->count + 1);
 }
 
 double et_tpe_merit(const et_tpe *tpe, const double *point) {
     double place[ET_MOST_PARAMETERS];
-    for (size_t p = 0; p < tpe->space->count; p++) place[p] = centre_of(&tpe->space->parameters[p], point[p]);
-    return log(density(&tpe->good, tpe->space, place)) - log(density(&tpe->bad, tpe->space, place));
+    locate(tpe, point, place);
+    return density(tpe, &tpe->good, place) / density(tpe, &tpe->bad, place);
 }

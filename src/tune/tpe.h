@@ -1,5 +1,5 @@
-/* The tree-structured Parzen estimator: one density over the best points so far and one over the others, each
- * a mixture of kernels that span all parameters at once. */
+/* The tree-structured Parzen estimator of a group of parameters that apply together: one density over the
+ * best points so far and one over the others, each a mixture of kernels that span the whole group. */
 #ifndef ET_TUNE_TPE_H
 #define ET_TUNE_TPE_H
 
@@ -11,26 +11,28 @@ typedef struct {
 } et_observation;
 
 typedef struct {
-    size_t count;    /* kernels; the last is the prior */
-    double *weights; /* [count], with a sum of 1 */
-    double *centres; /* [count][parameters]: a quantile or a choice; NaN where the kernel is flat */
-    double *heights; /* [count][parameters]: the logarithm of a number's density at the centre */
-    double *widths;  /* [parameters]: a number's deviation, or the share that a choice leaves to chance */
+    size_t count;    /* kernels, beside the prior, which weighs 1 */
+    double *weights; /* [count], 1 on average */
+    double *scales;  /* [count]: the weight times the height at the centre, of the numbers alone */
+    double *centres; /* [count][size]: a quantile or a choice */
+    double *widths;  /* [size]: a number's deviation, or the share that a choice leaves to chance */
 } et_mixture;
 
 typedef struct {
     et_pool pool;
     const et_space *space;
+    size_t members[ET_MOST_PARAMETERS], size; /* the group's parameters */
     et_mixture good, bad;
 } et_tpe;
 
-/* The `good` observations of least loss make one density. Reorders the observations. Free `tpe->pool`
+/* Fits the group of the parameters that have the same conditions as `first`, to the observations in which
+ * they apply. Of n, the best gamma sqrt(n) are good, or a fixed share if `gamma` is 0. Free `tpe->pool`
  * afterwards, also after a failure. */
-et_status et_tpe_fit(et_tpe *tpe, const et_space *space, et_observation *observations, size_t count,
-                     size_t good, et_error *err);
-/* Gives each parameter that has no value one from the good density. */
+et_status et_tpe_fit(et_tpe *tpe, const et_space *space, size_t first, const et_observation *observations,
+                     size_t count, double gamma, et_error *err);
+/* Gives each of the group's parameters that has no value one from the good density. */
 void et_tpe_draw(const et_tpe *tpe, uint64_t key, double *point);
-/* The logarithm of the good density over the bad one. */
+/* The good density over the bad one. */
 double et_tpe_merit(const et_tpe *tpe, const double *point);
 
 #endif
