@@ -71,6 +71,11 @@ static bool touches_no_weight(const char *key) {
                                        "fc_dropout",
                                        "conv_dropout",
                                        "recurrent_dropout",
+                                       "hidden_dropout_prob",
+                                       "attention_probs_dropout_prob",
+                                       "classifier_dropout",
+                                       "dropout_rate",
+                                       "trainable",
                                        "augmentation",
                                        "beam_width",
                                        "beam_length_penalty"};

@@ -8,6 +8,7 @@
 #include "base/machine.h"
 #include "data/images.h"
 #include "model/encoders.h"
+#include "model/pretrained/adopt.h"
 #include "model/token_outputs.h"
 #include "train/optimizer.h"
 #include "train/recipe.h"
@@ -353,7 +354,7 @@ static et_status resolve_and_build(et_preparation *work, const et_notices *notic
     et_model_free(work->model);
     work->model = NULL;
     ET_TRY(resolve(work, err));
-    ET_TRY(et_model_new(&work->model, et_config_root(work->config), work->features, notices, err));
+    ET_TRY(et_model_new_borrowing(&work->model, et_config_root(work->config), work->features, notices, err));
     const json_t *trainer = section_of(work, "trainer");
     const char *pattern = et_get_text(trainer, "layers_to_freeze_regex");
     et_status status = pattern ? et_weights_freeze(&work->model->weights, pattern, err) : ET_OK;
@@ -422,6 +423,7 @@ et_status et_prepare_model(et_preparation *work, const json_t *options, const et
                            et_error *err) {
     int workers = et_comm_size(work->comm);
     ET_TRY(et_fit_to_workers(work->config, workers, work->resumed, notices, err));
+    if (!work->resumed && !work->initial.model) ET_TRY(et_adopt_checkpoints(work->config, notices, err));
     json_t *written;
     ET_ALLOC(written, json_deep_copy(et_config_root(work->config)), err);
     et_recipe recipe = {

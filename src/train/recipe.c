@@ -4,6 +4,7 @@
 #include "base/machine.h"
 #include "train/network_recipe.h"
 #include "train/offers.h"
+#include "train/pretrained_recipe.h"
 #include "train/settings.h"
 
 enum {
@@ -196,6 +197,7 @@ et_status et_recipe_for_trainer(const et_recipe *recipe, const et_model *model, 
                         err));
     else
         ET_TRY(choose_training(trainer, written, (double)rows, model, err));
+    ET_TRY(et_choose_pretrained_training(recipe, model, err));
     ET_TRY(choose_accumulation(trainer, written, err));
     ET_TRY(choose_threads(recipe, trainer, written, model, err));
     double epochs = et_is_chosen(trainer, "train_steps")
@@ -204,6 +206,7 @@ et_status et_recipe_for_trainer(const et_recipe *recipe, const et_model *model, 
     ET_TRY(et_offer(trainer, written, json_pack("{sf}", "schedule_epochs", epochs), err));
     double steps = et_get_real(trainer, "schedule_epochs") * (double)et_steps_per_epoch(trainer, rows);
     return et_offer(trainer, written,
-                    json_pack("{sf}", "weight_averaging", follows_ludwig(recipe) ? 0 : averaging_for(steps)),
+                    json_pack("{sf}", "weight_averaging",
+                              follows_ludwig(recipe) || et_fine_tunes(model) ? 0 : averaging_for(steps)),
                     err);
 }
