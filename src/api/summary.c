@@ -23,6 +23,18 @@ static json_t *seconds_of(et_ledger *ledger) {
     return seconds;
 }
 
+json_t *et_parts_of(const et_footprint *footprint) {
+    json_t *parts = json_object();
+    for (et_part part = 0; part < ET_PART_COUNT; part++) {
+        if (json_object_set_new(parts, et_part_name(part),
+                                json_integer((json_int_t)footprint->parts[part])) == 0)
+            continue;
+        json_decref(parts);
+        return NULL;
+    }
+    return parts;
+}
+
 json_t *et_summary_of(const char *folder, const et_preparation *prepared, const et_engine *engine,
                       const et_trained *trained, et_ledger *ledger) {
     static const char *const endings[] = {[ET_COMPLETED] = "completed",
@@ -37,8 +49,9 @@ json_t *et_summary_of(const char *folder, const et_preparation *prepared, const 
     json_t *rows = json_pack("{sI sI sI}", "training", (json_int_t)splits[ET_TRAINING].rows.count,
                              "validation", (json_int_t)splits[ET_VALIDATION].rows.count, "test",
                              (json_int_t)splits[ET_TEST].rows.count);
-    json_t *memory = json_pack("{sI sI}", "planned_bytes", (json_int_t)engine->planned_bytes, "peak_bytes",
-                               (json_int_t)et_peak_resident_bytes());
+    json_t *memory =
+        json_pack("{sI sI so}", "planned_bytes", (json_int_t)engine->planned_bytes, "peak_bytes",
+                  (json_int_t)et_peak_resident_bytes(), "parts", et_parts_of(&engine->forecast.memory));
     json_t *machine = json_pack("{ss si ss}", "isa", device->isa, "threads", device->threads, "precision",
                                 precisions[engine->executor.precision]);
     return json_pack("{si ss so sI sI sI sI so sO so so so}", "version", FORMAT_VERSION, "status",

@@ -20,16 +20,25 @@ static void read_numbers(const char *path, double *numbers, int count) {
     for (int i = 0; i < count; i++) numbers[i] = (double)strtoull(at, &at, 10);
 }
 
-static double stolen_seconds(void) {
-    double ticks[8];
-    read_numbers("/proc/stat", ticks, 8);
-    return ticks[7] / (double)(sysconf(_SC_CLK_TCK) * sysconf(_SC_NPROCESSORS_ONLN));
-}
-
 static double process_seconds(void) {
     struct timespec used = {0};
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
     return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
+}
+
+/* The machine's own counts, which advance a tick at a time. */
+static void read_machine(et_gauge *gauge, double own_seconds) {
+    enum {
+        USER,
+        NICE,
+        SYSTEM,
+        STEAL = 7,
+        COUNT
+    };
+    double ticks[COUNT], per_second = (double)sysconf(_SC_CLK_TCK);
+    read_numbers("/proc/stat", ticks, COUNT);
+    gauge->others = (ticks[USER] + ticks[NICE] + ticks[SYSTEM]) / per_second - own_seconds;
+    gauge->stolen = ticks[STEAL] / per_second / (double)sysconf(_SC_NPROCESSORS_ONLN);
 }
 
 static void note_id(void *gauge, et_worker worker) {
@@ -42,23 +51,24 @@ void et_gauge_start(et_gauge *gauge, int threads) {
     et_gauge_read(gauge);
 }
 
-/* A team goes at the pace of its most delayed thread. What made way for the process's own readers and writers
- * was not lost to other work. */
+/* A team goes at the pace of its most delayed thread. What made way for the process's own threads was not
+ * lost to other work. */
 et_reading et_gauge_read(et_gauge *gauge) {
-    double longest_wait = 0, own_helpers = process_seconds(), stolen = stolen_seconds(), pages[2];
+    double longest_wait = 0, helpers = gauge->helpers, others = gauge->others, stolen = gauge->stolen,
+           pages[2];
+    gauge->helpers = process_seconds();
+    read_machine(gauge, gauge->helpers);
     for (int i = 0; i < gauge->threads; i++) {
         char path[64];
         double nanoseconds[2]; /* running, and waiting to */
         snprintf(path, sizeof path, "/proc/self/task/%ld/schedstat", gauge->ids[i]);
         read_numbers(path, nanoseconds, 2);
-        own_helpers -= 1e-9 * nanoseconds[0];
+        gauge->helpers -= 1e-9 * nanoseconds[0];
         longest_wait = fmax(longest_wait, 1e-9 * nanoseconds[1] - gauge->waited[i]);
         gauge->waited[i] = 1e-9 * nanoseconds[1];
     }
-    double lost =
-        fmax(0, longest_wait - fmax(0, own_helpers - gauge->own_helpers)) + fmax(0, stolen - gauge->stolen);
-    gauge->own_helpers = own_helpers;
-    gauge->stolen = stolen;
+    double displaced = fmin(longest_wait - fmax(0, gauge->helpers - helpers), gauge->others - others);
     read_numbers("/proc/self/statm", pages, 2);
-    return (et_reading){lost, (size_t)pages[1] * (size_t)sysconf(_SC_PAGESIZE)};
+    return (et_reading){fmax(0, displaced) + fmax(0, gauge->stolen - stolen),
+                        (size_t)pages[1] * (size_t)sysconf(_SC_PAGESIZE)};
 }

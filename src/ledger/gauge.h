@@ -1,4 +1,5 @@
-/* What the kernel says of a team of threads: the time that other work took from it, and the process's memory. */
+/* What the kernel says of a team of threads: the time that other work took from it, and the process's memory.
+ */
 #ifndef ET_LEDGER_GAUGE_H
 #define ET_LEDGER_GAUGE_H
 
@@ -13,8 +14,8 @@ typedef struct {
     long ids[ET_MOST_GAUGED_THREADS];
     /* Seconds so far: */
     double waited[ET_MOST_GAUGED_THREADS]; /* ready to run, but not running */
-    double own_helpers;                    /* the processor time of the process's other threads */
-    double stolen;                         /* by a hypervisor, from the average processor */
+    double helpers, others; /* the processor time of the process's other threads, and of other processes */
+    double stolen;          /* by a hypervisor, from the average processor */
 } et_gauge;
 
 /* Watches the calling thread's team of that size. */

@@ -31,7 +31,8 @@ et_timing et_samples_timing(const et_samples *samples) {
     /* The neighbours in rank that the true quantile lies between, by three binomial deviations. */
     int rank = kept / 10, reach = (int)ceil(0.9 * sqrt(kept));
     double quiet = sorted[rank], count = (double)samples->count;
-    et_timing timing = {samples->seconds / count, quiet * samples->work / count, 1};
+    double work = samples->work / count, median = (sorted[(kept - 1) / 2] + sorted[kept / 2]) / 2;
+    et_timing timing = {samples->seconds / count, median * work, quiet * work, 1};
     if (kept > too_few && quiet > 0)
         timing.noise = (sorted[rank + reach] - sorted[rank > reach ? rank - reach : 0]) / quiet;
     return timing;

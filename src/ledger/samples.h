@@ -21,7 +21,7 @@ void et_samples_add(et_samples *samples, double seconds, double work);
 
 /* Of the mean amount of work. Disturbances only ever add time, so a low quantile repeats best. */
 typedef struct {
-    double seconds, quiet_seconds;
+    double mean_seconds, median_seconds, quiet_seconds;
     double noise; /* how far the quiet time can be off, as a fraction */
 } et_timing;
 

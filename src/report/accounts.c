@@ -65,8 +65,8 @@ static double ratio(double amount, double per) {
 
 static json_t *describe_timing(const et_samples *samples) {
     et_timing timing = et_samples_timing(samples);
-    return json_pack("{sf sf sf}", "seconds", timing.seconds, "quiet_seconds", timing.quiet_seconds, "noise",
-                     timing.noise);
+    return json_pack("{sf sf sf}", "seconds", timing.mean_seconds, "quiet_seconds", timing.quiet_seconds,
+                     "noise", timing.noise);
 }
 
 static et_status add_step(json_t *profile, const et_op_table *table, et_error *err) {
@@ -78,13 +78,14 @@ static et_status add_step(json_t *profile, const et_op_table *table, et_error *e
     return et_json_set(step, "total", describe_timing(&table->steps), err);
 }
 
+/* An op is given by its median, since a mean would charge it with whatever interrupted it. */
 static json_t *describe_op(const et_op_row *row, double peak_rate) {
     const et_op_facts *facts = &row->facts;
     et_timing timing = et_samples_timing(&row->samples);
-    double steps = (double)row->samples.count, rate = ratio(row->flops, row->samples.seconds);
+    double steps = (double)row->samples.count, rate = ratio(row->flops / steps, timing.median_seconds);
     return json_pack("{so ss ss ss si sf sf sf sf sf sf sf sI sI}", "layer", et_json_text(row->layer), "op",
                      facts->op, "phase", et_phase_name(facts->phase), "kernel", facts->kernel, "threads",
-                     facts->threads, "calls", (double)row->calls / steps, "seconds", timing.seconds,
+                     facts->threads, "calls", (double)row->calls / steps, "seconds", timing.median_seconds,
                      "quiet_seconds", timing.quiet_seconds, "noise", timing.noise, "flops",
                      row->flops / steps, "gflops", 1e-9 * rate, "peak_share",
                      ratio(rate, peak_rate * facts->threads), "bytes", (json_int_t)facts->bytes,

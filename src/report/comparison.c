@@ -15,6 +15,7 @@ typedef struct {
     const json_t *before, *after;
     double limit;
     bool same_processor;
+    double lost;    /* the larger share of time that either lost to other work */
     double machine; /* how many times longer anything takes afterwards, through no fault of the run */
     et_pool pool;
     et_error *err;
@@ -109,11 +110,16 @@ static double lost_share(const json_t *profile) {
     return training > 0 ? fmin(et_get_real(profile, "lost_seconds") / training, 0.9) : 0;
 }
 
-/* Work much shorter than a scheduler's time slice often escapes other work, and longer work never does. */
+/* How much longer losing that share can make things. It is a lower bound, and so counts twice. */
+static double stretching(double lost) {
+    return 2 * lost / (1 - lost);
+}
+
+/* Very short work often escapes other work, and longer work never does. */
 static double noise_of(const json_t *profile, const json_t *timing) {
-    const double time_slice = 2e-3;
-    double lost = lost_share(profile);
-    return et_get_real(timing, "noise") + 2 * lost / (1 - lost) * fmin(1, quiet(timing) / time_slice);
+    const double exposed_seconds = 5e-4;
+    return et_get_real(timing, "noise") +
+           stretching(lost_share(profile)) * fmin(1, quiet(timing) / exposed_seconds);
 }
 
 /* ---- Changes ---- */
@@ -142,7 +148,8 @@ static et_status add_change(const comparing *work, json_t *list, json_t *change,
 
 static quantity timed(const comparing *work, const json_t *before, const json_t *after, double floor,
                       double step) {
-    const double least_share = 0.01, least_seconds = 2e-6;
+    /* Threads that are pushed onto one core add a turn of waiting to even the shortest op. */
+    const double least_share = 0.01, least_seconds = fmax(2e-6, 1e-4 * stretching(work->lost));
     double noise = floor + fmax(noise_of(work->before, before), noise_of(work->after, after));
     if (!work->same_processor) noise += OTHER_PROCESSOR_NOISE;
     return (quantity){"seconds",     quiet(before), quiet(after),
@@ -202,40 +209,63 @@ static et_status compare_total(const comparing *work, json_t *list, const char *
     const double least_seconds = 0.5;
     double first = fmax(1, et_get_real(work->before, "steps")),
            second = fmax(1, et_get_real(work->after, "steps"));
-    double lost = fmax(lost_share(work->before), lost_share(work->after));
     bool once = strcmp(phase, "preparation") == 0;
     quantity q = {"seconds",
                   number_of(work->before, "seconds", phase) / first,
                   number_of(work->after, "seconds", phase) / (once ? first : second),
                   work->machine,
-                  TOTAL_NOISE + 2 * lost / (1 - lost),
+                  TOTAL_NOISE + stretching(work->lost),
                   least_seconds / fmin(first, second),
                   number_of(work->before, "seconds", "total") / first,
                   !once && strcmp(phase, "checkpoints") != 0};
     q.least = fmax(q.least, 0.02 * q.whole);
+    if (!work->same_processor) q.noise += OTHER_PROCESSOR_NOISE;
     return add_change(work, list, json_pack("{ss}", "name", phase), q);
 }
 
+static bool is_listed(const json_t *list, const char *name) {
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (et_text_is(json_array_get(list, i), "name", name)) return true;
+    return false;
+}
+
+/* A delay in only some steps leaves their quiet time alone, and shows in the total. */
 static et_status compare_phases(const comparing *work, json_t *list) {
     const char *phase;
     json_t *seconds;
     if (has_timed_steps(work)) ET_TRY(compare_steps(work, list));
     ET_EACH_FIELD(et_get(work->after, "seconds"), phase, seconds) {
-        bool done =
-            strcmp(phase, "total") == 0 || (has_timed_steps(work) && field_of(work->before, "step", phase));
-        if (!done) ET_TRY(compare_total(work, list, phase));
+        if (strcmp(phase, "total") != 0 && !is_listed(list, phase)) ET_TRY(compare_total(work, list, phase));
     }
     return ET_OK;
 }
 
+/* While training, if that is known: the peak before it depends on what the cache of prepared data held. */
+static double most_resident(const json_t *profile, bool while_training) {
+    const json_t *timeline = et_get(profile, "timeline");
+    double most = while_training ? 0 : number_of(profile, "memory", "peak_bytes");
+    for (size_t i = 0; i < json_array_size(timeline); i++)
+        most = fmax(most, et_get_real(json_array_get(timeline, i), "resident_bytes"));
+    return most;
+}
+
+/* The planned parts are exact, but for the runtime, which is a measurement. */
 static et_status compare_memory(const comparing *work, json_t *list) {
-    static const char *const names[] = {"peak", "planned"}, *const keys[] = {"peak_bytes", "planned_bytes"};
-    const double least_bytes = 8 << 20; /* the allocator and the page cache move this much */
-    for (size_t i = 0; i < ET_COUNT(keys); i++) {
-        double before = number_of(work->before, "memory", keys[i]);
-        quantity q = {"bytes", before, number_of(work->after, "memory", keys[i]), 1, 0.03, least_bytes,
-                      before,  true};
-        ET_TRY(add_change(work, list, json_pack("{ss}", "name", names[i]), q));
+    const double allocators_drift = 32 << 20;
+    bool while_training = has_timed_steps(work);
+    double whole = most_resident(work->before, while_training);
+    quantity resident = {
+        "bytes", whole, most_resident(work->after, while_training), 1, 0.03, allocators_drift, whole, true};
+    ET_TRY(add_change(work, list, json_pack("{ss}", "name", "resident"), resident));
+    const char *part;
+    json_t *before;
+    ET_EACH_FIELD(field_of(work->before, "memory", "parts"), part, before) {
+        const json_t *after = et_get(field_of(work->after, "memory", "parts"), part);
+        quantity q = {
+            "bytes", json_number_value(before), json_number_value(after), 1, 0.01, 0.005 * whole, whole,
+            true};
+        if (after && strcmp(part, "runtime") != 0)
+            ET_TRY(add_change(work, list, json_pack("{ss}", "name", part), q));
     }
     return ET_OK;
 }
@@ -248,8 +278,10 @@ static et_status compare_settings(const comparing *work, json_t *result, const c
 
 static et_status compare_all(comparing *work, json_t **out) {
     ET_TRY(weigh_machine(work));
+    work->lost = fmax(lost_share(work->before), lost_share(work->after));
     ET_ALLOC(*out,
-             json_pack("{s{so sb} s[] s[] s[] s[] s[]}", "machine", "slowdown", et_json_number(work->machine),
+             json_pack("{s{so so sb} s[] s[] s[] s[] s[]}", "machine", "slowdown",
+                       et_json_number(work->machine), "lost_share", et_json_number(work->lost),
                        "same_processor", work->same_processor, "ops", "phases", "memory", "config",
                        "environment"),
              work->err);

@@ -81,6 +81,10 @@ static void append_machine(et_text *out, const json_t *machine) {
             out,
             "The second machine took %.2f times as long for the same work; the changes leave that out.\n",
             slowdown);
+    if (et_get_real(machine, "lost_share") > 0.1)
+        et_text_printf(out,
+                       "Other work took %s of a run's time, so only large changes in time can be told.\n",
+                       et_figure_share(et_get_real(machine, "lost_share")).text);
     if (!et_get_bool(machine, "same_processor"))
         et_text_puts(out, "The processors differ, so a change in all ops alike cannot be told from them.\n");
 }

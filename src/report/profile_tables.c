@@ -57,9 +57,9 @@ static void add_layer(et_grid *grid, const json_t *layer, const json_t *profile)
     add_memory(grid, layer, profile);
 }
 
-static void begin_row(et_grid *grid, const json_t *profile, const char *layer, double seconds) {
+static void begin_row(et_grid *grid, double total, const char *layer, double seconds) {
     add_time(grid, seconds);
-    et_grid_right(grid, share_of(seconds, step_seconds(profile, "total")).text);
+    et_grid_right(grid, share_of(seconds, total).text);
     et_grid_left(grid, layer);
 }
 
@@ -77,11 +77,15 @@ static void add_rows(et_grid *grid, const json_t *profile, const json_t *list, s
     const json_t **rows = calloc(count + 1, sizeof *rows);
     grid->entries.failed |= !rows;
     if (!rows) return;
-    for (size_t i = 0; i < count; i++) rows[i] = json_array_get(list, i);
+    double total = 0;
+    for (size_t i = 0; i < count; i++) {
+        rows[i] = json_array_get(list, i);
+        total += et_get_real(rows[i], "seconds");
+    }
     qsort(rows, count, sizeof *rows, costlier_first);
     et_grid_end_row(grid);
     for (size_t i = 0; i < ET_MIN(count, most_rows); i++) {
-        begin_row(grid, profile, et_field_text(rows[i], "layer"), et_get_real(rows[i], "seconds"));
+        begin_row(grid, total, et_field_text(rows[i], "layer"), et_get_real(rows[i], "seconds"));
         add_rest(grid, rows[i], profile);
         et_grid_end_row(grid);
     }
@@ -90,19 +94,19 @@ static void add_rows(et_grid *grid, const json_t *profile, const json_t *list, s
         double seconds = 0;
         for (size_t i = most_rows; i < count; i++) seconds += et_get_real(rows[i], "seconds");
         snprintf(label, sizeof label, "(%zu more)", count - most_rows);
-        begin_row(grid, profile, label, seconds);
+        begin_row(grid, total, label, seconds);
         et_grid_end_row(grid);
     }
     free(rows);
 }
 
 void et_op_grid(et_grid *grid, const json_t *profile, size_t most_rows) {
-    et_grid_headings(grid, ">time>of step<layer<op<phase>GFLOP/s>of peak>writes>alive>of most<kernel");
+    et_grid_headings(grid, ">time>share<layer<op<phase>GFLOP/s>of peak>writes>alive>of most<kernel");
     add_rows(grid, profile, et_get(profile, "ops"), most_rows, add_op);
 }
 
 void et_layer_grid(et_grid *grid, const json_t *profile, size_t most_rows) {
-    et_grid_headings(grid, ">time>of step<layer>forward>backward>GFLOP/s>writes>alive>of most");
+    et_grid_headings(grid, ">time>share<layer>forward>backward>GFLOP/s>writes>alive>of most");
     add_rows(grid, profile, et_get(profile, "layers"), most_rows, add_layer);
 }
 

@@ -21,6 +21,9 @@ typedef struct {
 
     /* For convolutions, which oneDNN can compute too, before `finish`: */
     et_convolution (*convolution)(const et_call *call);
+
+    /* For a kernel with several methods: the name of the one that a call takes. */
+    const char *(*method)(const et_call *call);
 } et_kernel_entry;
 
 /* Lists of tables, ended by NULL. Work is split by output, or a sum into parts that follow from the shapes,

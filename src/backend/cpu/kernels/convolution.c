@@ -90,6 +90,10 @@ static bool adjoint_sweeps(const et_call *call, int64_t index, sweep *out) {
 
 /* ---- Running them. One that suits Winograd's method is its call's only sweep. ---- */
 
+static const char *method_for(const sweep *s) {
+    return suits_winograd(s) ? "winograd" : "patches";
+}
+
 static void run_sweeps(sweeps *get, const et_call *call, et_worker worker, float *scratch) {
     sweep s;
     if (get(call, 0, &s) && suits_winograd(&s)) {
@@ -117,6 +121,12 @@ static size_t sweeps_workspace(sweeps *get, const et_call *call) {
     return floats;
 }
 
+static const char *sweeps_method(sweeps *get, const et_call *call) {
+    sweep s;
+    get(call, 0, &s);
+    return method_for(&s);
+}
+
 KERNEL(forward) {
     run_sweeps(forward_sweeps, call, worker, scratch);
 }
@@ -129,6 +139,10 @@ static size_t forward_workspace(const et_call *call) {
     return sweeps_workspace(forward_sweeps, call);
 }
 
+static const char *forward_method(const et_call *call) {
+    return sweeps_method(forward_sweeps, call);
+}
+
 KERNEL(adjoint) {
     run_sweeps(adjoint_sweeps, call, worker, scratch);
 }
@@ -139,6 +153,10 @@ static size_t adjoint_scratch(const et_call *call) {
 
 static size_t adjoint_workspace(const et_call *call) {
     return sweeps_workspace(adjoint_sweeps, call);
+}
+
+static const char *adjoint_method(const et_call *call) {
+    return sweeps_method(adjoint_sweeps, call);
 }
 
 KERNEL(finish) {
@@ -205,13 +223,19 @@ static size_t weight_grad_workspace(const et_call *call) {
     return (size_t)((plan_gradient(call).parts - 1) * et_elements(&call->out[0].shape));
 }
 
+static const char *weight_grad_method(const et_call *call) {
+    const gradient_plan plan = plan_gradient(call);
+    return method_for(&plan.sweep);
+}
+
 KERNELS(convolution) = {
-    {&et_op_convolve, forward, forward_scratch, .finish = finish, forward_workspace, et_convolve_sizes},
+    {&et_op_convolve, forward, forward_scratch, .finish = finish, forward_workspace, et_convolve_sizes,
+     forward_method},
     {&et_op_convolve_transposed, adjoint, adjoint_scratch, .finish = finish, adjoint_workspace,
-     et_convolve_transposed_sizes},
+     et_convolve_transposed_sizes, adjoint_method},
     {&et_op_convolve_input_grad, adjoint, adjoint_scratch, .finish = finish, adjoint_workspace,
-     et_convolve_transposed_sizes},
+     et_convolve_transposed_sizes, adjoint_method},
     {&et_op_convolve_weight_grad, weight_grad, weight_grad_scratch, .workspace_floats = weight_grad_workspace,
-     et_convolve_weight_grad_sizes},
+     et_convolve_weight_grad_sizes, weight_grad_method},
     {.op = NULL},
 };
