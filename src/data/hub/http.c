@@ -12,7 +12,7 @@
 #endif
 
 enum {
-    MOST_HEADER_BYTES = 1 << 18
+    MOST_OTHER_BYTES = 1 << 20 /* of headers, or of a body that is not the file */
 };
 
 struct et_http {
@@ -31,6 +31,7 @@ struct et_http {
     et_status outcome; /* of the request's callbacks */
     et_error *err;
     long status;
+    size_t dropped;
     char *redirect;
     et_text headers; /* each ended by a NUL */
 };
@@ -86,13 +87,13 @@ static size_t take_header(char *line, size_t one, size_t size, void *user) {
     et_text_append(&http->headers, line, length);
     et_text_append(&http->headers, "", 1);
     if (http->headers.failed) http->outcome = et_fail_memory(http->err);
-    return http->headers.failed || http->headers.length > MOST_HEADER_BYTES ? 0 : size;
+    return http->headers.failed || http->headers.length > MOST_OTHER_BYTES ? 0 : size;
 }
 
-/* The body of any other reply may never end, so the transfer stops there. */
+/* The body of any other reply is dropped, and cut off if it does not end. */
 static size_t take_body(char *bytes, size_t one, size_t size, void *user) {
     et_http *http = user;
-    if (http->status / 100 != 2) return 0;
+    if (http->status / 100 != 2) return (http->dropped += size) > MOST_OTHER_BYTES ? 0 : size;
     http->outcome = http->request->receive(http->request->user, bytes, size * one, http->err);
     return http->outcome == ET_OK ? size : 0;
 }
@@ -137,7 +138,7 @@ et_status et_http_send(et_http *http, const et_request *request, bool *transient
                                  request->authorization ? &authorization : NULL};
     http->easy_reset(http->handle);
     http->request = request, http->err = err, http->outcome = ET_OK;
-    http->status = 0, http->redirect = NULL, http->headers.length = 0, *http->problem = '\0';
+    http->status = 0, http->redirect = NULL, http->headers.length = http->dropped = 0, *http->problem = '\0';
     *transient = false;
     if (!set_request(http, request, &headers))
         return et_fail(err, ET_FAILED, "libcurl refuses the request's settings");
