@@ -55,6 +55,7 @@ static et_status describe_share(et_comm *comm, json_t *options, et_error *err) {
     size_t cores = (size_t)ET_MAX(1, et_machine_cores() / (getenv("OMP_NUM_THREADS") ? 1 : on_cores));
     ET_TRY(find_least(comm, &cores, err));
     ET_TRY(et_json_set(options, "worker_cores", json_integer((json_int_t)cores), err));
+    ET_TRY(et_json_set(options, "worker_count", json_integer(et_comm_size(comm)), err));
     return et_json_set(options, "host_workers", json_integer(on_host), err);
 }
 

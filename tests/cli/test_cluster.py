@@ -172,8 +172,8 @@ def test_by_default_workers_change_only_rounding_and_a_lone_run_spreads_when_res
     arguments = fruit_task(rows=300)
     train(*arguments, "-o", "alone", "--threads", 1)
     one_mpi.train(4, *arguments)
-    assert len(each_step("combined/step_training_loss")) > 20
-    np.testing.assert_allclose(each_step("combined/step_training_loss"), each_step("combined/step_training_loss", "alone"), rtol=1e-4)
+    assert len(each_step("combined/step_loss")) > 20
+    np.testing.assert_allclose(each_step("combined/step_loss"), each_step("combined/step_loss", "alone"), rtol=1e-4)
 
     done = one_mpi.train(2, *arguments, "-o", "alone", "--resume", "--set", "trainer.epochs=4", "--json")
     assert "trainer.shards changes from 1 to 2" in done.stderr
@@ -191,7 +191,7 @@ def test_horovods_recipe_is_resolved_into_the_config(one_mpi):
         for epoch in range(epochs)
         for batch in range(steps)
     ]
-    np.testing.assert_allclose(each_step("combined/step_learning_rate"), rising + [target] * steps, rtol=1e-6)
+    np.testing.assert_allclose(each_step("trainer/learning_rate"), rising + [target] * steps, rtol=1e-6)
     train("data.csv", "-c", "run/config.yaml", "-o", "alone")
     assert outcome() == outcome("alone")
 
@@ -200,7 +200,7 @@ def test_the_recipes_keys_must_agree():
     assert "set one of the two" in refused("train", *fruit_task(batch_size_per_worker=10))
     assert "it needs batch_size_per_worker" in refused("train", *fruit_task(worker_scale=4))
     train(*fruit_task(learning_rate_scaling="sqrt", worker_scale=4))
-    np.testing.assert_allclose(each_step("combined/step_learning_rate"), 0.02, rtol=1e-6)
+    np.testing.assert_allclose(each_step("trainer/learning_rate"), 0.02, rtol=1e-6)
 
 
 def test_a_worker_with_other_data_is_refused_once_and_by_rank(mpi):
