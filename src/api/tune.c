@@ -1,6 +1,168 @@
-#include "api/context.h"
+/* etude_tune: from a data file, or a program, to a study folder. */
+#include "api/run.h"
+#include "api/study_setup.h"
+#include "api/winners.h"
+#include "base/json.h"
+#include "base/machine.h"
+#include "report/leaderboard.h"
+#include "report/study.h"
+#include "tune/coordinator.h"
+
+#include <math.h>
+
+static const et_schema tune_options = {
+    .name = "options",
+    .keys = (const et_key[]){{"data", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE | ET_KEY_ONE_OR_LIST},
+                             {"validation", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE | ET_KEY_ONE_OR_LIST},
+                             {"test", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE | ET_KEY_ONE_OR_LIST},
+                             {"program", ET_KEY_TEXT, ET_KEY_LIST, .fallback = "[]"},
+                             {"output", ET_KEY_TEXT, .fallback = "study"},
+                             {"overwrite", ET_KEY_BOOL, .fallback = "false"},
+                             {"resume", ET_KEY_BOOL, .fallback = "false"},
+                             {"initial_model", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE},
+                             {"time_limit", ET_KEY_REAL, ET_KEY_NULLABLE, .max = INFINITY},
+                             {"trials", ET_KEY_INT, ET_KEY_NULLABLE, .min = 1, .max = 1e9},
+                             {"jobs", ET_KEY_INT, ET_KEY_NULLABLE, .min = 1, .max = 1024},
+                             {"k_fold", ET_KEY_INT, ET_KEY_NULLABLE, .min = 2, .max = 1000},
+                             {"ensemble", ET_KEY_BOOL, .fallback = "false"},
+                             {0}},
+    .includes = ET_SCHEMAS(&et_preparation_options),
+};
+
+typedef struct {
+    etude_context *context;
+    const json_t *options;
+    double started, deadline;
+    et_study_folder folder;
+    et_study_setup setup;
+    et_study *study;
+    et_winners winners;
+    et_leaderboard board;
+    double delivery_seconds, estimated_at;
+    bool finished, interrupted;
+    json_t *summary;
+} tuning;
+
+static const json_t *executor_of(const tuning *work) {
+    return et_get(et_get(work->setup.shared, "search"), "executor");
+}
+
+static et_status open_study(tuning *work, et_error *err) {
+    const json_t *options = work->options, *executor = executor_of(work);
+    work->deadline =
+        work->started + (et_is_chosen(options, "time_limit")       ? et_get_real(options, "time_limit")
+                         : et_is_chosen(executor, "time_budget_s") ? et_get_real(executor, "time_budget_s")
+                                                                   : INFINITY);
+    et_study_options wanted = {et_get(work->setup.shared, "search"), work->setup.identity, work->setup.seed,
+                               et_get_int(options, "trials"), isfinite(work->deadline)};
+    ET_TRY(et_study_folder_claim(&work->folder, err));
+    ET_TRY(et_study_open(&work->study, work->folder.logbook.text, &wanted, err));
+    ET_TRY(et_remove_tree(work->folder.summary.text, err));
+    work->winners = (et_winners){work->study, work->setup.shared, &work->folder,
+                                 .for_ensemble = et_get_bool(options, "ensemble")};
+    return et_study_calibrate(&work->setup, et_study_logbook(work->study), err);
+}
+
+/* The time limit covers the delivery too. */
+static et_status watch(void *user, bool *stop, et_error *err) {
+    const double seconds_per_estimate = 0.25;
+    tuning *work = user;
+    double now = et_now();
+    ET_TRY(et_winners_review(&work->winners, err));
+    if (isfinite(work->deadline) && now - work->estimated_at > seconds_per_estimate) {
+        work->estimated_at = now;
+        ET_TRY(et_delivery_seconds(&work->delivery_seconds, &work->winners, err));
+    }
+    *stop |= now + work->delivery_seconds >= work->deadline;
+    return et_leaderboard_update(&work->board, et_study_logbook(work->study), et_study_budget(work->study),
+                                 err);
+}
+
+static et_status open_workers(et_workers **out, const tuning *work, et_error *err) {
+    return et_local_workers(out, work->setup.jobs, err);
+}
+
+static et_status run_trials(tuning *work, et_error *err) {
+    et_coordination plan = {.study = work->study,
+                            .greeting = work->setup.shared,
+                            .room = work->setup.room,
+                            .typical = work->setup.typical,
+                            .patience = et_get_real(executor_of(work), "trial_timeout_s"),
+                            .cancelled = &work->context->cancelled,
+                            .watch = watch,
+                            .user = work};
+    ET_TRY(open_workers(&plan.workers, work, err));
+    work->board = et_leaderboard_on(work->context->display);
+    et_status status = et_coordinate(&plan, &work->finished, err);
+    plan.workers->close(plan.workers);
+    /* An interrupted study still delivers its best, unless it is interrupted again. */
+    work->interrupted = atomic_exchange(&work->context->cancelled, false);
+    return status;
+}
+
+static et_status explain_no_winner(const tuning *work, et_error *err) {
+    json_t *trials;
+    if (work->interrupted)
+        return et_fail(err, ET_CANCELLED,
+                       "interrupted before any trial had a score; --resume goes on from here");
+    ET_TRY(et_logbook_trials(et_study_logbook(work->study), ET_TRIALS_BY_SCORE, 1, &trials, err));
+    const json_t *first = json_array_get(trials, 0);
+    if (et_text_is(first, "status", "failed"))
+        et_error_set(
+            err,
+            "every trial failed, so there is no winner; `etude trials` gives each reason. Trial %lld: %s",
+            (long long)et_get_int(first, "id"), et_get_text(first, "reason"));
+    else
+        et_error_set(err, "the time was up before any trial had a score; --resume goes on from here");
+    json_decref(trials);
+    return ET_FAILED;
+}
+
+static et_status deliver(tuning *work, et_error *err) {
+    const char *status = work->interrupted ? "interrupted" : work->finished ? "completed" : "time_limit";
+    ET_TRY(et_remove_tree(work->folder.ensemble.text, err));
+    if (!et_study_leader(work->study)) {
+        ET_TRY(et_remove_tree(work->folder.best.text, err));
+        return explain_no_winner(work, err);
+    }
+    ET_TRY(et_summarise_study(&work->summary, et_study_logbook(work->study), err));
+    json_t *summary = work->summary;
+    ET_TRY(et_json_set(summary, "status", json_string(status), err));
+    ET_TRY(et_json_set(summary, "study", et_json_text(work->folder.path), err));
+    ET_TRY(et_deliver_best(&work->winners, work->context, summary, err));
+    ET_TRY(et_json_set(summary, "seconds", json_pack("{sf}", "total", et_now() - work->started), err));
+    ET_TRY(et_json_save(summary, work->folder.summary.text, err));
+    et_deliver(work->context, summary);
+    et_report_study(&work->context->result_text, summary);
+    return work->interrupted
+               ? et_fail(err, ET_CANCELLED,
+                         "interrupted; the best trial so far is saved, and --resume goes on from here")
+               : ET_OK;
+}
+
+static et_status run_stages(tuning *work, et_error *err) {
+    const json_t *options = work->options;
+    if (et_get_bool(options, "resume") && et_get_bool(options, "overwrite"))
+        return et_fail(err, ET_INVALID,
+                       "--resume keeps a study and --overwrite replaces it; give one of the two");
+    ET_TRY(et_study_folder_open(&work->folder, et_get_text(options, "output"), et_old_run_of(options), err));
+    ET_TRY(et_study_set_up(&work->setup, options, &work->context->notices, err));
+    if (work->context->cancelled) return et_fail(err, ET_CANCELLED, "interrupted before the study began");
+    ET_TRY(open_study(work, err));
+    ET_TRY(run_trials(work, err));
+    return deliver(work, err);
+}
+
+static et_status tune(etude_context *context, const json_t *options, et_error *err) {
+    tuning work = {context, options, .started = et_now()};
+    et_status status = run_stages(&work, err);
+    json_decref(work.summary);
+    et_study_close(work.study);
+    et_study_setup_free(&work.setup);
+    et_study_folder_close(&work.folder);
+    return status;
+}
 
 etude_status etude_tune(etude_context *context, const char *options) {
-    (void)options;
-    return (etude_status)et_fail(&context->error, ET_INVALID, "the command 'tune' is not in this build");
+    return et_run_command(context, &(et_command){&tune_options, tune}, options);
 }

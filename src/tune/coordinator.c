@@ -39,7 +39,7 @@ typedef struct {
     int64_t tickets;
     json_t *crashed;        /* a set of the trials whose worker has died once */
     bool any_heard;         /* so workers can be started at all */
-    double longest_epoch;   /* expected or measured; 0 while none is known */
+    double longest_epoch;   /* expected or measured */
     double now, stopped_at; /* the second is INFINITY until the study is interrupted */
     bool exhausted;
 } coordinator;
@@ -167,11 +167,15 @@ static et_status listen_once(coordinator *self, et_error *err) {
     return status;
 }
 
+/* Before its first epoch a job may have much else to do, such as running a frozen encoder over all rows. */
+static double patience_with(const coordinator *self, const seat *worker) {
+    if (self->plan->patience > 0) return self->plan->patience;
+    return fmax(worker->epochs ? 300 : 3600, 30 * self->longest_epoch);
+}
+
 static et_status end_silent_jobs(coordinator *self, et_error *err) {
-    double patience = self->plan->patience > 0  ? self->plan->patience
-                      : self->longest_epoch > 0 ? fmax(300, 30 * self->longest_epoch)
-                                                : 3600;
     EACH_SEAT(self, worker) {
+        double patience = patience_with(self, worker);
         if (!has_job(worker) || worker->state == QUEUED || self->now - worker->heard <= patience) continue;
         et_error reason;
         et_error_set(&reason,

@@ -42,7 +42,12 @@ static et_status check_names(const json_t *command, const json_t *search, json_t
     }
     ET_TRY(et_check_placeholders(command, names, err));
     json_object_foreach((json_t *)et_get(search, "parameters"), name, space) {
-        if (!et_command_uses(command, name))
+        const json_t *keys = et_get(space, "keys");
+        bool only_governs = json_is_array(keys) && json_array_size(keys) == 0;
+        if (et_is_chosen(space, "keys") && !only_governs)
+            return et_fail(err, ET_INVALID, "hyperopt.parameters.%s.keys: a program has no keys to set",
+                           name);
+        if (!only_governs && !et_command_uses(command, name))
             return et_fail(
                 err, ET_INVALID,
                 "hyperopt.parameters.%s: the program would never see it; put {%s} into an argument", name,

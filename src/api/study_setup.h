@@ -1,0 +1,39 @@
+/* From etude_tune's options to all that a study's trials have in common. */
+#ifndef ET_API_STUDY_SETUP_H
+#define ET_API_STUDY_SETUP_H
+
+#include "api/prepare.h"
+#include "train/speed.h"
+#include "tune/link.h"
+#include "tune/logbook.h"
+
+/* Starts zeroed. et_study_setup_free releases it, also after a failure. */
+typedef struct {
+    /* A worker's greeting:
+     *   folder    the study's
+     *   search    the `hyperopt` section, with nothing left open
+     *   options   etude_train's, for a trial that no parameter changes
+     *   rules     assignments that follow the parameters'
+     *   data      each split's digest
+     *   speeds, k_fold, program */
+    json_t *shared;
+    json_t *identity; /* what else the scores depend on */
+    uint64_t seed;
+    int jobs;
+    size_t room; /* the memory for all workers of a host, besides the data that they share */
+    et_job_memory typical;
+} et_study_setup;
+
+/* Checks everything that can be checked before a trial runs, and fills the cache of prepared data. */
+et_status et_study_set_up(et_study_setup *setup, const json_t *options, const et_notices *notices,
+                          et_error *err);
+/* Measures the machine once for each study, so that a limit on time treats all of its trials alike. */
+et_status et_study_calibrate(et_study_setup *setup, et_logbook *book, et_error *err);
+void et_study_setup_free(et_study_setup *setup);
+
+et_speeds et_setup_speeds(const json_t *shared);
+et_job_memory et_memory_of_job(const et_footprint *footprint, int folds);
+/* Whether the files that the options name, patterns aside, are there. */
+bool et_has_all_files(const json_t *options);
+
+#endif
