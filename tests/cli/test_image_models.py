@@ -175,7 +175,7 @@ def test_a_prediction_does_not_depend_on_its_neighbours():
         ({"pool_padding": 2}, None, "pool_padding is more than half"),
         ({"num_conv_layers": 2, "conv_layers": [{}]}, None, "num_conv_layers is not the length"),
         (resnet(20), None, "model_variant: the choices are"),
-        (resnet(18) | {"use_pretrained": True}, None, "use_pretrained"),
+        (resnet(18) | {"trainable": False}, None, "only pretrained weights can be frozen"),
         (SEGNET, None, "down.3: the pool spans 2 x 2 pixels, but its input has only 1 x 1"),
         (UNET, {"loss": {"class_weights": [1, 2]}}, "expected 3 weights, from the lowest pixel up"),
         (UNET, {"decoder": {"type": "segnet"}}, "the segnet decoder needs the segnet encoder"),
