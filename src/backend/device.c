@@ -135,11 +135,8 @@ size_t et_buffer_bytes(const et_buffer *buffer) {
 
 et_status et_buffer_reserve(et_buffer **buffer, et_device *device, size_t bytes, et_error *err) {
     if (*buffer && (*buffer)->bytes >= bytes) return ET_OK;
-    et_buffer *larger;
-    ET_TRY(et_buffer_new(&larger, device, bytes, err));
     et_buffer_free(*buffer);
-    *buffer = larger;
-    return ET_OK;
+    return et_buffer_new(buffer, device, bytes, err);
 }
 
 void et_buffer_write(et_buffer *buffer, size_t offset, const void *source, size_t bytes) {

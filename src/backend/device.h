@@ -65,7 +65,7 @@ void et_buffer_free(et_buffer *buffer);          /* accepts NULL */
 size_t et_buffer_bytes(const et_buffer *buffer); /* 0 for NULL */
 /* Lets the system have a large buffer's memory until it is written again. Its content is lost. */
 void et_buffer_vacate(et_buffer *buffer); /* accepts NULL */
-/* Replaces a buffer that is NULL or too small. Its content is then lost. */
+/* Replaces a buffer that is NULL or too small. Its content is then lost, and a failure leaves NULL. */
 et_status et_buffer_reserve(et_buffer **buffer, et_device *device, size_t bytes, et_error *err);
 
 void et_buffer_write(et_buffer *buffer, size_t offset, const void *source, size_t bytes);

@@ -166,13 +166,14 @@ static void point_tensors(et_plan *plan) {
 
 et_status et_plan_run(et_plan *plan, et_buffer *const slots[ET_MAX_SLOTS], et_ledger *ledger, et_error *err) {
     if (plan->device->tally) return ET_OK;
-    char *memory[ET_MAX_SLOTS] = {plan->device->arena->data};
-    for (int slot = 1; slot < ET_MAX_SLOTS; slot++) {
-        if (plan->slot_bytes[slot] == 0) continue;
-        if (et_buffer_bytes(slots[slot]) < plan->slot_bytes[slot])
+    char *memory[ET_MAX_SLOTS] = {0};
+    for (int slot = 0; slot < ET_MAX_SLOTS; slot++) {
+        const et_buffer *buffer = slot == ET_SLOT_ARENA ? plan->device->arena : slots[slot];
+        if (plan->slot_bytes[slot] == 0 && slot != ET_SLOT_ARENA) continue;
+        if (!buffer || buffer->bytes < plan->slot_bytes[slot])
             return et_fail(err, ET_FAILED, "a plan needs %zu bytes in slot %d, and was given %zu",
-                           plan->slot_bytes[slot], slot, et_buffer_bytes(slots[slot]));
-        memory[slot] = slots[slot]->data;
+                           plan->slot_bytes[slot], slot, et_buffer_bytes(buffer));
+        memory[slot] = buffer->data;
     }
     if (memcmp(memory, plan->bound, sizeof memory) != 0) {
         memcpy(plan->bound, memory, sizeof memory);

@@ -74,11 +74,14 @@ static size_t free_in_groups(void) {
     return least;
 }
 
-/* `label` names what the limit bounds in /proc/self/status. */
+/* `label` names what the limit bounds in /proc/self/status. Threads yet to start reserve addresses for stacks
+ * and heaps, which never become resident. */
 static size_t allowed_by(int resource, const char *label) {
     struct rlimit limit;
     if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return SIZE_MAX;
-    return et_resident_bytes() + less(limit.rlim_cur, kibibytes("/proc/self/status", label));
+    size_t room = less(limit.rlim_cur, kibibytes("/proc/self/status", label)),
+           for_threads = ((size_t)72 << 20) * (size_t)(et_machine_cores() + 1);
+    return et_resident_bytes() + room - ET_MIN(for_threads, room / 2);
 }
 
 size_t et_allowed_bytes(void) {

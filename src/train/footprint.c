@@ -95,23 +95,34 @@ static et_status reserve(census *count, et_executor *executor, et_plan_size size
     return ET_OK;
 }
 
+/* `sets` ends with one that has no source. */
 static et_status reserve_batches(census *count, et_executor *executor, et_mode mode, const et_dataset *sets,
-                                 int set_count, size_t batch_size, arena *own, et_error *err) {
+                                 size_t batch_size, arena *own, et_error *err) {
     et_plan_size size;
-    size_t rows = mode == ET_SCORING ? ET_MIN(batch_size, (size_t)ET_MOST_FORCED_ROWS) : batch_size;
+    size_t rows = 0;
+    for (const et_dataset *set = sets; set->source; set++)
+        rows = ET_MAX(rows, ET_MIN(set->rows.count, batch_size));
+    if (rows == 0) return ET_OK;
+    if (mode == ET_SCORING) rows = ET_MIN(rows, (size_t)ET_MOST_FORCED_ROWS);
     ET_TRY(new_size(&size, count, executor->model, mode, rows, err));
-    for (int i = 0; i < set_count; i++) et_fit_batches(size, executor->model, sets[i], batch_size);
+    for (const et_dataset *set = sets; set->source; set++)
+        et_fit_batches(size, executor->model, *set, batch_size);
     return reserve(count, executor, size, own, err);
 }
 
+/* Text is generated only for the `generated` sets. */
 static et_status reserve_evaluation(census *count, const et_evaluator *evaluator, const et_dataset *sets,
-                                    int set_count, arena *own, et_error *err) {
+                                    const et_dataset *generated, arena *own, et_error *err) {
     et_executor *executor = evaluator->executor;
+    bool writes = executor->model->has_token_outputs;
     count->memory.parts[ET_PART_DATA] += et_evaluator_bytes(evaluator);
-    if (executor->model->has_token_outputs)
-        ET_TRY(
-            reserve_batches(count, executor, ET_SCORING, sets, set_count, evaluator->batch_size, own, err));
-    return reserve_batches(count, executor, ET_PREDICTING, sets, set_count, evaluator->batch_size, own, err);
+    if (writes) ET_TRY(reserve_batches(count, executor, ET_SCORING, sets, evaluator->batch_size, own, err));
+    return reserve_batches(count, executor, ET_PREDICTING, writes ? generated : sets, evaluator->batch_size,
+                           own, err);
+}
+
+static bool generates_training_rows(const et_plateau_rule *rule) {
+    return rule->most_triggers > 0 && rule->split == ET_TRAINING && rule->objective.metric->needs_generation;
 }
 
 /* Plans over sequences fill their cache. Otherwise there is one for a full and one for a short batch, in
@@ -144,7 +155,11 @@ static et_status count_executors(census *count, et_trainer *trainer, et_error *e
     }
     arena own = {0};
     if (!stepper->lanes) ET_TRY(reserve(count, executor, size, &own, err));
-    ET_TRY(reserve_evaluation(count, &trainer->evaluator, trainer->job->splits, ET_SPLIT_COUNT, &own, err));
+    const et_dataset *splits = trainer->job->splits,
+                     sets[] = {splits[ET_TRAINING], splits[ET_VALIDATION], splits[ET_TEST], {0}};
+    bool all =
+        generates_training_rows(&trainer->rate_cuts) || generates_training_rows(&trainer->batch_growth);
+    ET_TRY(reserve_evaluation(count, &trainer->evaluator, sets, all ? sets : sets + 1, &own, err));
     count_executor(&count->memory, executor, own);
     return ET_OK;
 }
@@ -232,22 +247,24 @@ et_status et_count_training(et_forecast *out, const et_training *job, const et_o
     return status;
 }
 
-static et_status reserve_prediction(census *count, et_executor *executor, et_dataset data, size_t batch_size,
-                                    arena *own, et_error *err) {
+static et_status reserve_prediction(census *count, et_executor *executor, const et_dataset *sets,
+                                    size_t batch_size, arena *own, et_error *err) {
     count->memory.parts[ET_PART_DATA] +=
         et_predictions_offset(executor->model, executor->model->output_count, (int64_t)batch_size);
-    return reserve_batches(count, executor, ET_PREDICTING, &data, 1, batch_size, own, err);
+    return reserve_batches(count, executor, ET_PREDICTING, sets, batch_size, own, err);
 }
 
 et_status et_count_scoring(et_footprint *out, et_executor *executor, et_dataset data, size_t batch_size,
                            bool with_targets, et_error *err) {
     census count = {.memory.parts[ET_PART_DATA] = et_staging_bytes(data.source, batch_size)};
     et_evaluator evaluator = {0};
+    const et_dataset sets[] = {data, {0}};
     arena own = {0};
     et_status status = with_targets
                            ? et_evaluator_open(&evaluator, executor, batch_size, data.rows.count, err)
-                           : reserve_prediction(&count, executor, data, batch_size, &own, err);
-    if (status == ET_OK && with_targets) status = reserve_evaluation(&count, &evaluator, &data, 1, &own, err);
+                           : reserve_prediction(&count, executor, sets, batch_size, &own, err);
+    if (status == ET_OK && with_targets)
+        status = reserve_evaluation(&count, &evaluator, sets, sets, &own, err);
     count_executor(&count.memory, executor, own);
     *out = count.memory;
     et_evaluator_close(&evaluator);

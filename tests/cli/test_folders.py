@@ -49,11 +49,14 @@ def test_a_model_too_large_for_memory_leaves_the_old_run():
     train(*task)
     before = snapshot("run")
     huge = ["--set", "trainer.batch_size=280", "--set", "combiner.fc_layers=[{output_size: 1000000}]"]
+    huge += ["--set", "trainer.shards=1"]
 
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
 
-    assert "parameters" in error_of("train", *task, *huge, "--overwrite", status=1, preexec_fn=limit)
+    assert "of memory" in error_of("train", *task, *huge, "--overwrite", preexec_fn=limit)
+    forced = [*huge, "--memory-limit", "1T", "--overwrite"]
+    assert "parameters" in error_of("train", *task, *forced, status=1, preexec_fn=limit)
     assert snapshot("run") == before
 
 

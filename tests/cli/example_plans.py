@@ -1,0 +1,87 @@
+"""The planned bytes and ops of each example. Run this file to record them anew, after a deliberate change."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from support import ROOT, etude, write_table
+
+RECORD = Path(__file__).parent / "fixtures/example_plans.json"
+EXAMPLES = sorted(
+    path
+    for kind in ("tables", "text", "signals", "images")
+    for path in (ROOT / "examples" / kind).glob("*.yaml")
+)
+ON_DEVICE = ("weights", "optimizer", "activations", "scratch")
+
+
+def name_of(example):
+    return f"{example.parent.name}/{example.stem}"
+
+
+def counting(*shape):
+    """Varied values that no library's random numbers can change."""
+    return (np.arange(np.prod(shape)) * 7919 % 251).reshape(shape)
+
+
+def texts(rows, shift):
+    return [" ".join(f"w{(row * 31 + at * shift) % 97}" for at in range(5 + row % 9)) for row in range(rows)]
+
+
+def task(example, rows):
+    """Writes data for the example, and gives the arguments that train it."""
+    kind, name, labels = example.parent.name, example.stem, np.arange(rows) % 3 // 2
+    if kind == "tables":
+        columns = {f"x{at}": counting(rows, 4)[:, at] / 7 for at in range(4)}
+        columns |= {"kind": [f"k{row % 5}" for row in range(rows)], "y": labels}
+        return [write_table("data.csv", columns), "--target", "y"]
+    if name.endswith("translation"):
+        return [write_table("data.csv", {"en": texts(rows, 3), "de": texts(rows, 5)})]
+    if name == "pairs":
+        return [write_table("data.csv", {"first": texts(rows, 3), "second": texts(rows, 5), "label": labels})]
+    if kind == "text":
+        data = write_table("data.csv", {"words": texts(rows, 3), "label": labels})
+        return [data, "--target", "label", "--set", "input_features=[{name: words, type: text}]"]
+    signal = counting(rows, 100, 3) / 100
+    if name == "spectra":
+        columns = {f"absorbance_{step}": signal[:, step, 0] for step in range(100)}
+        columns |= {f"principal_component_{step}": signal[:, step, 1] for step in range(5)}
+        return [write_table("data.csv", columns | {"fat": signal[:, 0, 2]})]
+    if kind == "signals":
+        np.savez("data.npz", left=signal, right=-signal, y=signal[:, 0, 0] + 0.01 * labels)
+        return ["data.npz", "--target", "y"]
+    pixels = counting(rows, 32, 32, 3).astype(np.uint8)
+    masks = {"mask": pixels[..., 0] // 128} if name in ("segnet", "unet") else {"label": labels}
+    np.savez("data.npz", image=pixels, **masks)
+    return ["data.npz", *(["--target", "label"] if name == "small_cnn" else [])]
+
+
+def planned(example):
+    """The same on every machine. A run that is refused is described, and takes neither memory nor time."""
+    arguments = [*task(example, 48), "-c", example, "--threads", 1, "--memory-limit", 1, "--json"]
+    done = etude("plan", *arguments, status=2, env=os.environ | {"ETUDE_ISA": "portable"})
+    assert done.stdout, done.stderr
+    plan = json.loads(done.stdout)
+    sizes = {f"{part} bytes": plan["memory"]["parts"][part] for part in ON_DEVICE}
+    for name, op in sorted(plan["ops"].items()):
+        sizes |= {f"op {name} count": op["count"], f"op {name} bytes": op["bytes"]}
+    return sizes
+
+
+def growth(recorded, now):
+    return [
+        f"{name}: {recorded.get(name, 0):,} -> {size:,}"
+        for name, size in now.items()
+        if size > recorded.get(name, 0)
+    ]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ["ETUDE_CACHE"] = folder
+        record = {name_of(example): planned(example) for example in EXAMPLES}
+    RECORD.write_text(json.dumps(record, indent=1) + "\n")
