@@ -55,8 +55,8 @@ static size_t share_of(size_t total, size_t parts) {
 
 static division divide(const estimator *work, int workers) {
     size_t rows = (size_t)work->alone.step_rows, shards = (size_t)et_shards_per_step(work->trainer);
-    if (et_is_chosen(work->trainer, "batch_size_per_worker"))
-        rows = rows * (size_t)workers / (size_t)et_get_int(work->trainer, "worker_scale");
+    int64_t each = et_get_int(work->trainer, "batch_size_per_worker") * et_accumulation(work->trainer);
+    if (each) rows = (size_t)(each * workers);
     if (work->prepared->shards_are_open) shards *= (size_t)workers;
     size_t shard_rows = share_of(rows, shards);
     shards = share_of(rows, shard_rows);

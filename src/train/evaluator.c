@@ -56,7 +56,7 @@ et_status et_evaluator_open(et_evaluator *evaluator, et_executor *executor, size
     ET_NEW(pool, evaluator->values, rows * widest, err);
     ET_NEW(pool, evaluator->raw_targets, rows * widest, err);
     if (model->has_token_outputs)
-        ET_TRY(et_executor_prepare(executor, ET_SCORING, ET_MIN(rows, (size_t)ET_MOST_FORCED_ROWS), err));
+        return et_executor_prepare(executor, ET_SCORING, ET_MIN(rows, (size_t)ET_MOST_FORCED_ROWS), err);
     return et_executor_prepare(executor, ET_PREDICTING, rows, err);
 }
 

@@ -177,7 +177,7 @@ def test_by_default_workers_change_only_rounding_and_a_lone_run_spreads_when_res
 
     done = one_mpi.train(2, *arguments, "-o", "alone", "--resume", "--set", "trainer.epochs=4", "--json")
     assert "trainer.shards changes from 1 to 2" in done.stderr
-    assert [worker["rows"] for worker in json.loads(done.stdout)["workers"]] == [98, 112]
+    assert [worker["rows"] for worker in json.loads(done.stdout)["workers"]] == [112, 98]
 
 
 def test_horovods_recipe_is_resolved_into_the_config(one_mpi):
