@@ -19,18 +19,29 @@ MODELS = (
     "google-t5/t5-small",
     "google/flan-t5-small",
 )
-# Control characters, accents, Greek and Cyrillic, punctuation, kana, ideographs, Hangul, wide forms and emoji.
-BLOCKS = ((1, 0x500), (0x1E00, 0x2070), (0x3000, 0x3100), (0x4E00, 0xA000), (0xAC00, 0xD7A4), (0xFF00, 0x10000), (0x1F300, 0x1F650))
+# Control characters, accents, Greek, Cyrillic, punctuation, kana, ideographs, Hangul, wide forms and emoji.
+BLOCKS = (
+    (1, 0x500),
+    (0x1E00, 0x2070),
+    (0x3000, 0x3100),
+    (0x4E00, 0xA000),
+    (0xAC00, 0xD7A4),
+    (0xFF00, 0x10000),
+    (0x1F300, 0x1F650),
+)
 
 
 def read_column(path: Path, delimiter: str, quoting: bool) -> list[str]:
     with path.open(newline="", encoding="utf-8") as file:
-        rows = csv.DictReader(file, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE)
+        rows = csv.DictReader(
+            file, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
+        )
         return [row["text"] for row in rows]
 
 
 def read_texts() -> list[str]:
     texts = [f"Na{chr(code)}ve e{chr(code) * 2} {chr(code)}" for block in BLOCKS for code in range(*block)]
+    texts += [unit * count for unit in ("-", "0", "ha", " ") for count in range(40)]
     for path in sorted(dataset("sst2").glob("*.tsv")):
         texts += read_column(path, "\t", quoting=False)
     for path in sorted(dataset("banking77").glob("*.csv")):
@@ -56,7 +67,9 @@ def compare(bench: Bench, path: Path, texts: list[str]) -> Json:
     decoded = map(tokenizer.decode, ids)
     return {
         "other_ids": [text for text, own, truth in zip(texts, ours, ids, strict=True) if own[0] != truth],
-        "other_texts": [text for text, own, truth in zip(texts, ours, decoded, strict=True) if own[1] != truth],
+        "other_texts": [
+            text for text, own, truth in zip(texts, ours, decoded, strict=True) if own[1] != truth
+        ],
         "seconds": {"etude": seconds, "tokenizers": theirs},
     }
 
@@ -81,7 +94,14 @@ def render(results: Json) -> str:
         speeds = ", ".join(f"{results['bytes'] / 1e6 / split:.1f}" for _, split in seconds)
         return [f"`{name}`", loads, speeds, *map(str, differences), verdict("none", not any(differences))]
 
-    header = ["Model", "Loading (ms): Etude, `tokenizers`", "MB/s on one thread: Etude, `tokenizers`", "Texts with other ids", "Decoded otherwise", "Target"]
+    header = [
+        "Model",
+        "Loading (ms): Etude, `tokenizers`",
+        "MB/s on one thread: Etude, `tokenizers`",
+        "Texts with other ids",
+        "Decoded otherwise",
+        "Target",
+    ]
     rows = (row(*item) for item in results["models"].items())
     return f"{results['circumstances']}\n\n{results['texts']:,} texts.\n\n{table(header, rows)}"
 

@@ -34,6 +34,7 @@ void fuzz_table(et_span input);
 void fuzz_lines(et_span input);
 void fuzz_cell(et_span input);
 void fuzz_image(et_span input);
+void fuzz_tokenizer(et_span input);
 
 void fuzz_config(et_span input);
 void fuzz_set(et_span input);

@@ -11,12 +11,19 @@ int LLVMFuzzerInitialize(int *count, char ***arguments) {
     static const struct {
         const char *name;
         void (*run)(et_span input);
-    } targets[] = {{"csv", fuzz_table},   {"json", fuzz_table},
-                   {"numpy", fuzz_table}, {"idx", fuzz_table},
-                   {"lines", fuzz_lines}, {"cell", fuzz_cell},
-                   {"image", fuzz_image}, {"config", fuzz_config},
-                   {"set", fuzz_set},     {"safetensors", fuzz_safetensors},
-                   {"model", fuzz_model}, {"checkpoint", fuzz_checkpoint}};
+    } targets[] = {{"csv", fuzz_table},
+                   {"json", fuzz_table},
+                   {"numpy", fuzz_table},
+                   {"idx", fuzz_table},
+                   {"lines", fuzz_lines},
+                   {"cell", fuzz_cell},
+                   {"image", fuzz_image},
+                   {"config", fuzz_config},
+                   {"set", fuzz_set},
+                   {"safetensors", fuzz_safetensors},
+                   {"model", fuzz_model},
+                   {"checkpoint", fuzz_checkpoint},
+                   {"tokenizer", fuzz_tokenizer}};
     const char *name = getenv("ETUDE_FUZZ_TARGET");
     for (size_t i = 0; name && i < ET_COUNT(targets); i++)
         if (!strcmp(name, targets[i].name)) chosen = targets[i].run;

@@ -6,7 +6,9 @@ seed), and the targets (default: all). An input that fails is left beside the fu
 
 import gzip
 import io
+import json
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -51,6 +53,12 @@ def image_files():
     ]
 
 
+def tokenizer_files():
+    tiny = runpy.run_path(str(Path(__file__).parents[1] / "cli/tiny_tokenizers.py"))
+    kinds = [tiny["word_piece"](), tiny["unigram"]({"é": "e"}), tiny["byte_pairs"]()]
+    return [json.dumps(kind, ensure_ascii=False) for kind in kinds]
+
+
 def trained_files(etude, folder):
     (folder / "data.csv").write_text(TABLE + TABLE.partition("\n")[2] * 9, encoding="utf-8")
     (folder / "config.yaml").write_text(CONFIG)
@@ -88,6 +96,7 @@ def make_seeds(run):
         ],
         "idx": [b"\0\0\x08\x02\0\0\0\2\0\0\0\3abcdef", b"\0\0\x0d\x01\0\0\0\2abcdefgh"],
         "image": image_files(),
+        "tokenizer": tokenizer_files(),
         "lines": ["a b\r\n1\n\nc d\n2\n\n\n"],
         "cell": [
             "-12.50",

@@ -39,7 +39,8 @@ static et_status read_word_piece(et_subword_rules *rules, const json_t *model, e
 /* ---- Unigram: the likeliest pieces, by Viterbi's algorithm ---- */
 
 enum {
-    UNKNOWN_PENALTY = 10
+    UNKNOWN_PENALTY = 10,
+    EXACT_POWERS_OF_TEN = 22
 };
 
 /* The best way to spell a word up to some byte. */
@@ -86,6 +87,18 @@ static void encode_unigrams(et_splitter *splitter, et_span word) {
     }
 }
 
+/* The `tokenizers` package reads a score as its digits divided by a power of ten, which rounds twice. That
+ * last bit settles ties, as between the spellings of a row of dashes. Files have the shortest digits of each
+ * score. */
+static double as_the_package_reads(double score) {
+    double power = 1;
+    for (int decimals = 0; decimals <= EXACT_POWERS_OF_TEN; decimals++, power *= 10) {
+        long double digits = rintl((long double)score * power);
+        if ((double)(digits / power) == score) return (double)digits / power;
+    }
+    return score;
+}
+
 static et_status read_unigram(et_subword_reader *reader, const json_t *model, et_error *err) {
     et_subword_rules *rules = reader->rules;
     const json_t *list = et_get(model, "vocab"), *unknown = et_get(model, "unk_id");
@@ -94,7 +107,7 @@ static et_status read_unigram(et_subword_reader *reader, const json_t *model, et
     for (size_t id = 0; id < json_array_size(list); id++) {
         const json_t *score = json_array_get(json_array_get(list, id), 1);
         if (!json_is_number(score)) return et_refuse_key("vocab", err);
-        scores[id] = json_number_value(score);
+        scores[id] = as_the_package_reads(json_number_value(score));
         lowest = ET_MIN(lowest, scores[id]);
     }
     if (json_is_integer(unknown)) {

@@ -144,7 +144,7 @@ static void leave_in_pool(void *memory, void *pool) {
 static et_status read_replacement(et_subword_reader *reader, const json_t *step, et_normalizer *out,
                                   et_error *err) {
     const char *literal = et_get_text(et_get(step, "pattern"), "String");
-    const char *pattern = literal ? literal : et_get_text(et_get(step, "pattern"), "Regex");
+    const char *pattern = literal ? literal : et_step_regex(step);
     if (!pattern) return et_refuse_key("pattern", err);
     ET_TRY(et_read_span(reader, step, "content", &out->content, err));
     pcre2_general_context *memory;

@@ -107,6 +107,11 @@ typedef et_status et_step_reader(et_subword_reader *reader, const json_t *step, 
 et_status et_read_step_type(const json_t *step, const char *types, int *out, et_error *err);
 et_status et_read_span(et_subword_reader *reader, const json_t *object, const char *key, et_span *out,
                        et_error *err);
+/* The regular expression of a step's `pattern`, or NULL. Version 2 of the format wraps it in a map. */
+static inline const char *et_step_regex(const json_t *step) {
+    const json_t *regex = et_get(et_get(step, "pattern"), "Regex");
+    return json_string_value(json_is_object(regex) ? et_get(regex, "pattern") : regex);
+}
 /* Reads a Metaspace step, of the pre-tokenizer or the decoder. */
 et_status et_read_metaspace(et_subword_reader *reader, const json_t *step, et_word_cutter *out,
                             et_error *err);

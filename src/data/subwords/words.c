@@ -176,12 +176,12 @@ et_status et_read_piece_normalizer(et_subword_reader *reader, const json_t *step
 static et_status read_split(et_subword_reader *reader, const json_t *step, et_word_cutter *out,
                             et_error *err) {
     const json_t *pattern = et_get(step, "pattern");
+    const char *regex = et_step_regex(step);
     bool isolates = !et_get(step, "behavior") || et_text_is(step, "behavior", "Isolated");
-    bool is_gpt2 = et_text_is(pattern, "Regex", GPT2_PATTERN) ||
-                   et_text_is(et_get(pattern, "Regex"), "pattern", GPT2_PATTERN);
+    bool is_gpt2 = regex && !strcmp(regex, GPT2_PATTERN);
     out->measure = is_gpt2 ? measure_gpt2 : measure_delimited;
     if (is_gpt2 && isolates) return ET_OK;
-    if (!is_gpt2 && et_get(pattern, "String") && et_text_is(step, "behavior", "MergedWithNext") &&
+    if (!regex && et_get(pattern, "String") && et_text_is(step, "behavior", "MergedWithNext") &&
         !et_get_bool(step, "invert"))
         return read_character(reader, pattern, "String", &out->delimiter, err);
     return et_fail(err, ET_INVALID,
