@@ -5,6 +5,9 @@ defaults:
   timeseries:
     encoder:
       type: stacked_cnn
+      num_conv_layers: 2
+      num_filters: 16
+      filter_size: 8
       padding: valid
       pool_size: 4
       pool_padding: valid

@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("kills", "support", "twins")
+pytest.register_assert_rewrite("kills", "studies", "support", "twins")
 
 
 @pytest.fixture(autouse=True)
