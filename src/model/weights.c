@@ -81,23 +81,6 @@ void et_weight_draw(const et_weight *weight, uint64_t seed, float *values) {
     }
 }
 
-typedef struct {
-    const et_weights *weights;
-    uint64_t seed;
-} initialisation;
-
-static void draw_weights(void *user, char *host) {
-    const initialisation *job = user;
-    for (int w = 0; w < job->weights->count; w++) {
-        const et_weight *weight = &job->weights->items[w];
-        if (!weight->borrowed) et_weight_draw(weight, job->seed, (float *)(host + weight->offset));
-    }
-}
-
-void et_weights_initialise(const et_weights *weights, uint64_t seed, et_buffer *buffer) {
-    et_buffer_fill(buffer, draw_weights, &(initialisation){weights, seed});
-}
-
 et_named_tensor et_weight_tensor(const et_weight *weight) {
     et_named_tensor tensor = {.name = weight->name, .rank = weight->shape.rank};
     memcpy(tensor.shape, weight->shape.dims, sizeof weight->shape.dims);

@@ -65,7 +65,6 @@ size_t et_mark_bytes(int64_t rows);
 
 /* A tensor's first values depend on the seed and its name alone. */
 void et_weight_draw(const et_weight *weight, uint64_t seed, float *values);
-void et_weights_initialise(const et_weights *weights, uint64_t seed, et_buffer *buffer);
 /* Its name and shape. */
 et_named_tensor et_weight_tensor(const et_weight *weight);
 et_status et_weights_save(const et_weights *weights, const et_buffer *buffer, const char *path,

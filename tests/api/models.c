@@ -118,7 +118,7 @@ void open_learner(learner *l, test_model *m, et_device *device, et_step_settings
     et_error err;
     *l = (learner){.model = m, .device = device};
     assert_ok(et_executor_open(&l->executor, m->model, device, ET_FLOAT32, &err));
-    et_weights_initialise(&m->model->weights, 1, l->executor.weights);
+    assert_ok(et_model_initialise(m->model, 1, l->executor.weights, NULL, &err));
     et_buffer_fill(l->executor.weights, disturb_weights, (void *)&m->model->weights);
     settings.optimizer = et_get(et_get(m->model->config, "trainer"), "optimizer");
     settings.batch_size = TABLE_ROWS;

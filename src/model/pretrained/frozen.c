@@ -147,6 +147,7 @@ static et_status choose_rows(job *self, et_frozen_rows wanted, et_pool *pool, et
 static et_status hash_inputs(const job *self, uint64_t image_files, et_pool *pool, uint64_t *hash,
                              et_error *err) {
     const et_feature *feature = &self->model->features->inputs[self->input];
+    *hash = et_hash_text(feature->name, *hash);
     *hash = et_hash(self->starts, (self->table_rows + (size_t)1) * sizeof *self->starts, *hash);
     if (feature->type == ET_IMAGE) {
         const et_image_spec *image = &feature->image;
