@@ -54,7 +54,7 @@ static et_status add_output_columns(prediction *work, const et_feature *feature,
 
 static et_status lay_out(prediction *work, const json_t *keep, et_error *err) {
     et_scoring *scoring = &work->scoring;
-    const et_model *model = scoring->saved.model;
+    const et_model *model = scoring->saved->model;
     work->kept_count = json_array_size(keep);
     ET_NEW(&scoring->pool, work->kept, work->kept_count, err);
     if (!scoring->whole_file) ET_TRY(add_column(work, json_string("row"), err));
@@ -74,7 +74,7 @@ static et_status lay_out(prediction *work, const json_t *keep, et_error *err) {
     ET_NEW(&scoring->pool, work->values, widest, err);
     ET_NEW(&scoring->pool, work->masks, model->output_count, err);
     ET_NEW(&scoring->pool, work->csv, 1, err);
-    return et_predictions_new(&work->predictions, &scoring->pool, model, scoring->batch_size, err);
+    return et_predictions_new(&work->predictions, &scoring->pool, model, scoring->blend.batch_size, err);
 }
 
 /* A JSON string. */
@@ -129,7 +129,7 @@ static bool is_finite(const et_output *output, float *predictions) {
 
 /* `place` is the row's in the batch. */
 static et_status write_output(prediction *work, int o, uint32_t row, size_t place, et_error *err) {
-    const et_output *output = &work->scoring.saved.model->outputs[o];
+    const et_output *output = &work->scoring.saved->model->outputs[o];
     float *predictions = work->predictions[o] + place * (size_t)output->width;
     if (!is_finite(output, predictions))
         return et_fail(
@@ -155,8 +155,8 @@ static et_status write_output(prediction *work, int o, uint32_t row, size_t plac
 
 static et_status write_batch(prediction *work, const uint32_t *rows, size_t count, et_error *err) {
     et_scoring *scoring = &work->scoring;
-    const et_model *model = scoring->saved.model;
-    ET_TRY(et_executor_predict(&scoring->executor, scoring->source, rows, count, work->predictions, err));
+    const et_model *model = scoring->saved->model;
+    ET_TRY(et_blend_predict(&scoring->blend, rows, count, work->predictions, err));
     for (size_t i = 0; i < count; i++) {
         et_cell_buffer cell;
         if (!scoring->whole_file) et_csv_integer(work->csv, (int64_t)rows[i] + 1);
@@ -170,13 +170,13 @@ static et_status write_batch(prediction *work, const uint32_t *rows, size_t coun
 
 /* `is_file` says that `name` is the path of a regular file. */
 static et_status write_all(prediction *work, int fd, const char *name, bool is_file, et_error *err) {
-    const et_features *features = work->scoring.saved.features;
+    const et_features *features = work->scoring.saved->features;
     for (int o = 0; o < features->output_count; o++)
         if (features->outputs[o].type == ET_IMAGE)
             ET_TRY(et_mask_files_open(&work->masks[o], work->scoring.source, &features->outputs[o],
                                       is_file ? name : NULL, err));
     ET_TRY(et_pipeline_new(&work->pipeline, work->scoring.rows, 0, err));
-    ET_TRY(et_pipeline_batch(work->pipeline, work->scoring.batch_size, err));
+    ET_TRY(et_pipeline_batch(work->pipeline, work->scoring.blend.batch_size, err));
     ET_TRY(et_cursor_new(&work->cursor, work->pipeline, 0, 0, err));
     work->csv->fd = fd;
     work->csv->name = name;
@@ -231,7 +231,7 @@ static et_status predict(etude_context *context, const json_t *options, et_error
     prediction work = {.context = context};
     et_status status = run_stages(&work, options, err);
     json_decref(work.columns);
-    for (int o = 0; work.masks && o < work.scoring.saved.model->output_count; o++)
+    for (int o = 0; work.masks && o < work.scoring.saved->model->output_count; o++)
         et_mask_files_close(&work.masks[o]);
     et_text_free(&work.labels);
     et_cursor_free(work.cursor);

@@ -1,8 +1,6 @@
 #include "api/scoring.h"
 
-#include "api/budget.h"
-#include "api/schema.h"
-#include "train/recipe.h"
+#include "api/prepare.h"
 #include "train/sampling.h"
 
 #define SPLITS "training validation test full" /* in the order of et_split */
@@ -35,7 +33,7 @@ static const json_t *reader_of(const et_config *config) {
 static et_status open_table(et_scoring *scoring, const json_t *options, const et_notices *notices,
                             et_error *err) {
     json_t *trained_with;
-    ET_ALLOC(trained_with, json_pack("{s{sO}}", "preprocessing", "reader", reader_of(scoring->saved.config)),
+    ET_ALLOC(trained_with, json_pack("{s{sO}}", "preprocessing", "reader", reader_of(scoring->saved->config)),
              err);
     et_status status = et_config_from_json(&scoring->overrides, trained_with, "the model", err);
     json_decref(trained_with);
@@ -52,7 +50,7 @@ static et_status open_table(et_scoring *scoring, const json_t *options, const et
 }
 
 static et_status choose_rows(et_scoring *scoring, const json_t *options, et_error *err) {
-    const et_saved_model *saved = &scoring->saved;
+    const et_saved_model *saved = scoring->saved;
     int split = et_get_choice(options, "split", SPLITS);
     scoring->whole_file = split == ET_SPLIT_COUNT;
     scoring->rows = (et_rows){.count = scoring->table->rows};
@@ -73,42 +71,28 @@ static et_status choose_rows(et_scoring *scoring, const json_t *options, et_erro
     return ET_OK;
 }
 
-static et_status load_weights(et_scoring *scoring, const json_t *options, bool with_targets, et_error *err) {
-    const et_model *model = scoring->saved.model;
-    size_t batch_size = (size_t)et_get_int(et_get(model->config, "trainer"), "eval_batch_size");
-    scoring->batch_size = ET_MAX(1, ET_MIN(batch_size, scoring->rows.count));
-    int threads = et_is_chosen(options, "threads")
-                      ? (int)et_get_int(options, "threads")
-                      : et_threads_for(model->flops_per_row * (double)scoring->batch_size);
-    ET_TRY(et_fit_scoring(&scoring->batch_size, model, (et_dataset){scoring->source, scoring->rows}, threads,
-                          with_targets, options, err));
-    /* Our own products give a row the same bits whatever its neighbours and the threads. */
-    ET_TRY(et_open_device(&scoring->device, threads, ET_PRODUCTS_OWN, err));
-    ET_TRY(et_executor_open(&scoring->executor, model, scoring->device, ET_FLOAT32, err));
-    scoring->executor.weights_are_final = true;
-    return et_weights_load(&model->weights, scoring->executor.weights, scoring->saved.weights_path.text, err);
-}
-
 et_status et_scoring_open(et_scoring *scoring, const json_t *options, bool with_targets,
                           const et_notices *notices, et_error *err) {
-    ET_TRY(et_saved_model_open(&scoring->saved, et_get_text(options, "model"), &et_root_schema, err));
+    et_blend *blend = &scoring->blend;
+    ET_TRY(et_blend_open(blend, et_get_text(options, "model"), err));
+    scoring->saved = &blend->members->saved;
     ET_TRY(open_table(scoring, options, notices, err));
-    et_features *features = scoring->saved.features;
-    for (int i = 0; i < features->input_count; i++)
-        et_date_rules_follow(&features->inputs[i].dates, reader_of(scoring->overrides));
-    ET_TRY(et_source_new(&scoring->source, features, scoring->table, with_targets, notices, err));
-    ET_TRY(et_check_time_order(scoring->table, scoring->saved.config, notices, err));
+    for (size_t m = 0; m < blend->count; m++) {
+        et_features *features = blend->members[m].saved.features;
+        for (int i = 0; i < features->input_count; i++)
+            et_date_rules_follow(&features->inputs[i].dates, reader_of(scoring->overrides));
+    }
+    ET_TRY(et_blend_bind(blend, scoring->table, with_targets, notices, err));
+    scoring->source = blend->members->source;
+    ET_TRY(et_check_time_order(scoring->table, scoring->saved->config, notices, err));
     ET_TRY(choose_rows(scoring, options, err));
-    return load_weights(scoring, options, with_targets, err);
+    return et_blend_load(blend, scoring->rows, with_targets, options, err);
 }
 
 void et_scoring_close(et_scoring *scoring) {
-    et_executor_close(&scoring->executor);
-    et_device_free(scoring->device);
-    et_source_free(scoring->source);
+    et_blend_close(&scoring->blend);
     et_table_free(scoring->table);
     et_config_free(scoring->overrides);
-    et_saved_model_close(&scoring->saved);
     et_shelf_free(&scoring->shelf);
     et_pool_free(&scoring->pool);
 }

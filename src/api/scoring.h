@@ -1,9 +1,8 @@
-/* What evaluating and predicting share: a saved model on a device, bound to rows of a file. */
+/* What evaluating and predicting share: a saved model or ensemble, bound to rows of a file. */
 #ifndef ET_API_SCORING_H
 #define ET_API_SCORING_H
 
-#include "model/saved.h"
-#include "train/evaluator.h"
+#include "api/blend.h"
 
 /* model, data, split, threads, memory_limit and set. */
 extern const et_schema et_scoring_options;
@@ -12,15 +11,13 @@ extern const et_schema et_scoring_options;
 typedef struct {
     et_pool pool;
     et_shelf shelf; /* owns a split's rows */
-    et_saved_model saved;
-    et_config *overrides; /* how the file is read */
+    et_blend blend;
+    const et_saved_model *saved; /* its first member */
+    et_config *overrides;        /* how the file is read */
     et_table *table;
-    et_source *source;
-    et_rows rows;    /* the whole file's have no items */
-    bool whole_file; /* false: the rows are one split of the training file */
-    size_t batch_size;
-    et_device *device;
-    et_executor executor;
+    const et_source *source; /* that member's */
+    et_rows rows;            /* the whole file's have no items */
+    bool whole_file;         /* false: the rows are one split of the training file */
 } et_scoring;
 
 et_status et_scoring_open(et_scoring *scoring, const json_t *options, bool with_targets,
