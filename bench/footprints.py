@@ -147,13 +147,15 @@ def measure_prediction(bench: Bench) -> int:
     bench.train([bench.work / "few.csv", "-c", bench.write("wide.yaml", json.dumps(config))])
     command: Command = [bench.etude, "predict", bench.run_folder, bench.work / "many.csv", "--quiet"]
     most = 0
-    with tempfile.TemporaryDirectory(dir=bench.work) as cache:
-        with subprocess.Popen(
+    with (
+        tempfile.TemporaryDirectory(dir=bench.work) as cache,
+        subprocess.Popen(
             command, stdout=subprocess.DEVNULL, env=os.environ | {"ETUDE_CACHE": cache}
-        ) as process:
-            while process.poll() is None:
-                most = max(most, private_bytes(process))
-                time.sleep(0.005)
+        ) as process,
+    ):
+        while process.poll() is None:
+            most = max(most, private_bytes(process))
+            time.sleep(0.005)
     (bench.work / "many.csv").unlink()
     if process.returncode != 0:
         raise BenchError(f"etude predict ended with status {process.returncode}")
