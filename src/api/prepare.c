@@ -57,6 +57,7 @@ static void release_data(et_preparation *work) {
     if (work->features != work->initial.features) et_features_free(work->features);
     work->features = NULL;
     work->rows_key = work->features_key = work->image_files = 0;
+    work->held = (et_holdings){0};
     et_shelf_free(&work->shelf);
     et_pool_free(&work->pool);
 }

@@ -2,6 +2,7 @@
 #ifndef ET_API_PREPARE_H
 #define ET_API_PREPARE_H
 
+#include "base/memory.h"
 #include "comm/comm.h"
 #include "model/saved.h"
 #include "train/loop.h"
@@ -32,6 +33,7 @@ typedef struct {
     bool shards_are_open; /* Etude chose them, so it may choose more */
     /* Hashes of what the tables, the splits and the bound features were made from. */
     uint64_t reader_key, rows_key, features_key;
+    et_holdings held; /* by the process, once this data was bound; zero until a budget has looked */
     size_t chosen_rows; /* for training, before any were dropped */
 } et_preparation;
 

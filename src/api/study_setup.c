@@ -212,11 +212,9 @@ static et_status lay_down_rules(const builder *self, int64_t horizon, et_error *
     return status;
 }
 
-et_job_memory et_memory_of_job(const et_footprint *footprint, int folds) {
-    size_t data = footprint->parts[ET_PART_DATA] - footprint->mapped,
-           more = (size_t)ET_MAX(folds - 1, 0) * data;
-    return (et_job_memory){et_footprint_total(footprint) - footprint->mapped + more,
-                           footprint->parts[ET_PART_RUNTIME] + data + more};
+et_job_memory et_memory_of_job(const et_footprint *footprint) {
+    size_t idle = footprint->parts[ET_PART_RUNTIME] + footprint->parts[ET_PART_DATA];
+    return (et_job_memory){et_footprint_total(footprint) - footprint->mapped, idle - footprint->mapped};
 }
 
 static et_status share_memory(builder *self, et_error *err) {
@@ -225,7 +223,7 @@ static et_status share_memory(builder *self, et_error *err) {
     et_forecast forecast;
     ET_TRY(et_memory_limit(&limit, self->given, err));
     ET_TRY(et_forecast_run(&forecast, &self->base, self->options, NULL, err));
-    setup->typical = et_memory_of_job(&forecast.memory, (int)et_get_int(self->given, "k_fold"));
+    setup->typical = et_memory_of_job(&forecast.memory);
     if (limit < own + setup->typical.idle_bytes)
         return et_fail(err, ET_INVALID,
                        "a study needs over %zu MiB before any model, and the memory limit is %zu MiB",

@@ -32,7 +32,7 @@ et_status et_study_calibrate(et_study_setup *setup, et_logbook *book, et_error *
 void et_study_setup_free(et_study_setup *setup);
 
 et_speeds et_setup_speeds(const json_t *shared);
-et_job_memory et_memory_of_job(const et_footprint *footprint, int folds);
+et_job_memory et_memory_of_job(const et_footprint *footprint);
 /* Whether the files that the options name, patterns aside, are there. */
 bool et_has_all_files(const json_t *options);
 

@@ -89,7 +89,7 @@ static et_status check_limit(const trial *self, const char *key, double value, c
                    et_get_real(executor, key));
 }
 
-/* Every fold's data stays prepared, and one fold trains at a time. */
+/* The forecast is that of the fold which was prepared last, and so counts the others' data. */
 static et_status describe(const trial *self, json_t *facts, et_job_memory *memory, et_error *err) {
     const et_preparation *prepared = self->lab->folds;
     const et_forecast *forecast = &self->forecast;
@@ -102,7 +102,7 @@ static et_status describe(const trial *self, json_t *facts, et_job_memory *memor
             scored += prepared->splits[split].rows.count;
     double prediction = 1e6 * et_load_seconds(forecast->evaluation, &speeds) / fmax(1, scored);
     int64_t parameters = prepared->model->weights.parameters;
-    *memory = et_memory_of_job(&forecast->memory, self->lab->fold_count);
+    *memory = et_memory_of_job(&forecast->memory);
     if (json_object_update_new(
             facts, json_pack("{sI sf sI sf sf}", "parameters", (json_int_t)parameters, "flops",
                              folds * forecast->flops_per_epoch, "planned_bytes",
