@@ -8,7 +8,19 @@ import time
 from pathlib import Path
 from statistics import median
 
-from harness import ROOT, Bench, BenchError, Command, Json, dataset, peer_command, run, run_json, say, settings
+from harness import (
+    ROOT,
+    Bench,
+    BenchError,
+    Command,
+    Json,
+    dataset,
+    peer_command,
+    run,
+    run_json,
+    say,
+    settings,
+)
 from namespaces import MPIS, Network, network
 from page import circumstances, table, verdict
 from workloads import WORKLOADS, prepare
@@ -29,8 +41,12 @@ ESTIMATED_ROWS = 32  # on each worker
 
 
 def models(bench: Bench) -> dict[str, Command]:
-    few = settings("preprocessing.sample_size=1000", f"trainer.train_steps={STEPS}", "trainer.schedule_epochs=2")
-    text = settings("text.type=text", "text.encoder={type: rnn, cell_type: lstm, embedding_size: 64, state_size: 64}")
+    few = settings(
+        "preprocessing.sample_size=1000", f"trainer.train_steps={STEPS}", "trainer.schedule_epochs=2"
+    )
+    text = settings(
+        "text.type=text", "text.encoder={type: rnn, cell_type: lstm, embedding_size: 64, state_size: 64}"
+    )
     cnn: Command = [prepare(CNN, bench.work).data, "-c", ROOT / "examples" / CNN.config, "--target", "label"]
     return {
         "Table": [dataset("adult/adult.data"), "--target", "column_15", *few],
@@ -40,14 +56,19 @@ def models(bench: Bench) -> dict[str, Command]:
 
 
 def weights(bench: Bench, launch: Command, arguments: Command, mode: str = "--overwrite") -> bytes:
-    run([*launch, bench.etude, "train", *arguments, *SIX_SHARDS, "-o", bench.run_folder, mode, "--quiet"], TIMEOUT)
+    run(
+        [*launch, bench.etude, "train", *arguments, *SIX_SHARDS, "-o", bench.run_folder, mode, "--quiet"],
+        TIMEOUT,
+    )
     return (bench.run_folder / "model/model.safetensors").read_bytes()
 
 
 def study_table(bench: Bench, launch: Command) -> Json:
     study = bench.work / "study"
     task: Command = [dataset("titanic/train.csv"), "--target", "Survived", *settings("trainer.epochs=3")]
-    run([*launch, bench.etude, "tune", *task, "--trials", "8", "-o", study, "--overwrite", "--quiet"], TIMEOUT)
+    run(
+        [*launch, bench.etude, "tune", *task, "--trials", "8", "-o", study, "--overwrite", "--quiet"], TIMEOUT
+    )
     trials = json.loads(run([bench.etude, "trials", study, "--json"]))
     return {trial["id"]: [trial[key] for key in ("status", "params", "score", "epochs")] for trial in trials}
 
@@ -69,7 +90,9 @@ def cut_link(bench: Bench, net: Network, mpi: str, task: Command) -> Json:
     train: Command = [bench.etude, "train", *task, *SIX_SHARDS, "-o", folder, "--quiet"]
     train += settings("trainer.train_steps=100000000", "trainer.seconds_per_checkpoint=0.2")
     environment = os.environ | {"ETUDE_WORKER_TIMEOUT": str(CUT_TIMEOUT)}
-    with subprocess.Popen([*net.remote(mpi, 3), *train], env=environment, stderr=subprocess.PIPE, text=True) as job:
+    with subprocess.Popen(
+        [*net.remote(mpi, 3), *train], env=environment, stderr=subprocess.PIPE, text=True
+    ) as job:
         while not (folder / "checkpoints/latest.ckpt").exists():
             if job.poll() is not None:
                 raise BenchError(f"the job ended before its link was cut:\n{job.communicate()[1]}")
@@ -90,15 +113,23 @@ def cut_link(bench: Bench, net: Network, mpi: str, task: Command) -> Json:
     return {"clean": clean, "seconds": seconds}
 
 
-def compare_launches(bench: Bench, tasks: dict[str, Command], launches: dict[int, Command], truth: Json) -> Json:
-    same = {name: all(weights(bench, launches[n], task) == truth[name] for n in COUNTS) for name, task in tasks.items()}
+def compare_launches(
+    bench: Bench, tasks: dict[str, Command], launches: dict[int, Command], truth: Json
+) -> Json:
+    same = {
+        name: all(weights(bench, launches[n], task) == truth[name] for n in COUNTS)
+        for name, task in tasks.items()
+    }
     moved = []
     for task_name, task in tasks.items():
         for part, workers in enumerate((4, 3, 1)):
             steps = settings(f"trainer.train_steps={(5, 10, STEPS)[part]}")
             result = weights(bench, launches[workers], [*task, *steps], "--resume" if part else "--overwrite")
         moved.append(result == truth[task_name])
-    return same | {"Moved from 4 to 3 to 1": all(moved), "A study on 4": study_table(bench, launches[4]) == truth["study"]}
+    return same | {
+        "Moved from 4 to 3 to 1": all(moved),
+        "A study on 4": study_table(bench, launches[4]) == truth["study"],
+    }
 
 
 def measure_sameness(bench: Bench) -> Json:
@@ -131,7 +162,9 @@ def render_sameness(results: Json) -> str:
         [
             results["circumstances"],
             table(["2, 3, 4 and 6 workers against one", *columns], rows),
-            table([f"A cut link, with a timeout of {CUT_TIMEOUT} s", "Until no process is left", "Target"], cuts),
+            table(
+                [f"A cut link, with a timeout of {CUT_TIMEOUT} s", "Until no process is left", "Target"], cuts
+            ),
         ]
     )
 
@@ -146,7 +179,10 @@ def step_seconds(bench: Bench, launch: Command, arguments: Command) -> float:
 
 
 def estimates(bench: Bench, arguments: Command, *options: str) -> dict[int, Json]:
-    plan = run_json([bench.etude, "plan", *arguments, *options, "--json", "--quiet"], {"ETUDE_CACHE": str(bench.work / "cache")})
+    plan = run_json(
+        [bench.etude, "plan", *arguments, *options, "--json", "--quiet"],
+        {"ETUDE_CACHE": str(bench.work / "cache")},
+    )
     return {estimate["workers"]: estimate for estimate in plan["scaling"]["estimates"]}
 
 
@@ -170,7 +206,9 @@ def measure_speed(bench: Bench) -> Json:
     arguments = [*prepared.arguments, *settings("trainer.epochs=2"), "--threads", "1"]
     samples: dict[str, list[float]] = {}
     with network(bench.work / "network") as net:
-        launches = {"alone": net.local("openmpi", 1, bound=True)} | {mpi: net.local(mpi, 2, bound=True) for mpi in MPIS}
+        launches = {"alone": net.local("openmpi", 1, bound=True)} | {
+            mpi: net.local(mpi, 2, bound=True) for mpi in MPIS
+        }
         for number in range(bench.rounds):
             say(f"  round {number + 1} of {bench.rounds}")
             for name, launch in launches.items():
@@ -179,7 +217,10 @@ def measure_speed(bench: Bench) -> Json:
                 samples.setdefault(f"estimate {workers}", []).append(estimate["seconds"]["step"])
         script = peer_command("torch", "torch_workers.py")
         compiler = {"PATH": f"{Path(script[0]).parent}{os.pathsep}{os.environ['PATH']}"}
-        compiler |= {"TORCHINDUCTOR_CACHE_DIR": str(bench.work / "inductor"), "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+        compiler |= {
+            "TORCHINDUCTOR_CACHE_DIR": str(bench.work / "inductor"),
+            "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        }
         sizes = map(str, (CNN.batch, CNN.peer_steps, bench.rounds))
         peer = run_json([*net.enter, *script, prepared.arrays, *sizes], compiler)
     return {
@@ -204,10 +245,15 @@ def render_speed(results: Json) -> str:
     for mpi, title in MPIS.items():
         ratios = [against(step["alone"] / step[mpi], SPEEDUP_TARGET), against(peer / step[mpi], PEER_TARGET)]
         rows.append([f"Two, {title}", f"{1e3 * step[mpi]:.1f}", *ratios, foreseen(mpi, 2)])
-    rows += [[f"Two, PyTorch DDP, {name}", f"{1e3 * step[name]:.1f}", "", "", ""] for name in ("eager", "compiled")]
+    rows += [
+        [f"Two, PyTorch DDP, {name}", f"{1e3 * step[name]:.1f}", "", "", ""] for name in ("eager", "compiled")
+    ]
     header = [f"{CNN.label}, a core each", "ms a step", "Against one", "Against DDP", "Error of the estimate"]
     far = [[name, *(f"{figure:.1f}" for figure in figures)] for name, figures in results["estimates"].items()]
-    far_header = [f"**Estimates**: rows a second against one worker, {ESTIMATED_ROWS} rows on each", *map(str, ESTIMATED)]
+    far_header = [
+        f"**Estimates**: rows a second against one worker, {ESTIMATED_ROWS} rows on each",
+        *map(str, ESTIMATED),
+    ]
     return "\n\n".join([results["circumstances"], table(header, rows), table(far_header, far)])
 
 

@@ -45,8 +45,27 @@ class Network:
         options: Command = ["-launcher", "rsh", "-launcher-exec", agent, "-iface", "br0", "-hosts", hosts]
         options += ["-genv", "UCX_TLS", "tcp,self", "-genv", "UCX_NET_DEVICES", "eth0"]
         if mpi == "openmpi":
-            options = ["--allow-run-as-root", "--bind-to", "none", "--host", hosts, "--mca", "plm_rsh_agent", agent]
-            options += ["--mca", "plm_rsh_no_tree_spawn", "1", "--mca", "pml", "ob1", "--mca", "btl", "tcp,self"]
+            options = [
+                "--allow-run-as-root",
+                "--bind-to",
+                "none",
+                "--host",
+                hosts,
+                "--mca",
+                "plm_rsh_agent",
+                agent,
+            ]
+            options += [
+                "--mca",
+                "plm_rsh_no_tree_spawn",
+                "1",
+                "--mca",
+                "pml",
+                "ob1",
+                "--mca",
+                "btl",
+                "tcp,self",
+            ]
             options += ["-x", "ETUDE_WORKER_TIMEOUT"]
         cache = ["sh", "-c", f'ETUDE_CACHE={self.folder}/cache-$(uname -n) exec "$@"', "-"]
         return [*self.enter, f"mpirun.{mpi}", *options, "-n", str(workers), *cache]
@@ -56,9 +75,13 @@ class Network:
 
 
 def hold(stack: ExitStack, command: Command) -> int:
-    process = stack.enter_context(subprocess.Popen([*command, *HOLD], stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+    process = stack.enter_context(
+        subprocess.Popen([*command, *HOLD], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    )
     if not (process.stdout and process.stdout.readline()):
-        raise BenchError("cannot make network namespaces: this needs unprivileged user namespaces, and iproute2")
+        raise BenchError(
+            "cannot make network namespaces: this needs unprivileged user namespaces, and iproute2"
+        )
     return process.pid
 
 

@@ -7,8 +7,8 @@
 #include "train/checkpoint.h"
 
 /* Runs `body` on every worker, with the context's `comm` set, and gives all the same outcome. Only the
- * coordinator's callbacks are called. The options gain `worker_count`, `worker_cores`, the fewest that a worker was given,
- * and `host_workers`, the workers on this host. Without a launcher it only runs `body`. */
+ * coordinator's callbacks are called. The options gain `worker_count`, `worker_cores`, the fewest that a
+ * worker was given, and `host_workers`, the workers on this host. Without a launcher it only runs `body`. */
 et_status et_with_workers(etude_context *context, const json_t *options,
                           et_status (*body)(etude_context *context, const json_t *options, et_error *err),
                           et_error *err);

@@ -101,7 +101,8 @@ static et_status share_cores(builder *self, et_error *err) {
                        "each trial needs %lld cores, and %d %s available; lower "
                        "hyperopt.executor.cpu_resources_per_trial or trainer.threads",
                        (long long)threads, cores, cores == 1 ? "is" : "are");
-    int64_t jobs = cores / ET_MAX(threads, 1), asked = et_get_int(self->given, "jobs");
+    int64_t jobs = cores / ET_MAX(threads, 1) * ET_MAX(et_get_int(self->given, "worker_count"), 1);
+    int64_t asked = et_get_int(self->given, "jobs");
     if (asked > jobs && et_is_chosen(self->given, "threads"))
         et_notice(self->notices, "--threads leaves room for %lld of the %lld jobs", (long long)jobs,
                   (long long)asked);

@@ -1,4 +1,5 @@
 /* etude_tune: from a data file, or a program, to a study folder. */
+#include "api/cluster.h"
 #include "api/run.h"
 #include "api/study_setup.h"
 #include "api/winners.h"
@@ -7,6 +8,7 @@
 #include "report/leaderboard.h"
 #include "report/study.h"
 #include "tune/coordinator.h"
+#include "tune/relay.h"
 
 #include <math.h>
 
@@ -79,7 +81,9 @@ static et_status watch(void *user, bool *stop, et_error *err) {
 }
 
 static et_status open_workers(et_workers **out, const tuning *work, et_error *err) {
-    return et_local_workers(out, work->setup.jobs, err);
+    etude_context *context = work->context;
+    return context->comm ? et_relayed_workers(out, context->comm, work->setup.jobs, &context->cancelled, err)
+                         : et_local_workers(out, work->setup.jobs, err);
 }
 
 static et_status run_trials(tuning *work, et_error *err) {
@@ -95,6 +99,7 @@ static et_status run_trials(tuning *work, et_error *err) {
     work->board = et_leaderboard_on(work->context->display);
     et_status status = et_coordinate(&plan, &work->finished, err);
     plan.workers->close(plan.workers);
+    if (work->context->comm) status = et_leave_workers(work->context, status, err);
     /* An interrupted study still delivers its best, unless it is interrupted again. */
     work->interrupted = atomic_exchange(&work->context->cancelled, false);
     return status;
@@ -154,6 +159,7 @@ static et_status run_stages(tuning *work, et_error *err) {
 }
 
 static et_status tune(etude_context *context, const json_t *options, et_error *err) {
+    if (et_comm_rank(context->comm) > 0) return et_relay(context->comm, &context->cancelled, err);
     tuning work = {context, options, .started = et_now()};
     et_status status = run_stages(&work, err);
     json_decref(work.summary);
@@ -163,6 +169,10 @@ static et_status tune(etude_context *context, const json_t *options, et_error *e
     return status;
 }
 
+static et_status tune_on_all(etude_context *context, const json_t *options, et_error *err) {
+    return et_with_workers(context, options, tune, err);
+}
+
 etude_status etude_tune(etude_context *context, const char *options) {
-    return et_run_command(context, &(et_command){&tune_options, tune}, options);
+    return et_run_command(context, &(et_command){&tune_options, tune_on_all}, options);
 }

@@ -3,6 +3,7 @@
 #include "api/study_folder.h"
 #include "api/trial.h"
 #include "base/machine.h"
+#include "comm/launcher.h"
 #include "tune/program.h"
 
 #include <malloc.h>
@@ -90,6 +91,7 @@ static et_status work(etude_context *context, const json_t *options, et_error *e
 }
 
 etude_status etude_worker(etude_context *context, const char *options) {
+    et_forget_launcher();
     static const et_schema no_options = {.name = "options"};
     return et_run_command(context, &(et_command){&no_options, work}, options);
 }

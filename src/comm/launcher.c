@@ -34,6 +34,10 @@ int et_launched_workers(void) {
     return (int)ET_MAX(1, ET_MIN(size, INT_MAX));
 }
 
+void et_forget_launcher(void) {
+    for (size_t i = 0; i < ET_COUNT(launchers); i++) unsetenv(launchers[i].sign);
+}
+
 static et_status read_timeout(double *seconds, et_error *err) {
     const char *text = getenv("ETUDE_WORKER_TIMEOUT");
     *seconds = 300;

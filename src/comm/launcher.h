@@ -6,6 +6,8 @@
 
 /* 1 without a launcher. */
 int et_launched_workers(void);
+/* For a child of a worker: it, and its own children, then count as alone. */
+void et_forget_launcher(void);
 
 /* Loads the launcher's MPI module and meets the other workers. For a process that is alone it loads nothing,
  * and `*out` is NULL. Close it also after a failure. */

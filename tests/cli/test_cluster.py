@@ -28,6 +28,7 @@ from support import (
     resumed_step,
     train,
     wait_until,
+    weights,
     write_config,
     write_table,
 )
@@ -52,7 +53,9 @@ ENDLESS = ["--set", "trainer.epochs=1000000"]
 @pytest.fixture(scope="module")
 def isolation():
     """A launcher listens on every interface, so where the system allows, it gets only a loopback."""
-    works = shutil.which("unshare") and not subprocess.run([*NO_NETWORK, "true"], capture_output=True).returncode
+    works = (
+        shutil.which("unshare") and not subprocess.run([*NO_NETWORK, "true"], capture_output=True).returncode
+    )
     return NO_NETWORK if works else []
 
 
@@ -66,7 +69,9 @@ class Launcher:
     def start(self, *words, timeout=PATIENCE):
         environment = os.environ | ON_THIS_HOST | {"ETUDE_WORKER_TIMEOUT": str(timeout)}
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        self.started.append(subprocess.Popen([*self.command, *map(str, words)], env=environment, text=True, **streams))
+        self.started.append(
+            subprocess.Popen([*self.command, *map(str, words)], env=environment, text=True, **streams)
+        )
         return self.started[-1]
 
     def launch(self, *words, status=0, **options):
@@ -173,7 +178,9 @@ def test_by_default_workers_change_only_rounding_and_a_lone_run_spreads_when_res
     train(*arguments, "-o", "alone", "--threads", 1)
     one_mpi.train(4, *arguments)
     assert len(each_step("combined/step_loss")) > 20
-    np.testing.assert_allclose(each_step("combined/step_loss"), each_step("combined/step_loss", "alone"), rtol=1e-4)
+    np.testing.assert_allclose(
+        each_step("combined/step_loss"), each_step("combined/step_loss", "alone"), rtol=1e-4
+    )
 
     done = one_mpi.train(2, *arguments, "-o", "alone", "--resume", "--set", "trainer.epochs=4", "--json")
     assert "trainer.shards changes from 1 to 2" in done.stderr
@@ -241,6 +248,40 @@ def test_a_worker_that_never_starts_ends_the_job(mpi):
     assert "not every worker has started" in ending_of(job)
 
 
+def trials_of(study):
+    trials = json.loads(etude("trials", study, "--json").stdout)
+    return {trial["id"]: [trial[key] for key in ("status", "params", "score", "epochs")] for trial in trials}
+
+
+def test_a_study_has_the_same_table_on_four_workers(mpi):
+    arguments = ["tune", write_table("data.csv", fruit(100)), "--target", "ripe", "--trials", 6]
+    arguments += ["--set", "trainer.epochs=3"]
+    etude(*arguments, "-o", "alone")
+    done = mpi.launch("-n", 4, BINARY, *arguments, "--json")
+    assert json.loads(done.stdout)["status"] == "completed"
+    assert trials_of("study") == trials_of("alone")
+    assert weights("study/best") == weights("alone/best")
+
+
+TRIAL = """
+rank=$OMPI_COMM_WORLD_RANK
+[ -z "$OMPI_COMM_WORLD_SIZE" ] || exit 1
+touch "rank$rank"
+if [ "$rank" = 1 ] && mkdir crashed; then kill -KILL $PPID; fi
+until [ -e rank0 ] && [ -e rank1 ] && [ -e rank2 ]; do sleep 0.01; done
+echo "loss=$1"
+"""
+
+
+def test_every_worker_runs_trials_and_a_crash_is_only_the_trials(one_mpi):
+    space = {"x": {"space": "uniform", "lower": 0, "upper": 1}}
+    Path("search.yaml").write_text(yaml.safe_dump({"hyperopt": {"parameters": space}}))
+    Path("trial.sh").write_text(TRIAL)
+    one_mpi.launch("-n", 3, BINARY, "tune", "-c", "search.yaml", "--trials", 6, "--", "sh", "trial.sh", "{x}")
+    assert Path("crashed").exists()
+    assert sum(status == "completed" for status, *_ in trials_of("study").values()) >= 5
+
+
 SCRIPT = """
 import ctypes, json, os, sys, time
 etude = ctypes.CDLL(sys.argv[1])
@@ -277,10 +318,14 @@ def test_a_plan_says_when_more_workers_would_not_help():
     def plan(*options):
         return etude("plan", *fruit_task(), "--set", "combiner.fc_layers=[{output_size: 4096}]", *options)
 
-    slow = json.loads(plan("--workers", 6, "--latency", "5ms", "--bandwidth", "8Mbit", "--json").stdout)["scaling"]
+    slow = json.loads(plan("--workers", 6, "--latency", "5ms", "--bandwidth", "8Mbit", "--json").stdout)[
+        "scaling"
+    ]
     assert (slow["latency"], slow["bandwidth"], slow["useful_workers"]) == (0.005, 1e6, 1)
     assert [estimate["workers"] for estimate in slow["estimates"]] == [1, 2, 4, 6]
     gradient = 4 * train(*fruit_task(), "--set", "combiner.fc_layers=[{output_size: 4096}]")["parameters"]
-    assert slow["estimates"][1]["seconds"]["communication"] == pytest.approx(gradient / 1e6 + 4 * 0.005, rel=0.1)
+    assert slow["estimates"][1]["seconds"]["communication"] == pytest.approx(
+        gradient / 1e6 + 4 * 0.005, rel=0.1
+    )
     assert "More workers than 1 would not help" in plan("--workers", 2, "--latency", "1s").stdout
     assert "not a rate" in etude("plan", *fruit_task(), "--workers", 2, "--bandwidth", "5x", status=2).stderr
