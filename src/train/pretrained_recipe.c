@@ -30,12 +30,16 @@ static et_status offer_schedule(json_t *trainer, const json_t *written, et_error
 /* On a few validation rows the best accuracy comes early and by luck. */
 static et_status offer_selection(const et_recipe *recipe, const et_model *model, et_error *err) {
     const size_t few_rows = 2000;
-    const json_t *inputs = et_get(model->config, "input_features"), *written = et_get(recipe->written, "trainer");
+    const json_t *inputs = et_get(model->config, "input_features"),
+                 *written = et_get(recipe->written, "trainer");
     bool any = false;
     for (size_t i = 0; i < json_array_size(inputs); i++)
         any |= et_is_pretrained(et_get(json_array_get(inputs, i), "encoder"));
-    if (!any || recipe->training_rows >= few_rows || et_get(written, "validation_field") || !et_selection_metric(model)) return ET_OK;
-    return et_offer(et_recipe_section(recipe, "trainer"), written, json_pack("{ss}", "validation_metric", "loss"), err);
+    if (!any || recipe->training_rows >= few_rows || et_get(written, "validation_field") ||
+        !et_selection_metric(model))
+        return ET_OK;
+    return et_offer(et_recipe_section(recipe, "trainer"), written,
+                    json_pack("{ss}", "validation_metric", "loss"), err);
 }
 
 /* A few passes suffice, unless they would be only a few steps. A frozen encoder's head is a model like any

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "model/pretrained/base.h"
 
 const char every_input[] =
     "input_features:\n"

@@ -6,8 +6,8 @@
 
 enum {
     MOST_ROWS = 256, /* in a batch */
-    MOST_TOKENS = 2048,
-    MOST_PIXELS = 1 << 19
+    MOST_TOKENS = 1024,
+    MOST_PIXELS = 1 << 16
 };
 
 typedef struct {
@@ -183,6 +183,11 @@ static et_status store(et_model *model, job *self, et_frozen_rows rows, et_pool 
     const uint64_t *starts = outputs.data;
     *kept = (struct et_stored_rows){rows.source, starts, (const float *)(starts + self->table_rows + 1)};
     return ET_OK;
+}
+
+size_t et_borrowing_bytes(const et_model *model) {
+    size_t borrowed = model->weights.whole_bytes - model->weights.bytes;
+    return borrowed + borrowed / 4; /* batches are small enough for that */
 }
 
 bool et_stores_outputs(const et_model *model) {

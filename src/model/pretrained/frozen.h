@@ -13,6 +13,8 @@ typedef struct {
 } et_frozen_rows;
 
 bool et_stores_outputs(const et_model *model);
+/* The memory that the borrowed weights take for a while: to encode before training, and to save after it. */
+size_t et_borrowing_bytes(const et_model *model);
 
 /* Makes a model that borrows ready for these rows of a source. Call it once for each source. The device must
  * give a row the same bits whatever its neighbours. */
