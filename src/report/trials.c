@@ -9,15 +9,18 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Every key of any item, or of the item's map `inner`, in order of appearance. NULL when memory runs out. */
-static json_t *keys_of(const json_t *items, const char *inner) {
-    json_t *keys = json_object(), *item;
+/* Adds to `keys` every key of any item, or of the item's map `inner`, in order of appearance. Takes `keys`
+ * and returns it, or NULL when memory runs out. */
+static json_t *gather_keys(json_t *keys, const json_t *items, const char *inner) {
+    const char *key;
+    json_t *item, *unused;
     size_t i;
     json_array_foreach(items, i, item) {
-        json_t *map = inner ? json_object_get(item, inner) : item;
-        if (!json_is_object(map) || json_object_update_missing(keys, map) == 0) continue;
-        json_decref(keys);
-        return NULL;
+        ET_EACH_FIELD(inner ? et_get(item, inner) : item, key, unused) {
+            if (json_object_set_new(keys, key, json_null()) == 0) continue;
+            json_decref(keys);
+            return NULL;
+        }
     }
     return keys;
 }
@@ -42,7 +45,7 @@ static const char *telling_end(const json_t *names, const char *name) {
 }
 
 json_t *et_parameter_labels(const json_t *trials) {
-    json_t *labels = keys_of(trials, "params"), *unused;
+    json_t *labels = gather_keys(json_object(), trials, "params"), *unused;
     const char *name;
     json_object_foreach(labels, name, unused) {
         if (json_object_set_new(labels, name, json_string(telling_end(labels, name))) == 0) continue;
@@ -52,21 +55,51 @@ json_t *et_parameter_labels(const json_t *trials) {
     return labels;
 }
 
-static int append_to_label(const char *bytes, size_t size, void *user) {
-    et_value_label *label = user;
-    size_t length = strlen(label->text), room = sizeof label->text - 1 - length;
-    memcpy(label->text + length, bytes, ET_MIN(size, room));
-    return size <= room ? 0 : -1;
+static void append_to_label(et_value_label *label, const char *text) {
+    size_t length = strlen(label->text);
+    snprintf(label->text + length, sizeof label->text - length, "%s", text);
+}
+
+static void spell(et_value_label *label, const json_t *value);
+
+static void spell_items(et_value_label *label, const json_t *value) {
+    const char *key, *separator = "";
+    json_t *item;
+    size_t i;
+    json_array_foreach(value, i, item) {
+        append_to_label(label, i ? "," : "");
+        spell(label, item);
+    }
+    ET_EACH_FIELD(value, key, item) {
+        append_to_label(label, separator);
+        append_to_label(label, key);
+        append_to_label(label, ":");
+        spell(label, item);
+        separator = ",";
+    }
+}
+
+static void spell(et_value_label *label, const json_t *value) {
+    if (json_is_array(value) || json_is_object(value)) {
+        append_to_label(label, json_is_array(value) ? "[" : "{");
+        spell_items(label, value);
+        append_to_label(label, json_is_array(value) ? "]" : "}");
+    } else if (json_is_real(value)) {
+        et_figure rounded;
+        double number = json_real_value(value);
+        snprintf(rounded.text, sizeof rounded.text, "%.*g", fabs(number) < 100 ? 3 : 6, number);
+        append_to_label(label, rounded.text);
+    } else {
+        append_to_label(label, json_is_string(value) ? json_string_value(value) : et_numeral_of(value).text);
+    }
 }
 
 et_value_label et_label_of(const json_t *value) {
-    const char *text = value ? json_string_value(value) : "-";
     et_value_label label = {{0}};
-    int cut = text ? append_to_label(text, strlen(text), &label)
-                   : json_dump_callback(value, append_to_label, &label,
-                                        JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(3));
-    if (!cut) return label;
-    size_t end = ET_MIN(strlen(label.text), sizeof label.text - sizeof "...");
+    if (!value) return (et_value_label){"-"};
+    spell(&label, value);
+    if (strlen(label.text) < sizeof label.text - 1) return label;
+    size_t end = sizeof label.text - sizeof "...";
     while (end && (label.text[end] & 0xc0) == 0x80) end--; /* not inside a character */
     memcpy(label.text + end, "...", sizeof "...");
     return label;
@@ -192,13 +225,13 @@ static et_status write_rows(et_csv_writer *csv, const json_t *trials, json_t *fi
 
 et_status et_trials_csv(et_text *out, const json_t *trials, et_error *err) {
     json_t *fields = json_pack("{sn sn sn sn sn}", "id", "status", "score", "epochs", "seconds");
-    json_t *others = keys_of(trials, NULL), *params = keys_of(trials, "params");
-    bool known = params && json_object_update_missing(fields, others) == 0;
+    json_t *params = gather_keys(json_object(), trials, "params");
+    fields = gather_keys(fields, trials, NULL);
     json_object_del(fields, "params");
-    et_status status =
-        known ? write_rows(&(et_csv_writer){.text = out}, trials, fields, params, err) : et_fail_memory(err);
+    et_status status = fields && params
+                           ? write_rows(&(et_csv_writer){.text = out}, trials, fields, params, err)
+                           : et_fail_memory(err);
     json_decref(fields);
-    json_decref(others);
     json_decref(params);
     return status;
 }

@@ -79,7 +79,7 @@ class Page(HTMLParser):
         elif self.tag == "text":
             self.card.marks[-1]["text"] = data
         elif self.tag == "title" and self.card.paths:
-            self.card.paths[-1]["name"] = data
+            self.card.paths[-1].setdefault("name", data)
 
 
 def load(path):

@@ -195,7 +195,7 @@ static void draw_spread(et_text *page, const char *name, const json_t *pairs, et
 static void add_residuals(et_text *page, const char *name, const json_t *output, const char *split) {
     const json_t *pairs = et_get(output, "pairs");
     caption title = title_of(name, "residuals"), note;
-    snprintf(note.text, sizeof note.text, "Actual − predicted, for %s of the %s %s values.",
+    snprintf(note.text, sizeof note.text, "Actual − predicted, for %s of %s %s values.",
              et_figure_count((int64_t)json_array_size(pairs)).text,
              et_figure_count(et_get_int(output, "values")).text, split);
     et_chart chart = {

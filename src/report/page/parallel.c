@@ -9,6 +9,7 @@
 enum {
     MOST_AXES = 16,
     MOST_CHOICES = 12, /* on one axis; any others share the last place */
+    FEW_VALUES = 6,    /* so few numbers are marked themselves */
     LEADERS = 10,
     MOST_LINES = 200,
     AXIS_PIXELS = 104, /* below which the chart scrolls */
@@ -21,7 +22,7 @@ static const double VALUES_START = 0.1;
 typedef struct {
     const char *name, *label; /* no name: the score */
     et_scale scale;
-    const json_t *choices[MOST_CHOICES]; /* unless all values are numbers */
+    const json_t *choices[MOST_CHOICES]; /* the first distinct values */
     int choice_count;
     bool has_more_choices, has_words, has_gaps;
 } axis;
@@ -81,17 +82,20 @@ static void add_mark(et_text *page, double x, double depth, const char *label) {
             label[length] ? "…" : "");
 }
 
-static void draw_axis(et_text *page, const axis *along, double x, bool is_raised) {
+static void draw_axis(et_text *page, const et_ranking *ranking, const axis *along, double x, bool is_raised) {
     et_html(page,
             "<line class=axis x1='%g%%' x2='%g%%' y2='100%%'/><text class=name x='%g%%' "
             "y=%d>%s<title>%s</title></text>\n",
             x, x, x, is_raised ? -28 : -12, along->label, along->name ? along->name : along->label);
-    et_marks marks = along->has_words ? (et_marks){0} : et_scale_marks(&along->scale);
+    bool marks_values = along->has_words || (along->name && along->choice_count <= FEW_VALUES);
+    et_marks marks = marks_values ? (et_marks){0} : et_scale_marks(&along->scale);
     for (int i = 0; i < marks.count; i++)
         add_mark(page, x, depth_of(along, marks.items[i].place), marks.items[i].label.text);
-    for (int i = 0; along->has_words && i < along->choice_count + along->has_more_choices; i++)
-        add_mark(page, x, depth_of_choice(along, i),
-                 i < along->choice_count ? et_label_of(along->choices[i]).text : "(others)");
+    for (int i = 0; marks_values && i < along->choice_count; i++)
+        add_mark(page, x, depth_of_value(along, ranking, along->choices[i]),
+                 et_label_of(along->choices[i]).text);
+    if (along->has_words && along->has_more_choices)
+        add_mark(page, x, depth_of_choice(along, MOST_CHOICES), "(others)");
     if (along->has_gaps) add_mark(page, x, 1, "(unused)");
 }
 
@@ -137,7 +141,7 @@ static void draw(et_text *page, const et_ranking *ranking, const json_t *labels,
     for (size_t i = ET_MIN(ranking->scored, (size_t)MOST_LINES); i--;)
         draw_trial(page, ranking, et_sampled_rank(ranking, i, LEADERS, MOST_LINES), axes, count);
     et_html(page, "</svg>\n");
-    for (int i = 0; i < count; i++) draw_axis(page, &axes[i], 100 * across(i, count), i % 2);
+    for (int i = 0; i < count; i++) draw_axis(page, ranking, &axes[i], 100 * across(i, count), i % 2);
     et_html(page, "</svg></div></div>\n");
     et_card_close(page, json_object_size(labels) >= MOST_AXES ? "The less important parameters are left out."
                                                               : NULL);

@@ -96,7 +96,9 @@ static et_status add_curve(et_chart *chart, const et_ranking *ranking, et_logboo
 static et_status draw_curves(et_text *page, const et_ranking *ranking, et_logbook *logbook, et_error *err) {
     et_chart chart = score_chart(ranking, "Learning curves", "epoch", ET_SCALE_WHOLE | ET_SCALE_MAY_LOG);
     et_status status = ET_OK;
-    if (ranking->scored > MOST_CURVES) chart.note = "The leaders, and an even sample of the other trials.";
+    chart.note = ranking->scored > MOST_CURVES
+                     ? "Grey: a sample of the other trials, held at the edge where far worse."
+                     : "Grey: the other trials, held at the edge where far worse.";
     for (size_t i = ET_MIN(ranking->scored, (size_t)MOST_CURVES); i-- && status == ET_OK;)
         status = add_curve(&chart, ranking, logbook,
                            et_sampled_rank(ranking, i, COLOURED_CURVES, MOST_CURVES), err);
@@ -192,7 +194,7 @@ static void add_winner(et_text *page, const json_t *winner, et_study_files files
     et_grid grid = {0};
     et_html_section(page, "The best trial");
     et_parameters_grid(&grid, winner);
-    et_card_open(page, ET_HALF_WIDTH, "Parameters");
+    et_card_open(page, ET_FULL_WIDTH, "Parameters");
     et_html_table(page, &grid);
     et_card_close(page, NULL);
     et_page_scores(page, "Scores", files.best->summary);
