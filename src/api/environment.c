@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/machine.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
@@ -14,7 +15,7 @@
 #define COMPILER "GCC " __VERSION__
 #endif
 
-/* Arm's kernels give a part's number instead of a name. */
+/* Arm's kernels give a part's number instead of a name. Virtual machines give one name to many models. */
 static json_t *processor_name(void) {
     char info[ET_KERNEL_FILE_BYTES];
     et_kernel_file("/proc/cpuinfo", info);
@@ -23,7 +24,11 @@ static json_t *processor_name(void) {
     char *name = line ? strstr(line, ": ") : NULL;
     if (!name) return json_string("unknown");
     name[strcspn(name, "\n")] = '\0';
-    return et_json_text(name + 2);
+    long family = et_kernel_number("/proc/cpuinfo", "cpu family\t:"),
+         model = et_kernel_number("/proc/cpuinfo", "model\t\t:");
+    char whole[256];
+    snprintf(whole, sizeof whole, "%.200s (family %ld, model %ld)", name + 2, family, model);
+    return et_json_text(family ? whole : name + 2);
 }
 
 static json_t *system_name(void) {

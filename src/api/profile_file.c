@@ -18,7 +18,7 @@ static et_status fill(json_t *profile, const json_t *summary, const et_monitor *
                                          "lost_seconds", "warnings", "slow_epochs", "environment"};
     for (size_t i = 0; i < ET_COUNT(shared); i++)
         ET_TRY(et_json_set(profile, shared[i], json_incref(json_object_get(summary, shared[i])), err));
-    ET_TRY(et_json_set(profile, "config", json_deep_copy(et_config_root(config)), err));
+    ET_TRY(et_json_set(profile, "config", json_incref(et_config_root(config)), err));
     return et_add_measurements(profile, monitor, err);
 }
 
@@ -70,7 +70,7 @@ static et_status add_config(json_t *summary, const char *folder, et_error *err) 
     if (!et_path_exists(path.text)) return ET_OK;
     ET_TRY(et_config_new(&config, err));
     et_status status = et_config_read_file(config, path.text, err);
-    if (status == ET_OK) status = et_json_set(summary, "config", json_deep_copy(et_config_root(config)), err);
+    if (status == ET_OK) status = et_json_set(summary, "config", json_incref(et_config_root(config)), err);
     et_config_free(config);
     return status;
 }

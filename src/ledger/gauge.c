@@ -26,8 +26,8 @@ static double process_seconds(void) {
     return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
 }
 
-/* The machine's own counts, which advance a tick at a time. */
-static void read_machine(et_gauge *gauge, double own_seconds) {
+/* `helpers` still includes the team. The machine's own counts advance a tick at a time. */
+static et_usage read_usage(void) {
     enum {
         USER,
         NICE,
@@ -35,10 +35,10 @@ static void read_machine(et_gauge *gauge, double own_seconds) {
         STEAL = 7,
         COUNT
     };
-    double ticks[COUNT], per_second = (double)sysconf(_SC_CLK_TCK);
+    double ticks[COUNT], per_second = (double)sysconf(_SC_CLK_TCK), own = process_seconds();
     read_numbers("/proc/stat", ticks, COUNT);
-    gauge->others = (ticks[USER] + ticks[NICE] + ticks[SYSTEM]) / per_second - own_seconds;
-    gauge->stolen = ticks[STEAL] / per_second / (double)sysconf(_SC_NPROCESSORS_ONLN);
+    return (et_usage){own, (ticks[USER] + ticks[NICE] + ticks[SYSTEM]) / per_second - own,
+                      ticks[STEAL] / per_second / (double)sysconf(_SC_NPROCESSORS_ONLN)};
 }
 
 static void note_id(void *gauge, et_worker worker) {
@@ -51,24 +51,27 @@ void et_gauge_start(et_gauge *gauge, int threads) {
     et_gauge_read(gauge);
 }
 
-/* A team goes at the pace of its most delayed thread. What made way for the process's own threads was not
- * lost to other work. */
+/* What made way for the process's own threads was not lost to other work. */
+static double lost_by(double waited, const et_usage *before, const et_usage *now) {
+    double displaced = fmin(waited - fmax(0, now->helpers - before->helpers), now->others - before->others);
+    return fmax(0, displaced) + fmax(0, now->stolen - before->stolen);
+}
+
 et_reading et_gauge_read(et_gauge *gauge) {
-    double longest_wait = 0, helpers = gauge->helpers, others = gauge->others, stolen = gauge->stolen,
-           pages[2];
-    gauge->helpers = process_seconds();
-    read_machine(gauge, gauge->helpers);
+    et_usage before = gauge->usage, *now = &gauge->usage;
+    double own_wait = 0, longest_wait = 0, pages[2];
+    *now = read_usage();
     for (int i = 0; i < gauge->threads; i++) {
         char path[64];
         double nanoseconds[2]; /* running, and waiting to */
         snprintf(path, sizeof path, "/proc/self/task/%ld/schedstat", gauge->ids[i]);
         read_numbers(path, nanoseconds, 2);
-        gauge->helpers -= 1e-9 * nanoseconds[0];
+        now->helpers -= 1e-9 * nanoseconds[0];
         longest_wait = fmax(longest_wait, 1e-9 * nanoseconds[1] - gauge->waited[i]);
         gauge->waited[i] = 1e-9 * nanoseconds[1];
+        if (i == 0) own_wait = longest_wait;
     }
-    double displaced = fmin(longest_wait - fmax(0, gauge->helpers - helpers), gauge->others - others);
     read_numbers("/proc/self/statm", pages, 2);
-    return (et_reading){fmax(0, displaced) + fmax(0, gauge->stolen - stolen),
+    return (et_reading){lost_by(longest_wait, &before, now), lost_by(own_wait, &before, now),
                         (size_t)pages[1] * (size_t)sysconf(_SC_PAGESIZE)};
 }

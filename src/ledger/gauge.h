@@ -9,20 +9,26 @@ enum {
     ET_MOST_GAUGED_THREADS = 256
 };
 
+/* Seconds of processor time so far. */
+typedef struct {
+    double helpers; /* the process's threads outside the team */
+    double others;  /* other processes */
+    double stolen;  /* by a hypervisor, from the average processor */
+} et_usage;
+
 typedef struct {
     int threads;
     long ids[ET_MOST_GAUGED_THREADS];
-    /* Seconds so far: */
-    double waited[ET_MOST_GAUGED_THREADS]; /* ready to run, but not running */
-    double helpers, others; /* the processor time of the process's other threads, and of other processes */
-    double stolen;          /* by a hypervisor, from the average processor */
+    double waited[ET_MOST_GAUGED_THREADS]; /* seconds so far, ready to run but not running */
+    et_usage usage;
 } et_gauge;
 
 /* Watches the calling thread's team of that size. */
 void et_gauge_start(et_gauge *gauge, int threads);
 
 typedef struct {
-    double lost_seconds; /* since the reading before; a lower bound */
+    /* Since the reading before, and lower bounds: by the most delayed thread, and by the calling one. */
+    double team_lost, own_lost;
     size_t resident_bytes;
 } et_reading;
 

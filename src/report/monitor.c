@@ -55,13 +55,22 @@ static et_totals totals_now(const et_monitor *monitor, const et_progress *at) {
     return totals;
 }
 
+/* A team goes at the pace of its most delayed thread, but only while it computes: a delay to one that stands
+ * by costs nothing. */
+static double lost_in(et_totals stretch, et_reading reading) {
+    const double *seconds = stretch.seconds;
+    double together = seconds[ET_PHASE_FORWARD] + seconds[ET_PHASE_BACKWARD] + seconds[ET_PHASE_UPDATE] +
+                      seconds[ET_PHASE_EVALUATION];
+    return fmax(fmin(reading.own_lost, stretch.time), fmin(reading.team_lost, together));
+}
+
 /* Returns the stretch since the reading before. Readings start close together, for the sake of short runs. */
 static et_totals take_reading(et_monitor *monitor, const et_progress *at) {
     const double shortest = 0.005, longest = 0.1 * fmax(1, monitor->gauge.threads / 8.0);
     double now = monitor->options.ledger->since;
     et_reading reading = et_gauge_read(&monitor->gauge);
     et_totals before = monitor->latest.totals, totals = totals_now(monitor, at);
-    totals.lost_seconds += fmin(reading.lost_seconds, totals.time - before.time);
+    totals.lost_seconds += lost_in(et_totals_since(&before, &totals), reading);
     monitor->latest = (et_point){totals, reading.resident_bytes, at->learning_rate, at->loss, at->batch_size};
     monitor->reading_due = now + fmin(fmax((now - monitor->began) / 4, shortest), longest);
     et_timeline_add(&monitor->timeline, &monitor->latest);

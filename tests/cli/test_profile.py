@@ -169,3 +169,20 @@ def test_a_slow_callback_is_named_and_changes_no_result():
     assert (5, "callbacks") in [(epoch["epoch"], epoch["cause"]) for epoch in summary["slow_epochs"]]
     train(*task, "--threads", 1, "-o", "plain")
     assert (weights(), history()) == (weights("plain"), history("plain"))
+
+
+@pytest.mark.large
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="this kernel keeps no waiting times")
+def test_time_lost_to_a_rival_is_told_and_blames_no_phase():
+    def pin():
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"], preexec_fn=pin) as rival:
+        try:
+            task = fruit_task(rows=4000, epochs=10**6, batch_size=512)
+            done = etude("train", *task, "--threads", 1, "--time-limit", "1s", "--json", preexec_fn=pin)
+        finally:
+            rival.kill()
+    summary = json.loads(done.stdout)
+    assert 0.1 < summary["lost_seconds"] < summary["seconds"]["total"]
+    assert summary["warnings"] == []
