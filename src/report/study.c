@@ -134,6 +134,17 @@ static void append_causes(et_text *out, const char *title, const json_t *shares)
     if (count) et_text_puts(out, "\n");
 }
 
+static void append_members(et_text *out, const json_t *members) {
+    json_t *member;
+    size_t i;
+    json_array_foreach(members, i, member) {
+        et_text_printf(out, "%s%s (%s)", i ? ", " : "Members: trial ",
+                       et_label_of(et_get(member, "trial")).text,
+                       et_figure_share(et_get_real(member, "weight")).text);
+    }
+    if (json_array_size(members)) et_text_puts(out, "\n");
+}
+
 static void append_effort(et_text *out, const json_t *summary) {
     const json_t *counts = et_get(summary, "trials"), *seconds = et_get(summary, "seconds");
     et_text_printf(out, "Trials:  %s%s", et_figure_count(et_trial_total(counts)).text,
@@ -159,9 +170,7 @@ void et_report_study(et_text *out, const json_t *summary) {
     append_causes(out, "Score:   varies with ", et_get(importance, "score"));
     append_causes(out, "Time:    per epoch, varies with ", et_get(importance, "epoch_seconds"));
     if (et_get_bool(summary, "order_dependent")) et_text_puts(out, "Note:    " ET_ORDER_DEPENDENT "\n");
-    if (et_get(summary, "ensemble"))
-        et_text_printf(out, "Members: %s in the ensemble\n",
-                       et_figure_count(et_get_int(et_get(summary, "ensemble"), "members")).text);
+    append_members(out, et_get(et_get(summary, "ensemble"), "members"));
     if (!et_get(summary, "study")) return;
     et_text_puts(out, "Study:   ");
     et_display_append(out, et_field_text(summary, "study"));

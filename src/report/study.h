@@ -10,7 +10,7 @@
 et_status et_summarise_study(json_t **out, et_logbook *logbook, et_error *err);
 
 /* Appends that summary, and these fields if they were added to it: `status`, `study` (the folder), `seconds`
- * ({total}), `metrics` (the best run's), `ensemble` ({members, metrics}). */
+ * ({total}), `metrics` (the best run's), `ensemble` ({members: [{trial, weight}], metrics}). */
 void et_report_study(et_text *out, const json_t *summary);
 
 #define ET_ORDER_DEPENDENT "these results depend on the order in which the trials finished"

@@ -17,8 +17,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from support import etude, floats, fruit, fruit_task, history, predict, train, write_config, write_table
+from support import (
+    etude,
+    floats,
+    fruit,
+    fruit_task,
+    history,
+    parse_table,
+    predict,
+    start,
+    train,
+    write_config,
+    write_table,
+)
 
 FIXTURES = Path(__file__).resolve().parent / "fixtures/1"
 SCRIPT, IMAGE, FORMULA = "<script>", "\"'><img src=x onerror=alert(1)>", "=1+\x1b[2J"
@@ -126,6 +139,21 @@ def test_confusion_and_residuals_are_those_of_the_predictions():
     assert gaps.max(axis=2).min(axis=0).max() < 0.01
 
 
+def test_a_masks_confusion_counts_the_pixels_that_are_scored():
+    masks = np.random.default_rng(0).choice(np.array([0, 1, 2, 255], np.uint8), (4, 6, 8))
+    paths = [f"{row}.png" for row in range(len(masks))]
+    for path, mask in zip(paths, masks, strict=True):
+        Image.fromarray(mask).save(path)
+    encoder = {"type": "unet", "stack_depth": 1, "out_channels": 2}
+    config = write_config({"image": {"type": "image", "encoder": encoder}}, {"mask": "image"}, layers=())
+    train(write_table("data.csv", {"image": paths, "mask": paths}), "-c", config, "--validation", "data.csv")
+    etude("predict", "run", "data.csv", "-o", "predicted.csv")
+    files = parse_table(Path("predicted.csv").read_text())["mask_predictions"]
+    predicted = np.array([np.asarray(Image.open(path)) for path in files])
+    expected = [[str(np.sum((masks == a) & (predicted == p))) for p in range(3)] for a in range(3)]
+    assert [row[1:-1] for row in Page().cards["mask: confusion matrix"].rows[1:]] == expected
+
+
 def test_many_classes_give_a_picture_and_the_commonest_mistakes():
     classes = [f"c{number}" for number in range(150)]
     write_table("data.csv", {"x": np.arange(750) % 7, "y": classes * 5})
@@ -162,6 +190,8 @@ def test_profiles_folds_and_unfinished_runs_have_reports():
     task = fruit_task(epochs=2)
     etude("profile", *task, "--steps", 5)
     assert "Ops" in Page("profile").cards
+    etude("profile", *task, "--steps", 5, "--input-only", "-o", "input")
+    assert "Ops" not in Page("input").cards
     train(*task, "--k-fold", 2)
     assert "±" in Page().cards["Scores"].text
     for name in ("summary.json", "profile.json", "mistakes.json"):
@@ -293,6 +323,7 @@ def test_trials_are_listed_best_first_in_each_form():
         assert line.endswith(reason or "")
 
 
+@pytest.mark.large
 def test_a_study_of_ten_thousand_trials_gives_a_small_true_page():
     expected = planted_study(10_000)
     page = Page("study")
@@ -311,8 +342,19 @@ def test_a_study_of_ten_thousand_trials_gives_a_small_true_page():
     assert cards["Importance for the time per epoch"].text.split("\n")[1].startswith("b.width")
 
 
+def test_a_study_without_a_score_shows_why():
+    search = {"parameters": {"x": {"space": "grid_search", "values": [1, 2]}}, "metric": "loss"}
+    Path("space.yaml").write_text(json.dumps({"hyperopt": search}))
+    assert "-- needs PROGRAM" in etude("tune", "-c", "space.yaml", "--", status=2).stderr
+    start("tune", "-c", "space.yaml", "--", "false", "{x}").communicate()
+    page = Page("study")
+    assert "No trial has a score" in page.source
+    assert [row[:2] for row in page.cards["Failed"].rows[1:]] == [["1", "failed"], ["2", "failed"]]
+
+
 INSPECTOR = """<script>
-onload = () => document.body.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(frame => {
+const all = () => [...document.querySelectorAll("iframe")];
+onload = () => document.body.textContent = JSON.stringify(all().map(frame => {
   const page = frame.contentDocument, root = page.documentElement, style = getComputedStyle(page.body);
   return {
     overflow: root.scrollWidth - root.clientWidth,
