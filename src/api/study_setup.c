@@ -269,6 +269,7 @@ static et_status prepare_base(builder *self, et_error *err) {
 static et_status set_up_network(builder *self, et_error *err) {
     ET_TRY(check_network_options(self, err));
     ET_TRY(prepare_base(self, err));
+    if (et_get_bool(self->given, "ensemble")) ET_TRY(et_ensemble_check(&self->base, err));
     ET_TRY(et_search_complete(self->search, self->written, self->base.config, err));
     int64_t horizon = et_get_int(et_scheduler_section(self->search), "max_t");
     self->setup->seed = (uint64_t)et_get_int(et_config_root(self->base.config), "seed");

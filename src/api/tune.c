@@ -135,6 +135,8 @@ static et_status deliver(tuning *work, et_error *err) {
     ET_TRY(et_json_set(summary, "status", json_string(status), err));
     ET_TRY(et_json_set(summary, "study", et_json_text(work->folder.path), err));
     ET_TRY(et_deliver_best(&work->winners, work->context, summary, err));
+    if (work->winners.for_ensemble && !work->interrupted)
+        ET_TRY(et_deliver_ensemble(&work->winners, work->options, &work->context->notices, summary, err));
     ET_TRY(et_json_set(summary, "seconds", json_pack("{sf}", "total", et_now() - work->started), err));
     ET_TRY(et_json_save(summary, work->folder.summary.text, err));
     et_deliver(work->context, summary);

@@ -1,0 +1,72 @@
+/* STUDY/ensemble: the kept trials become models for a moment, so that some can be chosen. */
+#include "api/ensemble.h"
+#include "api/trial.h"
+#include "api/winners.h"
+#include "base/json.h"
+
+typedef struct {
+    const et_winners *winners;
+    const et_notices *notices;
+    et_lab lab;
+    et_preparation base;
+    json_t *candidates;
+} gathering;
+
+static et_status add_candidate(gathering *self, int64_t trial, et_error *err) {
+    et_path folder;
+    json_t *row;
+    bool saved;
+    ET_TRY(et_trial_path(&folder, self->winners->folder->path, trial, 0, "model", err));
+    ET_TRY(et_logbook_trial(et_study_logbook(self->winners->study), trial, &row, err));
+    et_status status =
+        et_trial_save_model(&self->lab, trial, et_get(row, "params"), folder.text, &saved, err);
+    json_decref(row);
+    if (status != ET_OK || !saved) return status;
+    json_t *candidate = json_pack("{sI ss}", "trial", (json_int_t)trial, "model", folder.text);
+    return json_array_append_new(self->candidates, candidate) == 0 ? ET_OK : et_fail_memory(err);
+}
+
+/* A study that a clock has ended may have a leader that is still under way. */
+static et_status gather(gathering *self, et_error *err) {
+    const et_winners *winners = self->winners;
+    int64_t leader = et_study_leader(winners->study);
+    size_t wanted = 1;
+    ET_ALLOC(self->candidates, json_array(), err);
+    ET_TRY(add_candidate(self, leader, err));
+    for (const et_kept_trial *kept = winners->kept; kept < winners->kept + winners->kept_count; kept++) {
+        if (kept->trial == leader) continue;
+        ET_TRY(add_candidate(self, kept->trial, err));
+        wanted++;
+    }
+    if (json_array_size(self->candidates) < wanted)
+        et_notice(self->notices,
+                  "%zu trials cannot join the ensemble: their checkpoints were removed while the study ran "
+                  "without --ensemble",
+                  wanted - json_array_size(self->candidates));
+    return ET_OK;
+}
+
+static et_status choose(gathering *self, const json_t *given, json_t *summary, et_error *err) {
+    const et_winners *winners = self->winners;
+    const json_t *options = et_get(winners->setup, "options");
+    ET_TRY(et_prepare_config(&self->base, options, NULL, err));
+    ET_TRY(et_prepare_model(&self->base, options, NULL, err));
+    et_ensemble_request request = {&self->base, self->candidates, et_get(winners->setup, "search"), given,
+                                   self->notices};
+    json_t *chosen = NULL;
+    ET_TRY(et_ensemble_deliver(&chosen, winners->folder->ensemble.text, &request, err));
+    return chosen ? et_json_set(summary, "ensemble", chosen, err) : ET_OK;
+}
+
+et_status et_deliver_ensemble(const et_winners *winners, const json_t *options, const et_notices *notices,
+                              json_t *summary, et_error *err) {
+    gathering self = {winners, notices, .lab.setup = winners->setup};
+    et_status status = gather(&self, err);
+    et_lab_close(&self.lab);
+    if (status == ET_OK) status = choose(&self, options, summary, err);
+    for (size_t i = 0; status == ET_OK && i < json_array_size(self.candidates); i++)
+        status = et_remove_tree(et_get_text(json_array_get(self.candidates, i), "model"), err);
+    et_preparation_free(&self.base);
+    json_decref(self.candidates);
+    return status;
+}
