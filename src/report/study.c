@@ -125,13 +125,15 @@ static void append_causes(et_text *out, const char *title, const json_t *shares)
     const char *name;
     json_t *share;
     int count = 0;
+    if (json_object_size(shares) == 0) return;
+    et_text_puts(out, title);
     ET_EACH_FIELD(shares, name, share) {
         if (count == MOST_CAUSES || json_number_value(share) < 0.05) break;
-        et_text_puts(out, count++ ? ", " : title);
+        et_text_puts(out, count++ ? ", " : "varies with ");
         et_display_append(out, name);
         et_text_printf(out, " %.0f%%", 100 * json_number_value(share));
     }
-    if (count) et_text_puts(out, "\n");
+    et_text_puts(out, count ? "\n" : "no parameter explains its spread\n");
 }
 
 static void append_members(et_text *out, const json_t *members) {
@@ -167,8 +169,8 @@ void et_report_study(et_text *out, const json_t *summary) {
         et_text_printf(out, " %s\n", et_figure_score(et_get_real(winner, "score")).text);
     }
     append_effort(out, summary);
-    append_causes(out, "Score:   varies with ", et_get(importance, "score"));
-    append_causes(out, "Time:    per epoch, varies with ", et_get(importance, "epoch_seconds"));
+    append_causes(out, "Score:   ", et_get(importance, "score"));
+    append_causes(out, "Time:    per epoch, ", et_get(importance, "epoch_seconds"));
     if (et_get_bool(summary, "order_dependent")) et_text_puts(out, "Note:    " ET_ORDER_DEPENDENT "\n");
     append_members(out, et_get(et_get(summary, "ensemble"), "members"));
     if (!et_get(summary, "study")) return;
