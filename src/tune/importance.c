@@ -9,6 +9,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     FEWEST_TRIALS = 6,
@@ -27,6 +28,7 @@ typedef struct {
 typedef struct {
     et_pool pool;
     const json_t **params;
+    size_t *brackets;
     double *residuals, *sorted;
     size_t count;
     factor *factors;
@@ -92,9 +94,23 @@ static et_status add_factors(fit *f, json_t *names, et_error *err) {
     return ET_OK;
 }
 
+/* A bracket that starts with more epochs scores better, which is no parameter's doing. */
+static et_status centre_brackets(fit *f, size_t most, et_error *err) {
+    double *sums, *counts;
+    ET_NEW(&f->pool, sums, most, err);
+    ET_NEW(&f->pool, counts, most, err);
+    for (size_t i = 0; i < f->count; i++) {
+        sums[f->brackets[i]] += f->residuals[i];
+        counts[f->brackets[i]]++;
+    }
+    for (size_t i = 0; i < f->count; i++) f->residuals[i] -= sums[f->brackets[i]] / counts[f->brackets[i]];
+    return ET_OK;
+}
+
 /* The residuals start as ranks about their mean, so that one wild score does not decide everything. */
 static et_status gather(fit *f, const json_t *trials, const char *figure, json_t *names, et_error *err) {
     ET_NEW(&f->pool, f->params, json_array_size(trials), err);
+    ET_NEW(&f->pool, f->brackets, json_array_size(trials), err);
     ET_NEW(&f->pool, f->residuals, json_array_size(trials), err);
     ET_NEW(&f->pool, f->sorted, json_array_size(trials), err);
     for (size_t i = 0; i < json_array_size(trials); i++) {
@@ -103,6 +119,7 @@ static et_status gather(fit *f, const json_t *trials, const char *figure, json_t
         if (!json_is_number(et_get(trial, figure)) || !json_is_object(params)) continue;
         if (json_object_update_missing(names, params) != 0) return et_fail_memory(err);
         f->params[f->count] = params;
+        if (strcmp(figure, "score") == 0) f->brackets[f->count] = (size_t)et_get_int(trial, "bracket") % json_array_size(trials);
         f->sorted[f->count] = f->residuals[f->count] = et_get_real(trial, figure);
         f->count++;
     }
@@ -111,6 +128,7 @@ static et_status gather(fit *f, const json_t *trials, const char *figure, json_t
         f->residuals[i] = (double)count_below(f->sorted, f->count, f->residuals[i]) +
                           (double)count_below(f->sorted, f->count, nextafter(f->residuals[i], INFINITY)) -
                           (double)f->count;
+    ET_TRY(centre_brackets(f, json_array_size(trials), err));
     return add_factors(f, names, err);
 }
 
@@ -153,9 +171,9 @@ static double sum_of_squares(const fit *f) {
 
 /* Half steps share the credit between parameters that go together. */
 static void boost(fit *f) {
-    const double step = 0.5, chance = 2 + 2 * log(1 + (double)f->factor_count);
+    const double step = 0.5, chance = 4 + 2 * log(1 + (double)f->factor_count);
     for (int round = 0; round < MOST_STUMPS; round++) {
-        stump best = {.gain = fmin(0.5, chance / (double)f->count) * sum_of_squares(f)};
+        stump best = {.gain = -expm1(-chance / (double)f->count) * sum_of_squares(f)};
         for (size_t p = 0; p < f->factor_count; p++) find_stump(f, &f->factors[p], &best);
         if (!best.parameter) return;
         best.parameter->gain += step * (2 - step) * best.gain;

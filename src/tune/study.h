@@ -14,7 +14,7 @@ typedef struct {
     /* A map of whatever else the scores depend on, such as the config and the data's digests. May be NULL. */
     const json_t *identity;
     uint64_t seed;
-    int64_t trials; /* the most configurations in all; 0 leaves it to the section */
+    int64_t trials; /* the most configurations in all; 0 leaves it to an earlier sitting or the section */
     bool is_timed;  /* the caller ends it by a clock, so without any count of trials it goes on and on */
 } et_study_options;
 

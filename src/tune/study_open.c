@@ -91,6 +91,14 @@ static et_status load(et_study *study, const json_t *about, et_error *err) {
                           load_epoch, study, err);
 }
 
+/* A count of trials holds in later sittings, until one gives another budget. */
+static int64_t asked_trials(const json_t *about, const et_study_options *options) {
+    int64_t before = et_get_int(et_get(et_get(about, "search"), "executor"), "num_samples");
+    bool is_replaced = options->trials || options->is_timed ||
+                       before != et_get_int(et_get(options->search, "executor"), "num_samples");
+    return is_replaced ? options->trials : et_get_int(about, "asked_trials");
+}
+
 static int64_t budget_of(const et_study *study, const et_study_options *options) {
     const et_sampler *sampler = &study->roster.sampler;
     const et_scheduler *scheduler = &study->roster.scheduler;
@@ -113,8 +121,8 @@ static et_status release_trials(et_study *study, et_error *err) {
 static et_status describe(et_study *study, const et_study_options *options, et_error *err) {
     json_t *about, *value;
     ET_ALLOC(about,
-             json_pack("{sO sO? sI sb}", "search", study->search, "identity", options->identity, "seed",
-                       (json_int_t)options->seed, "order_dependent",
+             json_pack("{sO sO? sI sI sb}", "search", study->search, "identity", options->identity, "seed",
+                       (json_int_t)options->seed, "asked_trials", (json_int_t)options->trials, "order_dependent",
                        et_scheduler_depends_on_order(&study->roster.scheduler)),
              err);
     et_status status = release_trials(study, err);
@@ -143,7 +151,9 @@ et_status et_study_open(et_study **out, const char *path, const et_study_options
     json_t *about = NULL;
     et_status status = et_logbook_create(&(*out)->book, path, err);
     if (status == ET_OK) status = et_logbook_about((*out)->book, &about, err);
-    if (status == ET_OK) status = begin(*out, about, options, err);
+    et_study_options sitting = *options;
+    sitting.trials = asked_trials(about, options);
+    if (status == ET_OK) status = begin(*out, about, &sitting, err);
     json_decref(about);
     if (status != ET_OK) {
         et_study_close(*out);
