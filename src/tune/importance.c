@@ -12,7 +12,6 @@
 #include <string.h>
 
 enum {
-    FEWEST_TRIALS = 6,
     MOST_STUMPS = 200,
     LEVELS =
         16 /* of a number's quantiles or of other values; one more stands for a parameter that is absent */
@@ -119,7 +118,8 @@ static et_status gather(fit *f, const json_t *trials, const char *figure, json_t
         if (!json_is_number(et_get(trial, figure)) || !json_is_object(params)) continue;
         if (json_object_update_missing(names, params) != 0) return et_fail_memory(err);
         f->params[f->count] = params;
-        if (strcmp(figure, "score") == 0) f->brackets[f->count] = (size_t)et_get_int(trial, "bracket") % json_array_size(trials);
+        if (strcmp(figure, "score") == 0)
+            f->brackets[f->count] = (size_t)et_get_int(trial, "bracket") % json_array_size(trials);
         f->sorted[f->count] = f->residuals[f->count] = et_get_real(trial, figure);
         f->count++;
     }
@@ -188,7 +188,7 @@ static void boost(fit *f) {
 
 static et_status explain(fit *f, json_t *shares, et_error *err) {
     double total = sum_of_squares(f);
-    if (f->count < FEWEST_TRIALS || total == 0) return ET_OK;
+    if (f->count < 4 + 2 * f->factor_count || total == 0) return ET_OK;
     boost(f);
     for (size_t left = f->factor_count; left > 0; left--) {
         factor *largest = f->factors;

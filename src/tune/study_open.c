@@ -122,8 +122,8 @@ static et_status describe(et_study *study, const et_study_options *options, et_e
     json_t *about, *value;
     ET_ALLOC(about,
              json_pack("{sO sO? sI sI sb}", "search", study->search, "identity", options->identity, "seed",
-                       (json_int_t)options->seed, "asked_trials", (json_int_t)options->trials, "order_dependent",
-                       et_scheduler_depends_on_order(&study->roster.scheduler)),
+                       (json_int_t)options->seed, "asked_trials", (json_int_t)options->trials,
+                       "order_dependent", et_scheduler_depends_on_order(&study->roster.scheduler)),
              err);
     et_status status = release_trials(study, err);
     const char *key;

@@ -47,7 +47,10 @@ def test_what_only_the_data_can_tell_is_refused_before_a_trial():
     arguments = ["tune", write_table("data.csv", fruit(60)), "--target", "ripe", "--set"]
     for section, complaint in [
         ({"parameters": {"sise.encoder.type": NUMBERS}}, "hyperopt.parameters.sise.encoder.type: "),
-        ({"metric": "accuracy", "goal": "minimize"}, "hyperopt.goal: the metric `accuracy` is one to maximize"),
+        (
+            {"metric": "accuracy", "goal": "minimize"},
+            "hyperopt.goal: the metric `accuracy` is one to maximize",
+        ),
         ({"metric": "bleu"}, "hyperopt.metric: "),
         ({"output_feature": "size"}, "hyperopt.output_feature: there is no output feature named 'size'"),
     ]:
@@ -75,7 +78,11 @@ def test_parameters_set_lists_fragments_and_several_keys():
 def test_ludwigs_older_sections_run():
     section = {
         "parameters": {"training.learning_rate": {"space": "loguniform", "lower": 0.001, "upper": 0.1}},
-        "sampler": {"type": "ray", "num_samples": 3, "search_alg": {"type": "hyperopt", "random_state_seed": 1}},
+        "sampler": {
+            "type": "ray",
+            "num_samples": 3,
+            "search_alg": {"type": "hyperopt", "random_state_seed": 1},
+        },
         "executor": {"type": "ray", "gpu_resources_per_trial": 0},
     }
     config = write_config({"size": "number"}, {"ripe": "binary"}, hyperopt=section)
@@ -85,8 +92,16 @@ def test_ludwigs_older_sections_run():
 
 
 def test_the_built_in_space_starts_with_the_default_model():
-    table = fruit(120) | {"note": [f"a {word} fruit, number {i % 7}" for i, word in enumerate(fruit(120)["colour"])]}
-    arguments = [write_table("data.csv", table), "--target", "price", "--set", "trainer={epochs: 1, batch_size: 64}"]
+    table = fruit(120) | {
+        "note": [f"a {word} fruit, number {i % 7}" for i, word in enumerate(fruit(120)["colour"])]
+    }
+    arguments = [
+        write_table("data.csv", table),
+        "--target",
+        "price",
+        "--set",
+        "trainer={epochs: 1, batch_size: 64}",
+    ]
     arguments += ["--set", "note.type=text"]
     tune(*arguments, "--trials", 1)
     train(*arguments)
@@ -114,7 +129,9 @@ def test_an_ensemble_is_the_weighted_mean_of_its_members():
     shutil.move("study/ensemble", "moved")
     assert len(ensemble["members"]) > 1
     together = predict("moved", "data.csv")
-    alone = [(one["weight"], predict(f"moved/trial_{one['trial']}", "data.csv")) for one in ensemble["members"]]
+    alone = [
+        (one["weight"], predict(f"moved/trial_{one['trial']}", "data.csv")) for one in ensemble["members"]
+    ]
     for column in ("price_predictions", "ripe_probabilities_yes"):
         mean = sum(weight * floats(table[column]) for weight, table in alone)
         assert floats(together[column]) == pytest.approx(mean, rel=1e-5)

@@ -33,7 +33,8 @@ static void take_epoch(et_study *study, simulation *run, et_job *job) {
     run->epochs++;
     if (!isnan(score)) assert_ok(et_study_tell(study, job->trial, job->from, score, &go_on, &err));
     if (go_on && job->to) return;
-    assert_ok(isnan(score) ? et_study_fail(study, job->trial, "diverged", &err) : et_study_end(study, job->trial, &err));
+    assert_ok(isnan(score) ? et_study_fail(study, job->trial, "diverged", &err)
+                           : et_study_end(study, job->trial, &err));
     json_decref(job->params);
     *job = (et_job){0};
 }

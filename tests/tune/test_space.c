@@ -43,7 +43,8 @@ TEST(values_follow_their_distributions) {
         double quartile = et_parameter_at(x, 0.26);
         assert_near(quartile, cases[i].quartile, 1e-7);
         assert_near(et_parameter_at(x, et_parameter_unit(x, quartile)), quartile, 1e-9);
-        assert_true(isnan(cases[i].least) || (et_parameter_at(x, 0) == cases[i].least && et_parameter_at(x, 1) == cases[i].greatest));
+        assert_true(isnan(cases[i].least) ||
+                    (et_parameter_at(x, 0) == cases[i].least && et_parameter_at(x, 1) == cases[i].greatest));
         et_space_free(&space);
         json_decref(search);
     }
@@ -51,7 +52,8 @@ TEST(values_follow_their_distributions) {
 
 TEST(a_wrong_parameter_is_refused_by_its_key) {
     static const char *const cases[][2] = {
-        {"space: unifrom", "s.yaml:1: hyperopt.parameters.x.space: unknown value `unifrom` (did you mean `uniform`?)"},
+        {"space: unifrom",
+         "s.yaml:1: hyperopt.parameters.x.space: unknown value `unifrom` (did you mean `uniform`?)"},
         {"space: uniform, lower: 1", "x.upper: is required for `uniform`"},
         {"space: uniform, lower: 0, upper: 1, q: 0.1", "x.q: the space `uniform` does not take this key"},
         {"space: uniform, lower: 2, upper: 1", "x.upper: must be at least `lower`"},
@@ -68,13 +70,17 @@ TEST(a_wrong_parameter_is_refused_by_its_key) {
     };
     et_error err;
     json_t *search;
-    for (size_t i = 0; i < ET_COUNT(cases); i++) assert_refused(read_one(&search, cases[i][0], &err), cases[i][1]);
-    assert_refused(read_search(&search, "parameters: {x: {space: randn}}, search_alg: grid", &err), "a grid needs");
+    for (size_t i = 0; i < ET_COUNT(cases); i++)
+        assert_refused(read_one(&search, cases[i][0], &err), cases[i][1]);
+    assert_refused(read_search(&search, "parameters: {x: {space: randn}}, search_alg: grid", &err),
+                   "a grid needs");
     assert_refused(read_search(&search, "search_alg: {points_to_evaluate: [{x: 1}]}", &err), "no parameter");
-    assert_refused(read_search(&search, "search_alg: {type: bohb}", &err), "Ludwig's `bohb` is not supported");
+    assert_refused(read_search(&search, "search_alg: {type: bohb}", &err),
+                   "Ludwig's `bohb` is not supported");
 }
 
-/* 2 widths for one layer, and 4 pairs for two; each with either flag. The child is written before its parent. */
+/* 2 widths for one layer, and 4 pairs for two; each with either flag. The child is written before its parent.
+ */
 #define TREE                                                                                                 \
     "parameters: {second: {space: choice, categories: [[8], {a: 1}], when: {depth: [2]}},"                   \
     " depth: {space: int, lower: 1, upper: 2}, first: {space: quniform, lower: 0.1, upper: 0.2, q: 0.1},"    \
@@ -91,32 +97,39 @@ TEST(each_sampler_tries_every_point_once) {
             const json_t *params = et_get(json_array_get(trials, a), "params");
             assert_int_equal(et_get(params, "second") != NULL, et_get_int(params, "depth") == 2);
             assert_false(et_text_is(json_array_get(trials, a), "status", "paused"));
-            for (size_t b = 0; b < a; b++) assert_false(json_equal(params, et_get(json_array_get(trials, b), "params")));
+            for (size_t b = 0; b < a; b++)
+                assert_false(json_equal(params, et_get(json_array_get(trials, b), "params")));
         }
         json_decref(trials);
     }
 }
 
 TEST(a_grid_is_repeated_for_each_sample) {
-    json_t *trials = search_with("parameters: {x: {space: randn}, k: {space: grid_search, values: [0, 1, 2]}},"
-                                 " executor: {num_samples: 5}", 0, 0, (simulation){flat, .workers = 1});
+    json_t *trials =
+        search_with("parameters: {x: {space: randn}, k: {space: grid_search, values: [0, 1, 2]}},"
+                    " executor: {num_samples: 5}",
+                    0, 0, (simulation){flat, .workers = 1});
     assert_int_equal(json_array_size(trials), 15);
-    for (size_t i = 0; i < 15; i++) assert_int_equal(et_get_int(et_get(json_array_get(trials, i), "params"), "k"), i % 3);
+    for (size_t i = 0; i < 15; i++)
+        assert_int_equal(et_get_int(et_get(json_array_get(trials, i), "params"), "k"), i % 3);
     json_decref(trials);
 }
 
 static double bowl(const json_t *params, int64_t epoch) {
     (void)epoch;
     if (!et_text_is(params, "kind", "c")) return 1 + pow(param(params, "x") - 0.2, 2);
-    return pow(param(params, "x") - 0.7, 2) + pow(log10(param(params, "rate")) + 2, 2) + pow((param(params, "n") - 40) / 50, 2);
+    return pow(param(params, "x") - 0.7, 2) + pow(log10(param(params, "rate")) + 2, 2) +
+           pow((param(params, "n") - 40) / 50, 2);
 }
 
 static double mean_best(const char *sampler) {
     char yaml[400];
-    snprintf(yaml, sizeof yaml,
-             "parameters: {x: {space: uniform, lower: 0, upper: 1}, kind: {space: choice, categories: [a, b, c]},"
-             " rate: {space: loguniform, lower: 0.00001, upper: 1, when: {kind: c}},"
-             " n: {space: int, lower: 0, upper: 100, when: {kind: c}}}, search_alg: %s", sampler);
+    snprintf(
+        yaml, sizeof yaml,
+        "parameters: {x: {space: uniform, lower: 0, upper: 1}, kind: {space: choice, categories: [a, b, c]},"
+        " rate: {space: loguniform, lower: 0.00001, upper: 1, when: {kind: c}},"
+        " n: {space: int, lower: 0, upper: 100, when: {kind: c}}}, search_alg: %s",
+        sampler);
     double logs = 0;
     for (uint64_t seed = 0; seed < 6; seed++) {
         et_study *study = open_study(NULL, yaml, seed, 80);
@@ -138,8 +151,10 @@ TEST(importance_finds_the_shares_of_the_variance) {
     json_t *trials = json_array(), *shares;
     for (uint64_t i = 0; i < 400; i++) {
         double a = et_random_uniform(1, i), b = et_random_uniform(2, i);
-        json_array_append_new(trials, json_pack("{s{sf sf ss} sf sf}", "params", "idle", et_random_uniform(3, i), "a", a, "b",
-                                                b < 0.5 ? "x" : "y", "score", 2 * a + (b < 0.5), "noise", et_random_uniform(4, i)));
+        json_array_append_new(trials,
+                              json_pack("{s{sf sf ss} sf sf}", "params", "idle", et_random_uniform(3, i), "a",
+                                        a, "b", b < 0.5 ? "x" : "y", "score", 2 * a + (b < 0.5), "noise",
+                                        et_random_uniform(4, i)));
         if (i != 3) continue;
         assert_ok(et_importance(&shares, trials, "score", &err));
         assert_int_equal(json_object_size(shares), 0);
@@ -158,9 +173,11 @@ TEST(importance_finds_the_shares_of_the_variance) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(values_follow_their_distributions), cmocka_unit_test(a_wrong_parameter_is_refused_by_its_key),
-        cmocka_unit_test(each_sampler_tries_every_point_once), cmocka_unit_test(a_grid_is_repeated_for_each_sample),
-        cmocka_unit_test(tpe_beats_chance), cmocka_unit_test(importance_finds_the_shares_of_the_variance)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(values_follow_their_distributions),
+                                       cmocka_unit_test(a_wrong_parameter_is_refused_by_its_key),
+                                       cmocka_unit_test(each_sampler_tries_every_point_once),
+                                       cmocka_unit_test(a_grid_is_repeated_for_each_sample),
+                                       cmocka_unit_test(tpe_beats_chance),
+                                       cmocka_unit_test(importance_finds_the_shares_of_the_variance)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

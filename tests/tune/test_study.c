@@ -14,7 +14,8 @@
 static double rough(const json_t *params, int64_t epoch) {
     double x = param(params, "x");
     if (x > 0.9 || (epoch == 3 && fmod(x * 1000, 1) < 0.15)) return NAN;
-    return round(50 * (fabs(x - 0.3) + param(params, "y") / 20 + sin(x * 99 * (double)epoch) / 9)) + 30.0 / (double)epoch;
+    return round(50 * (fabs(x - 0.3) + param(params, "y") / 20 + sin(x * 99 * (double)epoch) / 9)) +
+           30.0 / (double)epoch;
 }
 
 static double steady(const json_t *params, int64_t epoch) {
@@ -38,7 +39,8 @@ static void assert_brackets(const json_t *trials, const char *expected) {
                 stopped += et_get_int(trial, "epochs") == epochs;
                 reached += et_get_int(trial, "epochs") >= epochs;
             }
-            if (stopped) et_text_printf(&text, "%d@%d%s", reached, (int)epochs, stopped == reached ? "; " : " ");
+            if (stopped)
+                et_text_printf(&text, "%d@%d%s", reached, (int)epochs, stopped == reached ? "; " : " ");
         }
     }
     assert_string_equal(text.data, expected);
@@ -50,7 +52,8 @@ TEST(brackets_are_keras_tuners) {
         const char *yaml, *brackets;
         int64_t trials, epochs;
     } tables[] = {
-        {HYPERBAND(150), "98@2 33@6 11@17 4@50 2@150; 41@6 14@17 5@50 2@150; 18@17 6@50 2@150; 9@50 3@150; 6@150; ", 0, 3900},
+        {HYPERBAND(150),
+         "98@2 33@6 11@17 4@50 2@150; 41@6 14@17 5@50 2@150; 18@17 6@50 2@150; 9@50 3@150; 6@150; ", 0, 3900},
         {HYPERBAND(27), "27@1 9@3 3@9 1@27; 12@3 4@9 2@27; 6@9 2@27; 4@27; ", 0, 375},
         {HYPERBAND(9), "9@1 3@3 1@9; 5@3 2@9; 3@9; 4@1 2@3 1@9; ", 21, 89},
         {HYPERBAND(1), "1@1; ", 0, 1},
@@ -66,7 +69,8 @@ TEST(brackets_are_keras_tuners) {
         for (size_t a = 0; a < json_array_size(trials); a++) {
             for (size_t b = 0; b < json_array_size(trials); b++) {
                 const json_t *one = json_array_get(trials, a), *other = json_array_get(trials, b);
-                if (et_get_int(one, "bracket") == et_get_int(other, "bracket") && et_get_int(one, "epochs") > et_get_int(other, "epochs"))
+                if (et_get_int(one, "bracket") == et_get_int(other, "bracket") &&
+                    et_get_int(one, "epochs") > et_get_int(other, "epochs"))
                     assert_true(param(et_get(one, "params"), "x") <= param(et_get(other, "params"), "x"));
             }
         }
@@ -80,7 +84,8 @@ TEST(neither_workers_nor_their_pace_change_a_decision) {
     for (size_t i = 0; i < ET_COUNT(searches); i++) {
         json_t *alone = search_with(searches[i], i, 58, (simulation){rough, .workers = 1});
         for (int workers = 2; workers <= 16; workers *= 2) {
-            json_t *together = search_with(searches[i], i, 58, (simulation){rough, workers, .pace = (uint64_t)workers});
+            json_t *together =
+                search_with(searches[i], i, 58, (simulation){rough, workers, .pace = (uint64_t)workers});
             assert_true(json_equal(alone, together));
             json_decref(together);
         }
@@ -99,9 +104,10 @@ TEST(brackets_overlap_so_that_no_worker_waits) {
 static char path[] = "/tmp/etude-study-XXXXXX";
 
 TEST(a_study_that_keeps_breaking_off_ends_the_same) {
-    static const char *const searches[] = {HYPERBAND(9), SCHEDULED("type: asha, max_t: 9, reduction_factor: 2, brackets: 2"),
-                                           SCHEDULED("type: median_stopping_rule, max_t: 5"),
-                                           "parameters: {k: {space: grid_search, values: [1, 2, 3]}, x: {space: randn}}"};
+    static const char *const searches[] = {
+        HYPERBAND(9), SCHEDULED("type: asha, max_t: 9, reduction_factor: 2, brackets: 2"),
+        SCHEDULED("type: median_stopping_rule, max_t: 5"),
+        "parameters: {k: {space: grid_search, values: [1, 2, 3]}, x: {space: randn}}"};
     for (size_t i = 0; i < ET_COUNT(searches); i++) {
         json_t *unbroken = search_with(searches[i], 3, 21, (simulation){rough, .workers = 1});
         assert_int_equal(truncate(path, 0), 0);
@@ -177,8 +183,9 @@ static void assert_column(json_t *trials, const char *key, const char *expected)
 }
 
 TEST(failures_come_last_for_either_goal) {
-    static const char *const cases[][2] = {{LISTED("[bad, 0.4, worse, 0.2, 0.3]"), "4 5 2 1 3"},
-                                           {LISTED("[bad, 0.4, worse, 0.2, 0.3]") ", goal: maximize", "2 5 4 1 3"}};
+    static const char *const cases[][2] = {
+        {LISTED("[bad, 0.4, worse, 0.2, 0.3]"), "4 5 2 1 3"},
+        {LISTED("[bad, 0.4, worse, 0.2, 0.3]") ", goal: maximize", "2 5 4 1 3"}};
     for (size_t i = 0; i < ET_COUNT(cases); i++) {
         et_study *study = open_study(NULL, cases[i][0], 0, 0);
         assert_true(simulate(study, &(simulation){itself, .workers = 2}));
@@ -196,7 +203,8 @@ TEST(a_trial_scores_its_best_finite_epoch) {
         et_job job;
         assert_ok(et_study_ask(study, &job, &err));
         json_decref(job.params);
-        for (int epoch = 1; epoch <= 3; epoch++) assert_ok(et_study_tell(study, trial, epoch, curves[trial - 1][epoch - 1], &go_on, &err));
+        for (int epoch = 1; epoch <= 3; epoch++)
+            assert_ok(et_study_tell(study, trial, epoch, curves[trial - 1][epoch - 1], &go_on, &err));
         assert_ok(et_study_tell(study, trial, 2, 0.1, &go_on, &err));
         assert_int_equal(et_study_next_ended(study), 0);
         assert_ok(et_study_end(study, trial, &err));
@@ -212,12 +220,14 @@ TEST(a_trial_scores_its_best_finite_epoch) {
 
 /* The cut-offs at epoch 1 are the medians of what came before: none, 5, 6, 5, 5.5 and 5. */
 TEST(asha_stops_what_is_below_a_rungs_quantile) {
-    const char *yaml = LISTED("[5, 7, 4, 6, 4.5, 4.8]") ", executor: {scheduler: {type: async_hyperband, max_t: 5, reduction_factor: 2}}";
+    const char *yaml = LISTED("[5, 7, 4, 6, 4.5, 4.8]") ", executor: {scheduler: {type: async_hyperband, "
+                                                        "max_t: 5, reduction_factor: 2}}";
     assert_column(search_with(yaml, 0, 0, (simulation){itself, .workers = 1}), "epochs", "5 1 5 1 5 2");
 }
 
 TEST(the_median_rule_waits_for_its_grace_and_its_samples) {
-    const char *yaml = LISTED("[1, 2, 9, 8, 1.5]") ", executor: {scheduler: {type: median_stopping_rule, max_t: 4, grace_period: 2}}";
+    const char *yaml = LISTED("[1, 2, 9, 8, 1.5]") ", executor: {scheduler: {type: median_stopping_rule, "
+                                                   "max_t: 4, grace_period: 2}}";
     assert_column(search_with(yaml, 0, 0, (simulation){itself, .workers = 1}), "epochs", "4 4 4 2 4");
 }
 
@@ -235,18 +245,17 @@ TEST(only_a_clock_ends_a_timed_search) {
 
 int main(void) {
     close(mkstemp(path));
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(brackets_are_keras_tuners),
-        cmocka_unit_test(neither_workers_nor_their_pace_change_a_decision),
-        cmocka_unit_test(brackets_overlap_so_that_no_worker_waits),
-        cmocka_unit_test(a_study_that_keeps_breaking_off_ends_the_same),
-        cmocka_unit_test(a_budget_can_grow_and_nothing_else_can_change),
-        cmocka_unit_test(a_file_that_is_no_sound_study_is_refused),
-        cmocka_unit_test(failures_come_last_for_either_goal),
-        cmocka_unit_test(a_trial_scores_its_best_finite_epoch),
-        cmocka_unit_test(asha_stops_what_is_below_a_rungs_quantile),
-        cmocka_unit_test(the_median_rule_waits_for_its_grace_and_its_samples),
-        cmocka_unit_test(only_a_clock_ends_a_timed_search)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(brackets_are_keras_tuners),
+                                       cmocka_unit_test(neither_workers_nor_their_pace_change_a_decision),
+                                       cmocka_unit_test(brackets_overlap_so_that_no_worker_waits),
+                                       cmocka_unit_test(a_study_that_keeps_breaking_off_ends_the_same),
+                                       cmocka_unit_test(a_budget_can_grow_and_nothing_else_can_change),
+                                       cmocka_unit_test(a_file_that_is_no_sound_study_is_refused),
+                                       cmocka_unit_test(failures_come_last_for_either_goal),
+                                       cmocka_unit_test(a_trial_scores_its_best_finite_epoch),
+                                       cmocka_unit_test(asha_stops_what_is_below_a_rungs_quantile),
+                                       cmocka_unit_test(the_median_rule_waits_for_its_grace_and_its_samples),
+                                       cmocka_unit_test(only_a_clock_ends_a_timed_search)};
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     unlink(path);
     return failed;
