@@ -169,6 +169,12 @@ def test_a_damaged_part_from_before_is_replaced(hub, left):
     assert ranges(hub.store)[-1] is None
 
 
+def test_a_mirror_without_hashes_gets_a_warning(hub):
+    change_headers(hub, "config.json", {"ETag": '"5f3a-16"'})
+    assert "no hash for config.json, so only its size is checked" in etude("download", MODEL).stderr
+    assert download() == FILES
+
+
 def test_wrong_content_never_enters_the_cache(hub):
     hub.store.blobs[BLOB.name] = WEIGHTS[:-1] + bytes([WEIGHTS[-1] ^ 1])
     assert "model.safetensors of acme/tiny from 127.0.0.1" in (message := failure())
@@ -190,6 +196,17 @@ def test_a_silent_server_is_tried_again_and_a_failing_one_is_given_up(hub, monke
     assert "HTTP status 500" in failure()
     assert len(hub.store.downloads()) == 5
     pause.set()
+
+
+@pytest.mark.large
+def test_a_slow_download_shows_its_progress_and_waits_as_long_as_it_is_asked_to(hub):
+    pause = threading.Event()
+    in_turn(hub.store, {"status": 429, "headers": {"Retry-After": 1}}, {"sent": 100_000, "pause": pause})
+    with start("download", MODEL) as process:
+        assert any("HTTP status 429; trying again in 1 s" in line for line in process.stderr)
+        assert any("model.safetensors: 50%" in line for line in process.stderr)
+        pause.set()
+        assert process.wait(PATIENCE) == 0
 
 
 def test_a_second_process_waits_for_the_first(hub):
