@@ -20,12 +20,16 @@ HYPERBAND = {"type": "hyperband", "max_t": 9, "reduction_factor": 3}
 
 def grid(**values):
     """Two underscores in a name stand for a dot."""
-    return {name.replace("__", "."): {"space": "grid_search", "values": some} for name, some in values.items()}
+    return {
+        name.replace("__", "."): {"space": "grid_search", "values": some} for name, some in values.items()
+    }
 
 
 def section(parameters, scheduler=None, sampler=None, executor=None, **keys):
     executor = (executor or {}) | ({"scheduler": scheduler} if scheduler else {})
-    return {"parameters": parameters, "executor": executor} | keys | ({"search_alg": sampler} if sampler else {})
+    return (
+        {"parameters": parameters, "executor": executor} | keys | ({"search_alg": sampler} if sampler else {})
+    )
 
 
 def fruit_study(parameters, *rest, rows=400, trainer=None, **keys):
@@ -80,7 +84,7 @@ def trials_begun():
 
 
 def kill_at_random(arguments, chance, total):
-    """During start-up, or a moment after some trial has begun. Returns whether the study still ran by then."""
+    """During start-up, or a moment after some trial has begun. Returns whether the study still ran."""
     wanted = 0 if chance.random() < 0.1 else min(total, trials_begun() + chance.randint(0, total // 3))
     deadline = time.monotonic() + PATIENCE
     with start("tune", *arguments, "--jobs", chance.randint(1, 3)) as process:

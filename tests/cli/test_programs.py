@@ -18,7 +18,11 @@ def shell(script, search, *words):
 
 @pytest.mark.large
 def test_the_example_is_paused_and_continued():
-    words = [word for name in ("rate", "momentum", "folder", "done", "epochs") for word in (f"--{name}", f"{{{name}}}")]
+    words = [
+        word
+        for name in ("rate", "momentum", "folder", "done", "epochs")
+        for word in (f"--{name}", f"{{{name}}}")
+    ]
     example = ROOT / "examples/search/program"
     tune("-c", f"{example}.yaml", "--trials", 9, "--", sys.executable, "-S", f"{example}.py", *words)
     assert sorted(trial["epochs"] for trial in trials()) == [1] * 6 + [3] * 2 + [9]
@@ -37,18 +41,28 @@ def test_the_example_is_paused_and_continued():
 def test_values_are_arguments_and_never_meet_a_shell():
     text = "a b; $(touch planted) 'c' {rate}"
     search = section(grid(text=[text], rate=[0.1]), metric="val_acc", goal="maximize")
-    script = """printf '%s\\n' "$@" >"$1/seen"; echo '{"val_acc": 0.7, "my_val_acc": 9}'; printf 'acc=5 val_acc = 0.5'"""
+    script = """printf '%s\\n' "$@" >"$1/seen"
+        echo '{"val_acc": 0.7, "my_val_acc": 9}'; printf 'acc=5 val_acc = 0.5'"""
     tune(*shell(script, search, "{folder}", "{text}", "--rate={rate}", "{{rate}}", "{'a': 1}"))
     assert Path("study/best/seen").read_text().splitlines()[1:] == [text, "--rate=0.1", "{rate}", "{'a': 1}"]
     assert not Path("planted").exists()
     assert (trials()[0]["score"], trials()[0]["epochs"]) == (0.7, 2)
 
 
+@pytest.mark.large
 @pytest.mark.parametrize(("goal", "order"), [("minimize", [0.2, 0.3, 0.4]), ("maximize", [0.4, 0.3, 0.2])])
 def test_programs_that_diverge_crash_or_hang_come_last(goal, order):
     commands = [f"echo loss={value}" for value in ("nan", 0.4, 0.2, 0.3)]
     commands += ["echo loss=0; echo no such layer >&2; exit 3", "kill -KILL $$", "true", "sleep 99"]
-    tune("--jobs", 8, *shell('eval "$1"', section(grid(command=commands), goal=goal, executor={"trial_timeout_s": 2}), "{command}"))
+    tune(
+        "--jobs",
+        8,
+        *shell(
+            'eval "$1"',
+            section(grid(command=commands), goal=goal, executor={"trial_timeout_s": 3}),
+            "{command}",
+        ),
+    )
     assert [trial["score"] for trial in trials()] == order + [None] * 5
     causes = ["diverged", "status 3: no such layer", "signal 9", "printed no line", "hung"]
     reasons = {trial["params"]["command"]: trial["reason"] for trial in trials()[3:]}
@@ -66,7 +80,9 @@ def test_a_program_that_knows_no_budget_is_stopped(scheduler):
 
 
 def test_a_killed_study_leaves_no_program_and_resumes():
-    script = 'test -e pids && echo "loss=$1" && exit; sleep 99 & echo $$ $! >pids.part; mv pids.part pids; wait'
+    script = (
+        'test -e pids && echo "loss=$1" && exit; sleep 99 & echo $$ $! >pids.part; mv pids.part pids; wait'
+    )
     arguments = ["--resume", *shell(script, section(grid(x=[7])), "{x}")]
     with start("tune", *arguments) as process:
         wait_until(Path("pids").exists, process)

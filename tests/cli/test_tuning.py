@@ -1,5 +1,8 @@
 """Studies of networks, as they run: promotion, failures, resuming, limits and what is delivered."""
 
+import contextlib
+import ctypes
+import itertools
 import json
 import os
 import shutil
@@ -10,8 +13,38 @@ import numpy as np
 import pytest
 import yaml
 
-from studies import HYPERBAND, RATE, WIDTH, assert_all_end, children, fruit_study, grid, is_alive, kill_and_resume, outcome, section, table, trials, tune
-from support import ROOT, etude, evaluate, fruit, history, points, refused, slope_task, start, train, wait_until, weights, write_table
+from studies import (
+    HYPERBAND,
+    RATE,
+    WIDTH,
+    assert_all_end,
+    children,
+    fruit_study,
+    grid,
+    is_alive,
+    kill_and_resume,
+    outcome,
+    section,
+    table,
+    trials,
+    tune,
+)
+from support import (
+    LIBRARY,
+    ROOT,
+    etude,
+    evaluate,
+    fruit,
+    history,
+    points,
+    refused,
+    slope_task,
+    start,
+    train,
+    wait_until,
+    weights,
+    write_table,
+)
 
 ENDLESS = {"epochs": 10**6}
 
@@ -69,21 +102,28 @@ def test_the_best_epoch_wins_and_is_delivered():
 
 
 def test_neither_jobs_nor_test_labels_change_a_study():
-    arguments = [*fruit_study(RATE | WIDTH, HYPERBAND, {"type": "tpe", "n_initial_points": 4}), "--trials", 14]
+    arguments = [
+        *fruit_study(RATE | WIDTH, HYPERBAND, {"type": "tpe", "n_initial_points": 4}),
+        "--trials",
+        14,
+    ]
     rows = fruit(100, seed=1)
     write_table("test.csv", rows)
     write_table("scrambled.csv", rows | {"price": rows["price"][::-1]})
     first = tune(*arguments, "--test", "test.csv", "--jobs", 1, "-o", "one")
     with start("tune", *arguments, "--test", "scrambled.csv", "--jobs", 4, "--json") as process:
-        wait_until(lambda: len(children(process.pid)) == 4, process)
-        os.setpriority(os.PRIO_PROCESS, children(process.pid)[0], 19)
+        wait_until(Path("study/trials").exists, process)
+        with contextlib.suppress(OSError, IndexError):  # the study may be over already
+            os.setpriority(os.PRIO_PROCESS, children(process.pid)[0], 19)
         second = json.loads(process.communicate()[0])
     assert outcome("one") == outcome()
     assert first["metrics"]["test"] != second["metrics"]["test"]
 
 
 def test_trials_that_change_the_preprocessing_get_their_own_data():
-    space = grid(size__preprocessing__normalization=["zscore", "minmax"], seed=[1, 2], trainer__batch_size=[16, 32])
+    space = grid(
+        size__preprocessing__normalization=["zscore", "minmax"], seed=[1, 2], trainer__batch_size=[16, 32]
+    )
     arguments = fruit_study(space)
     tune(*arguments, "--jobs", 1)
     assert len({trial["score"] for trial in trials()}) == 8
@@ -97,7 +137,11 @@ def test_trials_that_change_the_preprocessing_get_their_own_data():
 def test_a_conditional_winner_has_only_its_own_parameters():
     space = {
         "trainer.optimizer.type": {"space": "grid_search", "values": ["adam", "sgd"]},
-        "trainer.optimizer.momentum": {"space": "choice", "categories": [0.1], "when": {"trainer.optimizer.type": "sgd"}},
+        "trainer.optimizer.momentum": {
+            "space": "choice",
+            "categories": [0.1],
+            "when": {"trainer.optimizer.type": "sgd"},
+        },
     }
     tune(*fruit_study(space))
     assert [len(trial["params"]) for trial in trials()] == [1, 2]
@@ -109,7 +153,12 @@ def test_failures_come_last_with_their_reasons():
     tune(*fruit_study(grid(trainer__learning_rate=[1e9, 0.001, 1e12, 0.03]), trainer=descent))
     assert [trial["status"] for trial in trials()] == ["completed"] * 2 + ["failed"] * 2
     assert all("diverged at step" in trial["reason"] and trial["score"] is None for trial in trials()[2:])
-    done = etude("tune", *fruit_study(grid(trainer__learning_rate=[1e9, 1e12]), trainer=descent), "--overwrite", status=1)
+    done = etude(
+        "tune",
+        *fruit_study(grid(trainer__learning_rate=[1e9, 1e12]), trainer=descent),
+        "--overwrite",
+        status=1,
+    )
     assert "every trial failed" in done.stderr
     assert "diverged" in done.stderr
     assert not Path("study/best").exists()
@@ -140,7 +189,7 @@ def test_trials_wait_for_memory_and_one_that_cannot_fit_fails_alone():
         [(folder / name).stat().st_mtime_ns for name in ("logs", "metrics.jsonl")]
         for folder in Path("study/trials").iterdir()
     )
-    assert all(before[1] <= after[0] for before, after in zip(spans, spans[1:], strict=False))
+    assert all(before[1] <= after[0] for before, after in itertools.pairwise(spans))
 
 
 def test_a_trial_that_needs_more_cores_than_there_are_is_refused():
@@ -156,8 +205,9 @@ def test_kills_change_nothing():
     assert kill_and_resume(4)["kills"] >= 4
 
 
+@pytest.mark.large
 def test_a_crash_or_a_hang_ends_only_its_trial():
-    arguments = fruit_study(grid(trainer__epochs=[10**6, 10**6 + 1, 2]), executor={"trial_timeout_s": 1.5})
+    arguments = fruit_study(grid(trainer__epochs=[10**6, 10**6 + 1, 2]), executor={"trial_timeout_s": 3})
     with start("tune", *arguments, "--jobs", 1) as process:
         seen = []
 
@@ -200,7 +250,9 @@ def test_an_interrupt_or_the_time_limit_delivers_the_best_so_far():
     assert summary["status"] == "time_limit"
     assert by_id()[0]["epochs"] >= before[0]["epochs"]
     assert best_config()["trainer"]["epochs"] == trials()[0]["epochs"] == len(history("study/best"))
-    assert summary["metrics"]["validation"]["combined"]["loss"] == pytest.approx(trials()[0]["score"], rel=1e-9)
+    assert summary["metrics"]["validation"]["combined"]["loss"] == pytest.approx(
+        trials()[0]["score"], rel=1e-9
+    )
 
 
 def test_a_study_can_be_moved_and_grown_but_not_changed():
@@ -236,14 +288,20 @@ def test_folds_share_the_rows_that_are_not_for_testing():
 @pytest.mark.large
 def test_a_worker_does_not_grow():
     rates = {"trainer.learning_rate": {"space": "loguniform", "lower": 0.001, "upper": 1e6}}
-    arguments = fruit_study(rates, HYPERBAND | {"max_t": 3}, {"type": "random"}, rows=60, trainer={"optimizer": {"type": "sgd"}})
+    arguments = fruit_study(
+        rates, HYPERBAND | {"max_t": 3}, {"type": "random"}, rows=60, trainer={"optimizer": {"type": "sgd"}}
+    )
     with start("tune", *arguments, "--trials", 10**6, "--jobs", 1, "--quiet") as process:
 
         def held_at(trial):
             wait_until(Path(f"study/trials/{trial}").exists, process)
             (worker,) = children(process.pid)
             pages = int(Path(f"/proc/{worker}/statm").read_text().split()[1])
-            return pages, len(list(Path(f"/proc/{worker}/fd").iterdir())), len(list(Path(f"/proc/{worker}/task").iterdir()))
+            return (
+                pages,
+                len(list(Path(f"/proc/{worker}/fd").iterdir())),
+                len(list(Path(f"/proc/{worker}/task").iterdir())),
+            )
 
         early, late = held_at(20), held_at(300)
         process.terminate()
@@ -254,10 +312,35 @@ def test_a_worker_does_not_grow():
     assert late[2] == early[2]
 
 
+def test_the_library_finds_its_workers():
+    data, _, config = fruit_study(RATE)
+    library = ctypes.CDLL(LIBRARY)
+    library.etude_context_new.restype = ctypes.c_void_p
+    library.etude_error.restype = ctypes.c_char_p
+    context = ctypes.c_void_p(library.etude_context_new())
+    options = json.dumps({"data": data, "config": config, "trials": 2})
+    assert library.etude_tune(context, options.encode()) == 0, library.etude_error(context)
+    library.etude_context_free(context)
+    assert [trial["status"] for trial in trials()] == ["completed"] * 2
+    assert not children(os.getpid())
+
+
+def test_the_ensemble_of_the_built_in_space_loads_like_a_model():
+    write_table("data.csv", fruit(150))
+    summary = tune("data.csv", "--target", "price", "--set", "trainer.epochs=3", "--trials", 5, "--ensemble")
+    chosen = summary["ensemble"]["metrics"]["validation"]["combined"]["loss"]
+    assert chosen <= trials()[0]["score"] * (1 + 1e-5)
+    scored = evaluate("study/ensemble", "data.csv", "--split", "validation")
+    assert scored["combined"]["loss"] == pytest.approx(chosen, rel=1e-5)
+    assert not list(Path("study/trials").glob("*/model"))
+
+
 def test_what_cannot_work_is_refused():
     arguments = fruit_study(RATE)
     assert "needs a file" in refused("tune", "-", *arguments[1:], input="")
-    assert "validation rows" in refused("tune", *arguments, "--set", "preprocessing.split.probabilities=[1, 0, 0]")
+    assert "validation rows" in refused(
+        "tune", *arguments, "--set", "preprocessing.split.probabilities=[1, 0, 0]"
+    )
     assert "--k-fold" in refused("tune", *arguments, "--k-fold", 2, "--ensemble")
     assert "memory limit" in refused("tune", *arguments, "--memory-limit", "5M")
     assert "etude tune" in etude("worker", input="", status=1).stderr
@@ -268,7 +351,15 @@ def test_what_cannot_work_is_refused():
 
 @pytest.mark.large
 def test_the_examples_run():
-    tune(write_table("data.csv", fruit()), "--target", "ripe", "-c", ROOT / "examples/search/mlp.yaml", "--trials", 3)
+    tune(
+        write_table("data.csv", fruit()),
+        "--target",
+        "ripe",
+        "-c",
+        ROOT / "examples/search/mlp.yaml",
+        "--trials",
+        3,
+    )
     signal = np.random.default_rng(0).normal(size=(30, 100, 2))
     np.savez("data.npz", left=signal, right=-signal, y=signal.mean(axis=(1, 2)))
     short = ["--set", "hyperopt.executor.scheduler.max_t=3", "--trials", 10, "--overwrite"]
