@@ -94,8 +94,8 @@ et_status et_fit_subwords(const et_fitting *first, et_error *err) {
 /* ---- Records: threads make them in blocks, a wave of blocks at a time ---- */
 
 enum {
-    BLOCK_LEVELS = 64,
-    WAVE_BLOCKS = 256
+    BLOCK_LEVELS = 256,
+    WAVE_BLOCKS = 64
 };
 
 typedef struct {

@@ -94,8 +94,8 @@ static int32_t list_characters(const et_subword_rules *rules, et_span word, symb
 
 static void encode_pairs(et_splitter *splitter, et_span word) {
     merger work = {.rules = splitter->rules};
-    int32_t whole = work.rules->prefers_whole_words ? et_trie_find(&work.rules->vocabulary, word) : -1;
-    if (whole >= 0) {
+    int32_t whole = et_trie_find(&work.rules->vocabulary, word);
+    if (whole >= 0 && (work.rules->prefers_whole_words || splitter->is_whole[whole])) {
         et_splitter_emit(splitter, whole);
         return;
     }
@@ -105,6 +105,7 @@ static void encode_pairs(et_splitter *splitter, et_span word) {
     work.symbols = (symbol *)(work.heap + 2 * word.length);
     int32_t count = list_characters(work.rules, word, work.symbols);
     merge_all(&work, count);
+    if (count && work.symbols->id == whole && work.symbols->next < 0) splitter->is_whole[whole] = true;
     for (int32_t place = count ? 0 : -1; place >= 0; place = work.symbols[place].next)
         et_splitter_emit(splitter, work.symbols[place].id);
 }

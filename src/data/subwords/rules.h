@@ -78,6 +78,7 @@ struct et_splitter {
     size_t scratch_size;
     bool failed;         /* for want of memory */
     const char *problem; /* with the tokenizer's rules */
+    bool is_whole[];     /* by id. BPE: merging the token's own characters was seen to give it */
 };
 
 /* Memory for one word, or NULL. */

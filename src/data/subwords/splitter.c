@@ -4,7 +4,8 @@
 #include <stdlib.h>
 
 et_splitter *et_splitter_new(const et_subwords *subwords) {
-    et_splitter *splitter = calloc(1, sizeof *splitter);
+    et_splitter *splitter =
+        calloc(1, sizeof *splitter + (size_t)subwords->count * sizeof *splitter->is_whole);
     if (splitter) splitter->rules = subwords->rules;
     return splitter;
 }

@@ -108,8 +108,15 @@ static et_span mark_spaces(const et_word_cutter *step, et_span text, bool is_fir
 
 static et_span spell_bytes(et_span text, et_text *out) {
     out->length = 0;
-    for (size_t i = 0; i < text.length; i++)
-        et_append_character(out, (uint32_t)et_byte_character((unsigned char)text.text[i]));
+    size_t copied = 0;
+    for (size_t at = 0; at < text.length; at++) {
+        int32_t code = et_byte_character((unsigned char)text.text[at]);
+        if (code < 0x80) continue;
+        et_text_append(out, text.text + copied, at - copied);
+        et_append_character(out, (uint32_t)code);
+        copied = at + 1;
+    }
+    et_append_span(out, et_span_rest(text, copied));
     return et_text_span(out);
 }
 
