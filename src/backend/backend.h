@@ -64,6 +64,7 @@ struct et_buffer {
     size_t bytes;
     void *mapping; /* for a large buffer; NULL if `data` came from the heap */
     size_t *tally; /* a dry device's; then there is no `data` */
+    bool is_filed; /* `data` maps a file, and stays in memory only during a copy */
 };
 
 #endif

@@ -1,12 +1,16 @@
 /* Devices and buffers, for back ends that compute in host memory. */
 #include "backend/backend.h"
+#include "base/file.h"
 #include "graph/planner.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum {
-    HUGE_PAGE = 2 << 20
+    HUGE_PAGE = 2 << 20,
+    WORTH_FILING = 64 << 20
 };
 
 void et_device_free(et_device *device) {
@@ -114,10 +118,37 @@ et_status et_buffer_new(et_buffer **out, et_device *device, size_t bytes, et_err
     return ET_OK;
 }
 
+/* The space is reserved now, since a full disk could not be reported later. NULL if there is none. */
+static char *map_file(size_t bytes) {
+    int fd;
+    et_error ignored;
+    if (et_open_nameless(&fd, NULL, &ignored) != ET_OK) return NULL;
+    bool reserved = fallocate(fd, 0, 0, (off_t)bytes) == 0;
+    char *data = reserved ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
+    close(fd);
+    return data == MAP_FAILED ? NULL : data;
+}
+
+et_status et_buffer_new_seldom_used(et_buffer **out, et_device *device, size_t bytes, et_error *err) {
+    if (bytes < WORTH_FILING) return et_buffer_new(out, device, bytes, err);
+    ET_ALLOC(*out, calloc(1, sizeof **out), err);
+    **out =
+        (et_buffer){device->tally ? NULL : map_file(bytes), bytes, .tally = device->tally, .is_filed = true};
+    if ((*out)->data || device->tally) return ET_OK;
+    free(*out);
+    return et_buffer_new(out, device, bytes, err);
+}
+
+size_t et_buffer_held_bytes(const et_buffer *buffer) {
+    return buffer && !buffer->is_filed ? buffer->bytes : 0;
+}
+
 void et_buffer_free(et_buffer *buffer) {
     if (!buffer) return;
     if (buffer->tally)
-        *buffer->tally -= buffer->bytes;
+        *buffer->tally -= et_buffer_held_bytes(buffer);
+    else if (buffer->is_filed)
+        munmap(buffer->data, buffer->bytes);
     else if (buffer->mapping)
         munmap(buffer->mapping, buffer->bytes + HUGE_PAGE);
     else
@@ -139,19 +170,31 @@ et_status et_buffer_reserve(et_buffer **buffer, et_device *device, size_t bytes,
     return et_buffer_new(buffer, device, bytes, err);
 }
 
+/* One side lies in the buffer. A file's pages go back to the system's cache piece by piece. */
+static void copy(const et_buffer *buffer, char *to, const char *from, size_t bytes) {
+    if (!buffer->is_filed) {
+        memcpy(to, from, bytes);
+        return;
+    }
+    for (size_t at = 0; at < bytes; at += HUGE_PAGE) {
+        memcpy(to + at, from + at, ET_MIN((size_t)HUGE_PAGE, bytes - at));
+        madvise(buffer->data, buffer->bytes, MADV_DONTNEED);
+    }
+}
+
 void et_buffer_write(et_buffer *buffer, size_t offset, const void *source, size_t bytes) {
-    if (buffer->data) memcpy(buffer->data + offset, source, bytes);
+    if (buffer->data) copy(buffer, buffer->data + offset, source, bytes);
 }
 
 void et_buffer_read(const et_buffer *buffer, size_t offset, void *destination, size_t bytes) {
     if (buffer->data)
-        memcpy(destination, buffer->data + offset, bytes);
+        copy(buffer, destination, buffer->data + offset, bytes);
     else
         memset(destination, 0, bytes);
 }
 
 void et_buffer_copy(et_buffer *to, const et_buffer *from) {
-    if (to->data) memcpy(to->data, from->data, from->bytes);
+    if (to->data) copy(to->is_filed ? to : from, to->data, from->data, from->bytes);
 }
 
 void et_buffer_fill(et_buffer *buffer, void (*fill)(void *user, char *host), void *user) {

@@ -61,8 +61,11 @@ typedef struct et_buffer et_buffer;
 
 /* The memory is zeroed. */
 et_status et_buffer_new(et_buffer **out, et_device *device, size_t bytes, et_error *err);
-void et_buffer_free(et_buffer *buffer);          /* accepts NULL */
-size_t et_buffer_bytes(const et_buffer *buffer); /* 0 for NULL */
+/* The same for a buffer that is only copied, and seldom. A large one lies in a temporary file. */
+et_status et_buffer_new_seldom_used(et_buffer **out, et_device *device, size_t bytes, et_error *err);
+size_t et_buffer_held_bytes(const et_buffer *buffer); /* 0 for one in a file */
+void et_buffer_free(et_buffer *buffer);               /* accepts NULL */
+size_t et_buffer_bytes(const et_buffer *buffer);      /* 0 for NULL */
 /* Lets the system have a large buffer's memory until it is written again. Its content is lost. */
 void et_buffer_vacate(et_buffer *buffer); /* accepts NULL */
 /* Replaces a buffer that is NULL or too small. Its content is then lost, and a failure leaves NULL. */

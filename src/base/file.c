@@ -179,3 +179,19 @@ et_status et_write_file(const char *path, const void *bytes, size_t size, et_err
     ET_TRY(et_writer_open(&writer, path, err));
     return et_writer_close(&writer, et_writer_write(&writer, bytes, size, err), err);
 }
+
+et_status et_open_nameless(int *fd, const char *folder, et_error *err) {
+    /* /var/tmp comes first because /tmp is often memory. */
+    const char *places[] = {folder, getenv("TMPDIR"), "/var/tmp", "/tmp"};
+    for (size_t i = 0; i < ET_COUNT(places); i++) {
+        et_path path;
+        if (!places[i] || !*places[i] || et_path_join(&path, places[i], ".etude-XXXXXX", err) != ET_OK)
+            continue;
+        *fd = mkostemp(path.text, O_CLOEXEC);
+        if (*fd < 0) continue;
+        unlink(path.text);
+        return ET_OK;
+    }
+    *fd = memfd_create("etude", MFD_CLOEXEC);
+    return *fd < 0 ? et_fail_errno(err, ET_FAILED, "create", "a temporary file") : ET_OK;
+}

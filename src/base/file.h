@@ -22,6 +22,10 @@ et_status et_make_folders(const char *path, et_error *err);
 /* Removes a file or a whole folder, following no links. A missing path is no error. */
 et_status et_remove_tree(const char *path, et_error *err);
 
+/* Opens a file that vanishes with its last user: in `folder` (which may be NULL), else in a folder for
+ * temporary files, else in memory. */
+et_status et_open_nameless(int *fd, const char *folder, et_error *err);
+
 /* A whole file, read-only. Regular files are mapped; pipes and devices are read into memory. */
 typedef struct {
     const char *data;

@@ -13,22 +13,6 @@ enum {
 
 static const char working_file[] = "a temporary file (ETUDE_CACHE chooses the folder)";
 
-et_status et_open_nameless(int *fd, const char *folder, et_error *err) {
-    /* /var/tmp comes first because /tmp is often memory. */
-    const char *places[] = {folder, getenv("TMPDIR"), "/var/tmp", "/tmp"};
-    for (size_t i = 0; i < ET_COUNT(places); i++) {
-        et_path path;
-        if (!places[i] || !*places[i] || et_path_join(&path, places[i], ".etude-XXXXXX", err) != ET_OK)
-            continue;
-        *fd = mkostemp(path.text, O_CLOEXEC);
-        if (*fd < 0) continue;
-        unlink(path.text);
-        return ET_OK;
-    }
-    *fd = memfd_create("etude", MFD_CLOEXEC);
-    return *fd < 0 ? et_fail_errno(err, ET_FAILED, "create", working_file) : ET_OK;
-}
-
 et_status et_spool_append(et_spool *spool, const void *bytes, size_t size, et_error *err) {
     spool->size += size;
     if (spool->size <= (spool->frugal ? PAGE : MOST_IN_MEMORY)) {

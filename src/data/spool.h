@@ -6,10 +6,6 @@
 #include "base/file.h"
 #include "data/cell.h"
 
-/* Opens a file that vanishes with its last user: in `folder` (which may be NULL), else in a folder for
- * temporary files, else in memory. */
-et_status et_open_nameless(int *fd, const char *folder, et_error *err);
-
 /* Bytes that are appended, then read. Set the first two fields and zero the rest. */
 typedef struct {
     const char *folder;
