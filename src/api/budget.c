@@ -2,6 +2,7 @@
 
 #include "api/engine.h"
 #include "base/json.h"
+#include "model/pretrained/frozen.h"
 #include "report/display.h"
 #include "train/settings.h"
 #include "train/stepper.h"
@@ -103,6 +104,13 @@ static void count_resumed(et_footprint *memory, et_holdings held, const et_check
     et_count_process(memory, held);
 }
 
+/* A frozen encoder's weights are held before training and after it, in place of the optimizer and
+ * activations. */
+static void count_borrowed(et_footprint *memory, const et_model *model) {
+    size_t meanwhile = memory->parts[ET_PART_OPTIMIZER] + memory->parts[ET_PART_ACTIVATIONS];
+    memory->parts[ET_PART_WEIGHTS] += ET_MAX(et_borrowing_bytes(model), meanwhile) - meanwhile;
+}
+
 static et_status count_dry(fitting *fit, const et_onlooker *onlooker, et_error *err) {
     et_engine engine = {0};
     et_status status = et_engine_open_dry(&engine, fit->prepared, fit->options, err);
@@ -113,13 +121,14 @@ static et_status count_dry(fitting *fit, const et_onlooker *onlooker, et_error *
     et_engine_close(&engine);
     if (!fit->room.held.own)
         fit->room.held = et_process_holdings(); /* with the code that oneDNN has generated */
+    count_borrowed(&fit->latest.memory, fit->prepared->model);
     count_resumed(&fit->latest.memory, fit->room.held, fit->prepared->resumed);
     return status;
 }
 
 et_status et_forecast_run(et_forecast *out, const et_preparation *prepared, const json_t *options,
                           const et_onlooker *onlooker, et_error *err) {
-    fitting fit = {.prepared = prepared, .options = options};
+    fitting fit = {.prepared = prepared, .options = options, .room.held = prepared->held};
     et_status status = count_dry(&fit, onlooker, err);
     *out = fit.latest;
     return status;
@@ -133,7 +142,9 @@ static et_status start_fitting(fitting *fit, et_preparation *prepared, const jso
                      .first_shards = et_get_int(trainer, "shards"),
                      .first_eval_rows = et_get_int(trainer, "eval_batch_size"),
                      .first_recomputes = et_get_bool(trainer, RECOMPUTES)};
-    return open_budget(&fit->room, options, err);
+    ET_TRY(open_budget(&fit->room, options, err));
+    fit->room.held = prepared->held;
+    return ET_OK;
 }
 
 static void set_number(const fitting *fit, const char *key, int64_t value) {
@@ -265,6 +276,7 @@ et_status et_fit_run(et_forecast *out, et_preparation *prepared, const json_t *o
     et_settle_threads(prepared, options, notices);
     ET_TRY(start_fitting(&fit, prepared, options, err));
     et_status status = count_dry(&fit, NULL, err);
+    prepared->held = fit.room.held;
     if (status == ET_OK && !fits(&fit.room, &fit.latest.memory)) status = shrink(&fit, err);
     *out = fit.latest;
     if (status == ET_OK) {

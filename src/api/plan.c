@@ -4,6 +4,7 @@
 #include "api/context.h"
 #include "api/engine.h"
 #include "api/scaling.h"
+#include "api/summary.h"
 #include "base/json.h"
 #include "base/machine.h"
 #include "report/forecast.h"
@@ -22,6 +23,7 @@ static const et_schema plan_options = {
 
 typedef struct {
     const json_t *options;
+    const atomic_bool *cancelled;
     et_preparation prepared;
     json_t *trainer; /* the config's */
     size_t preparation_bytes;
@@ -83,15 +85,13 @@ static et_status describe_memory(planning *work, et_error *err) {
     int64_t largest_batch;
     ET_TRY(et_memory_limit(&limit, work->options, err));
     ET_TRY(et_largest_batch(&largest_batch, &work->prepared, work->options, err));
-    json_t *memory = json_pack("{sI sI sb sI sI s{}}", "planned_bytes", (json_int_t)planned, "limit_bytes",
-                               (json_int_t)ET_MIN(limit, (size_t)INT64_MAX), "fits",
-                               !work->refusal.message[0], "largest_batch", (json_int_t)largest_batch,
-                               "mapped_bytes", (json_int_t)footprint->mapped, "parts");
-    ET_TRY(et_json_set(work->result, "memory", memory, err));
-    for (et_part part = 0; part < ET_PART_COUNT; part++)
-        ET_TRY(et_json_set(json_object_get(memory, "parts"), et_part_name(part),
-                           json_integer((json_int_t)footprint->parts[part]), err));
-    return ET_OK;
+    return et_json_set(work->result, "memory",
+                       json_pack("{sI sI sb sI sI so}", "planned_bytes", (json_int_t)planned, "limit_bytes",
+                                 (json_int_t)ET_MIN(limit, (size_t)INT64_MAX), "fits",
+                                 !work->refusal.message[0], "largest_batch", (json_int_t)largest_batch,
+                                 "mapped_bytes", (json_int_t)footprint->mapped, "parts",
+                                 et_parts_of(footprint)),
+                       err);
 }
 
 /* Changes the config into that of a run whose steps are short: fewer shards in turn, then fewer rows. */
@@ -129,6 +129,7 @@ static et_status time_short_steps(planning *work, et_error *err) {
     shorten_steps(work);
     et_status status = et_engine_open(&engine, &work->prepared, work->options, NULL, err);
     et_training job = et_training_of(&work->prepared, &engine);
+    job.cancelled = work->cancelled;
     if (status == ET_OK) status = et_time_steps(&taken, &job, duration, err);
     if (status == ET_OK) work->speeds = fitted_speeds(work, &engine.forecast, taken);
     et_engine_close(&engine);
@@ -168,7 +169,7 @@ static et_status run_stages(planning *work, const et_notices *notices, et_error 
 
 /* A run that does not fit is described too, and then refused. */
 static et_status plan(etude_context *context, const json_t *options, et_error *err) {
-    planning work = {.options = options};
+    planning work = {.options = options, .cancelled = &context->cancelled};
     et_status status = run_stages(&work, &context->notices, err);
     if (status == ET_OK) et_report_forecast(&context->result_text, work.result);
     if (status == ET_OK && et_is_chosen(options, "workers"))

@@ -82,7 +82,6 @@ et_status et_calibrate(et_speeds *out, et_device *device, et_error *err) {
 /* ---- A run's own steps ---- */
 
 enum {
-    FEWEST_STEPS = 3,
     MOST_STEPS = 1024
 };
 
@@ -104,12 +103,18 @@ static et_status take_step(et_trainer *trainer, size_t step, et_ledger *ledger, 
     return et_stepper_step(&trainer->stepper, &input, ledger, &outcome, err);
 }
 
+/* A median needs three, unless they are long enough to even out noise themselves. */
+static bool wants_more(const rehearsal *run, double seconds) {
+    return run->count < MOST_STEPS && seconds < run->duration * (run->count < 3 ? 4 : 1);
+}
+
 /* The first step, which touches the memory, is not counted. */
 static et_status rehearse(void *user, et_error *err) {
     rehearsal *run = user;
     et_ledger ledger;
     ET_TRY(take_step(&run->trainer, 0, &ledger, err));
-    for (double total = 0; run->count < MOST_STEPS && (run->count < FEWEST_STEPS || total < run->duration);) {
+    for (double total = 0; wants_more(run, total);) {
+        if (*run->trainer.job->cancelled) return et_fail(err, ET_CANCELLED, "interrupted");
         ET_TRY(take_step(&run->trainer, run->count + 1, &ledger, err));
         et_ledger_enter(&ledger, ET_PHASE_PREPARATION);
         run->updates[run->count] = ledger.seconds[ET_PHASE_UPDATE];
