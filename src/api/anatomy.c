@@ -32,12 +32,12 @@ static et_status find_layer(json_t **out, json_t *layers, const char *name, et_e
     return et_json_set(layers, name, *out, err);
 }
 
-/* A loss gives the first gradient itself. */
-static bool is_loss(const et_node *node) {
-    return !node->op->gradient && node->outputs[1] != ET_NO_VALUE;
+/* A loss passes no gradient on, or is one number. */
+static bool is_loss(const et_step_facts *step) {
+    return !step->node->op->gradient || et_elements(&step->call->out[0].shape) == 1;
 }
 
-/* A layer's shape is that of its last result. A share is a time, until all are known. */
+/* A layer's shape is that of its last result before any loss. A share is a time, until all are known. */
 static et_status add_steps(json_t *layers, const et_plan *plan, double runs, const et_speeds *speeds,
                            et_error *err) {
     for (int n = 0, steps = et_plan_describe(plan).steps; n < steps; n++) {
@@ -48,7 +48,8 @@ static et_status add_steps(json_t *layers, const et_plan *plan, double runs, con
         add_to(layer, "share", runs * et_load_seconds(et_step_load(&step), speeds));
         if (step.node->backward || !step.written_bytes) continue;
         add_to(layer, "bytes", (double)step.written_bytes);
-        if (!is_loss(step.node)) ET_TRY(et_json_set(layer, "shape", dims_of(&step.call->out[0].shape), err));
+        if (!is_loss(&step) || !json_array_size(et_get(layer, "shape")))
+            ET_TRY(et_json_set(layer, "shape", dims_of(&step.call->out[0].shape), err));
     }
     return ET_OK;
 }

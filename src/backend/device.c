@@ -30,10 +30,6 @@ void et_device_make_dry(et_device *device) {
     device->tally = &device->dry_bytes;
 }
 
-bool et_device_is_dry(const et_device *device) {
-    return device->tally != NULL;
-}
-
 size_t et_device_dry_bytes(const et_device *device) {
     return device->dry_bytes;
 }

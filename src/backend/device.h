@@ -47,7 +47,6 @@ void et_device_expect_new_plans(et_device *device, bool in_bfloat16);
 /* Turns a new device, and its later lanes, into a dry one: its buffers have a size and no memory, reads give
  * zeros, and its plans are made but not run. Any set-up code can so be asked what it would take. */
 void et_device_make_dry(et_device *device);
-bool et_device_is_dry(const et_device *device);
 /* Of all the buffers that a dry device and its lanes hold now, arenas included. */
 size_t et_device_dry_bytes(const et_device *device);
 
