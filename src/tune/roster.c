@@ -3,6 +3,8 @@
 #include "tune/hyperopt.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 static et_status read_space(et_space *space, const json_t *search, et_error *err) {
     et_config *nowhere;
@@ -15,7 +17,8 @@ static et_status read_space(et_space *space, const json_t *search, et_error *err
 et_status et_roster_open(et_roster *roster, const json_t *search, uint64_t seed, et_error *err) {
     roster->scheduler = et_scheduler_of(et_scheduler_section(search), seed);
     ET_TRY(read_space(&roster->space, search, err));
-    return et_sampler_open(&roster->sampler, &roster->space, et_get(search, "search_alg"), seed, err);
+    et_sampler_open(&roster->sampler, &roster->space, et_get(search, "search_alg"), seed);
+    return ET_OK;
 }
 
 void et_roster_close(et_roster *roster) {
@@ -23,6 +26,8 @@ void et_roster_close(et_roster *roster) {
     et_scheduler_free(&roster->scheduler);
     et_space_free(&roster->space);
     et_pool_free(&roster->pool);
+    free(roster->records);
+    free(roster->observations);
 }
 
 et_bracket *et_roster_open_bracket(const et_roster *roster) {
@@ -48,19 +53,28 @@ static int64_t round_length(const et_bracket *bracket, int round) {
     return ET_MAX(1, et_round_epochs(bracket, round));
 }
 
+/* These arrays are most of a long study's memory, so they leave no old copies in the pool. */
+static et_status make_room(et_roster *roster, et_error *err) {
+    const size_t stride = 256;
+    if (roster->count % stride) return ET_OK;
+    void *larger;
+    ET_ALLOC(larger, reallocarray(roster->records, roster->count + stride, sizeof(et_record)), err);
+    roster->records = larger;
+    ET_ALLOC(larger, reallocarray(roster->observations, roster->count + stride, sizeof(et_observation)), err);
+    roster->observations = larger;
+    return ET_OK;
+}
+
 et_status et_roster_add(et_roster *roster, const double *point, int64_t turn, et_error *err) {
-    et_pool *pool = &roster->pool;
+    ET_TRY(make_room(roster, err));
     if (!et_roster_open_bracket(roster)) ET_TRY(add_bracket(roster, err));
     et_bracket *bracket = &roster->brackets[roster->bracket_count - 1];
-    et_record record = {.clock = roster->clock, .bracket = roster->bracket_count - 1}, *records;
-    ET_ALLOC(record.point, et_pool_copy(pool, point, roster->space.count, sizeof *point), err);
-    ET_NEW(pool, record.losses, bracket->rounds, err);
+    et_record record = {.clock = roster->clock, .bracket = roster->bracket_count - 1};
+    ET_NEW(&roster->pool, record.point, roster->space.count + (size_t)bracket->rounds, err);
+    memcpy(record.point, point, roster->space.count * sizeof *point);
+    record.losses = record.point + roster->space.count;
     for (int round = 0; round < bracket->rounds; round++) record.losses[round] = INFINITY;
-    ET_ALLOC(records, et_pool_grow(pool, roster->records, roster->count, sizeof record), err);
-    roster->records = records;
-    ET_ALLOC(roster->observations,
-             et_pool_grow(pool, roster->observations, roster->count, sizeof(et_observation)), err);
-    records[roster->count++] = record;
+    roster->records[roster->count++] = record;
     roster->clock += round_length(bracket, 0);
     bracket->is_sealed = (int64_t)++bracket->count == bracket->capacity;
     return et_sampler_remember(&roster->sampler, point, turn, err);

@@ -1,11 +1,11 @@
 #include "tune/sampler.h"
 
 #include "base/hash.h"
-#include "base/json.h"
 #include "base/random.h"
 #include "tune/record.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -78,8 +78,7 @@ static bool advance(const et_space *space, bool of_grid, double *point) {
     return false;
 }
 
-et_status et_sampler_open(et_sampler *sampler, const et_space *space, const json_t *section, uint64_t seed,
-                          et_error *err) {
+void et_sampler_open(et_sampler *sampler, const et_space *space, const json_t *section, uint64_t seed) {
     if (et_is_chosen(section, "seed")) seed = (uint64_t)et_get_int(section, "seed");
     *sampler = (et_sampler){space, section, et_random_key(seed, "sampler"), .grid_size = 1,
                             .lag = et_get_int(section, "lag")};
@@ -91,12 +90,10 @@ et_status et_sampler_open(et_sampler *sampler, const et_space *space, const json
     rewind_from(space, 0, true, sampler->grid);
     while (sampler->grid_size < ET_MOST_TRIALS && advance(space, true, sampler->grid)) sampler->grid_size++;
     rewind_from(space, 0, true, sampler->grid);
-    ET_ALLOC(sampler->tried, json_object(), err);
-    return ET_OK;
 }
 
 void et_sampler_close(et_sampler *sampler) {
-    json_decref(sampler->tried);
+    free(sampler->tried);
 }
 
 size_t et_sampler_first_points(const et_sampler *sampler) {
@@ -109,17 +106,22 @@ bool et_sampler_adapts_at(const et_sampler *sampler, size_t position) {
 
 /* ---- Proposals ---- */
 
-static et_digest digest_of(const et_sampler *sampler, const double *point) {
+static uint64_t hash_of(const et_sampler *sampler, const double *point) {
     double plain[ET_MOST_PARAMETERS]; /* one pattern of bits for NaN, and one for 0 */
     for (size_t p = 0; p < sampler->space->count; p++) plain[p] = isnan(point[p]) ? INFINITY : point[p] + 0.0;
-    return et_digest_of(plain, sampler->space->count * sizeof *plain, 0);
+    return et_hash(plain, sampler->space->count * sizeof *plain, 0);
+}
+
+static int compare_hashes(const void *a, const void *b) {
+    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
 /* Settles a copy of `draft` into `point`. */
 static bool is_new(const et_sampler *sampler, const double *draft, double *point) {
     memmove(point, draft, sampler->space->count * sizeof *point);
     et_space_settle(sampler->space, point);
-    return !et_get(sampler->tried, digest_of(sampler, point).hex);
+    uint64_t hash = hash_of(sampler, point);
+    return !sampler->tried || !bsearch(&hash, sampler->tried, sampler->tried_count, sizeof hash, compare_hashes);
 }
 
 static void draw(const et_space *space, const double *given, uint64_t key, double *draft) {
@@ -214,5 +216,11 @@ et_status et_sampler_propose(et_sampler *sampler, size_t position, const et_obse
 et_status et_sampler_remember(et_sampler *sampler, const double *point, int64_t turn, et_error *err) {
     for (int64_t left = (turn - sampler->turn) % sampler->grid_size; left > 0; left--) take_turn(sampler);
     sampler->turn = turn;
-    return et_json_set(sampler->tried, digest_of(sampler, point).hex, json_true(), err);
+    uint64_t hash = hash_of(sampler, point), *tried;
+    ET_ALLOC(tried, reallocarray(sampler->tried, sampler->tried_count + 1, sizeof hash), err);
+    size_t place = sampler->tried_count++;
+    for (; place > 0 && tried[place - 1] > hash; place--) tried[place] = tried[place - 1];
+    tried[place] = hash;
+    sampler->tried = tried;
+    return ET_OK;
 }

@@ -12,7 +12,8 @@ typedef struct {
     const et_space *space;
     const json_t *section;
     uint64_t key;
-    json_t *tried;                   /* a set of the points' digests */
+    uint64_t *tried; /* the points' hashes, rising */
+    size_t tried_count;
     int64_t grid_size;               /* 1 without a grid */
     int64_t turn;                    /* combinations that have been taken */
     double grid[ET_MOST_PARAMETERS]; /* the next one; NaN for other parameters */
@@ -21,8 +22,7 @@ typedef struct {
 } et_sampler;
 
 /* Borrows the space and the resolved section. */
-et_status et_sampler_open(et_sampler *sampler, const et_space *space, const json_t *section, uint64_t seed,
-                          et_error *err);
+void et_sampler_open(et_sampler *sampler, const et_space *space, const json_t *section, uint64_t seed);
 void et_sampler_close(et_sampler *sampler);
 
 /* The points that the section asks to have tried first. */
