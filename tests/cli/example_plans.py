@@ -9,7 +9,7 @@ import numpy as np
 
 from support import ROOT, etude, write_table
 
-RECORD = Path(__file__).parent / "fixtures/example_plans.json"
+RECORD = Path(__file__).with_suffix(".json")
 EXAMPLES = sorted(
     path
     for kind in ("tables", "text", "signals", "images")
