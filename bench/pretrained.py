@@ -1,4 +1,4 @@
-"""Pretrained encoders beside transformers and timm: the same results, the speed and memory, and the scores."""
+"""Pretrained encoders beside transformers and timm: the same results, speed and memory, and scores."""
 
 import csv
 import io
@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+from tensorboard.backend.event_processing import event_file_loader  # type: ignore[import-untyped]
 
 from harness import ROOT, THREADS, Bench, Command, Json, dataset, peer_command, run, run_json, say, settings
 from page import circumstances, table, verdict
@@ -67,7 +67,8 @@ def logits(bench: Bench, data: Path) -> tuple[list[str], list[list[float]]]:
 
 def step_losses(bench: Bench) -> list[float]:
     (path,) = (bench.run_folder / "logs/training").glob("*tfevents*")
-    values = [value for event in LegacyEventFileLoader(str(path)).Load() for value in event.summary.value]
+    events = event_file_loader.LegacyEventFileLoader(str(path)).Load()
+    values = [value for event in events for value in event.summary.value]
     return [value.simple_value for value in values if value.tag == "combined/step_loss"]
 
 
