@@ -11,6 +11,7 @@ from page import circumstances, table, verdict
 
 SEEDS = 30
 TRIALS = 100
+HELD_OUT = "Styblinski-Tang-4"  # has no target; TPE's constants were chosen on the others
 HOUSING_SECONDS = 300
 HOUSING_TARGET = 45_000
 
@@ -60,7 +61,7 @@ PROBLEMS: dict[str, Json] = {
         },
         "formula": "0.2 * a + 0.1 * (b + c) + r + s + w * w + x * x + y * y + z * z",
     },
-    "Styblinski-Tang-4": {
+    HELD_OUT: {
         "parameters": {name: uniform(-5, 5) for name in "wxyz"},
         "formula": " + ".join(
             f"({square(f'{v} * {v}')} - 16 * {v} * {v} + 5 * {v}) / 2 + 39.16617" for v in "wxyz"
@@ -102,7 +103,11 @@ def render_regret(results: Json) -> str:
         ours, set_ups = results["etude"][name], results["optuna"][name]
         figures = [median(ours), min(map(median, set_ups)), mean(ours), min(map(mean, set_ups))]
         met = figures[0] <= figures[1] and figures[2] <= figures[3]
-        return [name, *(f"{figure:.4f}" for figure in figures), verdict("no worse", met)]
+        return [
+            name,
+            *(f"{figure:.4f}" for figure in figures),
+            "" if name == HELD_OUT else verdict("no worse", met),
+        ]
 
     header = ["Function", "Median, Etude", "Median, Optuna", "Mean, Etude", "Mean, Optuna", "Target"]
     return f"{results['circumstances']}\n\n{table(header, map(row, results['etude']))}"

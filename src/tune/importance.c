@@ -116,7 +116,7 @@ static et_status gather(fit *f, const json_t *trials, const char *figure, json_t
         const json_t *trial = json_array_get(trials, i);
         json_t *params = json_object_get(trial, "params");
         if (!json_is_number(et_get(trial, figure)) || !json_is_object(params)) continue;
-        if (json_object_update_missing(names, params) != 0) return et_fail_memory(err);
+        if (json_object_update(names, params) != 0) return et_fail_memory(err);
         f->params[f->count] = params;
         if (strcmp(figure, "score") == 0)
             f->brackets[f->count] = (size_t)et_get_int(trial, "bracket") % json_array_size(trials);

@@ -121,7 +121,8 @@ static bool is_new(const et_sampler *sampler, const double *draft, double *point
     memmove(point, draft, sampler->space->count * sizeof *point);
     et_space_settle(sampler->space, point);
     uint64_t hash = hash_of(sampler, point);
-    return !sampler->tried || !bsearch(&hash, sampler->tried, sampler->tried_count, sizeof hash, compare_hashes);
+    return !sampler->tried ||
+           !bsearch(&hash, sampler->tried, sampler->tried_count, sizeof hash, compare_hashes);
 }
 
 static void draw(const et_space *space, const double *given, uint64_t key, double *draft) {

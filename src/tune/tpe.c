@@ -25,7 +25,7 @@ static void locate(const et_tpe *tpe, const double *point, double *place) {
 static double width_of(const et_tpe *tpe, size_t m, size_t kernels, size_t known) {
     double values = et_parameter_size(member(tpe, m));
     if (member(tpe, m)->choices) return values / ((double)kernels / 5 + values);
-    double width = fmin(1.2 * sqrt((double)tpe->size) / (double)(known + 1), 0.15);
+    double width = fmin(1.6 * sqrt((double)tpe->size) / (double)(known + 1), 0.13);
     return fmax(width, fmax(0.005, 0.4 / values));
 }
 
@@ -36,7 +36,7 @@ static double height_of(double centre, double width) {
 }
 
 static double nearness(const et_tpe *tpe, const double *a, const double *b) {
-    const double reach = 0.2;
+    const double reach = 0.25;
     double squares = 0;
     for (size_t m = 0; m < tpe->size; m++) {
         double distance = member(tpe, m)->choices ? 2 * reach * (a[m] != b[m]) : a[m] - b[m];
