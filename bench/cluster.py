@@ -107,7 +107,7 @@ def cut_link(bench: Bench, net: Network, mpi: str, task: Command) -> Json:
         while processes_in(folder) and time.perf_counter() - start < 12 * CUT_TIMEOUT:
             time.sleep(0.05)
         seconds, left = time.perf_counter() - start, processes_in(folder)
-    net.set_link(1, "up")
+    net.set_link(1, "up")  # for the launcher's daemon there, which then ends
     resumed = run_json([*net.local(mpi, 1), *train, "--resume", "--time-limit", "0.001s", "--json"])
     clean = job.returncode != 0 and "worker 1 on host1" in printed and not left and resumed["steps"] > 0
     return {"clean": clean, "seconds": seconds}
@@ -144,6 +144,8 @@ def measure_sameness(bench: Bench) -> Json:
                 say(f"  {title}, {way}")
                 launches = {workers: start(mpi, workers) for workers in (1, *COUNTS)}
                 columns[f"{title}, {way}"] = compare_launches(bench, tasks, launches, truth)
+    for mpi, title in MPIS.items():
+        with network(bench.work / "network", 3) as net:
             cuts[title] = cut_link(bench, net, mpi, tasks["Table"])
     return {"columns": columns, "cuts": cuts, "circumstances": circumstances(bench, [])}
 

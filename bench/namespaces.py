@@ -9,6 +9,8 @@ from pathlib import Path
 from harness import BenchError, Command, run
 
 SUBNET = "10.77.0"
+# A launcher waits for a host that is cut off until TCP gives up, which by default takes 15 minutes.
+GIVE_UP_SOON = "echo 4 > /proc/sys/net/ipv4/tcp_retries2"
 HOLD = ["sh", "-c", "echo && exec cat"]  # says that it is there, and stays until its input ends
 MPIS = {"openmpi": "Open MPI", "mpich": "MPICH"}
 
@@ -98,6 +100,7 @@ def network(folder: Path, hosts: int = 0) -> Iterator[Network]:
             f"ip link set lo up; ip link add br0 type bridge; ip address add {SUBNET}.254/24 dev br0;"
             "ip link set dev br0 up"
         )
+        made.shell(GIVE_UP_SOON)
         for number, address in enumerate(made.hosts):
             # With a sysfs of its own, where MPICH looks for network devices.
             holder = hold(stack, [*enter, "unshare", "-num"])
@@ -106,6 +109,7 @@ def network(folder: Path, hosts: int = 0) -> Iterator[Network]:
                 f"ip link add link{number} type veth peer name eth0 netns {holder};"
                 f"ip link set link{number} master br0 up;"
                 f"nsenter -t {holder} -n -u -m sh -ec 'hostname host{number}; mount -t sysfs sysfs /sys;"
+                f"{GIVE_UP_SOON};"
                 f"ip link set lo up; ip address add {address}/24 dev eth0; ip link set eth0 up'"
             )
         yield made

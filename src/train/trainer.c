@@ -176,7 +176,8 @@ static et_status allocate(et_trainer *trainer, et_error *err) {
     ET_TRY(et_evaluator_open(&trainer->evaluator, job->executor,
                              (size_t)et_get_int(settings, "eval_batch_size"), most_rows, err));
     trainer->evaluator.comm = job->comm;
-    return et_buffer_new(&trainer->best, job->executor->device, et_buffer_bytes(job->executor->weights), err);
+    return et_buffer_new_seldom_used(&trainer->best, job->executor->device,
+                                     et_buffer_bytes(job->executor->weights), err);
 }
 
 et_status et_trainer_allocate(et_trainer *trainer, et_error *err) {

@@ -15,14 +15,36 @@
 
 #define LATE "not every worker has started after %g s (ETUDE_WORKER_TIMEOUT)"
 
+enum {
+    LONGEST_FAREWELL = 30 /* seconds */
+};
+
 /* MPI starts once in a process and ends with it, on the same thread. That is a thread of its own, because
  * MPI_Init waits for ever for a worker that never starts. */
 static struct {
     pthread_t thread;
     pid_t process;
-    sem_t started, dismissed;
+    sem_t started, dismissed, leaving;
     bool broken;
 } keeper;
+
+static struct timespec after(double seconds) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += (time_t)seconds + 1;
+    return deadline;
+}
+
+/* MPI_Finalize may spin while it waits for the others. And MPICH's, over TCP, hangs in a worker that comes
+ * to it after answering another's farewell, so all stop listening first. */
+static void wait_for_the_others(void) {
+    MPI_Request request;
+    MPI_Ibarrier(MPI_COMM_WORLD, &request);
+    for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done;) usleep(1000);
+#ifdef MPICH_VERSION
+    usleep(50000);
+#endif
+}
 
 static void *keep_mpi(void *unused) {
     int level;
@@ -31,21 +53,24 @@ static void *keep_mpi(void *unused) {
     while (sem_wait(&keeper.dismissed) != 0) continue;
     int finalized;
     MPI_Finalized(&finalized);
+    if (!finalized) wait_for_the_others();
+    sem_post(&keeper.leaving);
     if (!finalized) MPI_Finalize();
     return unused;
 }
 
-/* Ending without MPI_Finalize is what makes a launcher stop the other workers. */
+/* Ending without MPI_Finalize has the launcher stop the others. MPI_Abort would wait for its answer. */
 static void end_mpi(void) {
     if (keeper.broken || keeper.process != getpid()) return;
     sem_post(&keeper.dismissed);
-    pthread_join(keeper.thread, NULL);
+    while (sem_wait(&keeper.leaving) != 0) continue;
+    struct timespec deadline = after(LONGEST_FAREWELL);
+    pthread_timedjoin_np(keeper.thread, NULL, &deadline);
 }
 
 static et_status start_mpi(double timeout, et_error *err) {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += (time_t)timeout + 1;
+    struct timespec deadline = after(timeout);
+    sem_init(&keeper.leaving, 0, 0);
     sem_init(&keeper.started, 0, 0);
     sem_init(&keeper.dismissed, 0, 0);
     if (pthread_create(&keeper.thread, NULL, keep_mpi, NULL) != 0)
