@@ -68,8 +68,8 @@ et_status et_engine_start(et_engine *engine, et_preparation *prepared, const jso
         return et_weights_load(&prepared->model->weights, engine->executor.weights,
                                prepared->initial.weights_path.text, err);
     if (prepared->resumed) return ET_OK;
-    return et_model_initialise(prepared->model, (uint64_t)et_get_int(config, "seed"), engine->executor.weights,
-                               notices, err);
+    return et_model_initialise(prepared->model, (uint64_t)et_get_int(config, "seed"),
+                               engine->executor.weights, notices, err);
 }
 
 et_status et_engine_open(et_engine *engine, et_preparation *prepared, const json_t *options,

@@ -424,8 +424,8 @@ et_status et_split_rows(et_rows out[ET_SPLIT_COUNT], et_shelf *shelf, const et_t
     uint64_t settings =
         et_hash(choices, sizeof choices, et_hash_json(preprocessing, et_hash_text(self.date_format, 0)));
     et_derived lists;
-    ET_TRY(
-        et_derive(&lists, shelf, table, (et_derivation){"splits", settings, write_splits, &self, .changeable = true}, err));
+    ET_TRY(et_derive(&lists, shelf, table,
+                     (et_derivation){"splits", settings, write_splits, &self, .changeable = true}, err));
     uint32_t *sizes = lists.data, *next = sizes + ET_SPLIT_COUNT;
     for (int split = 0; split < ET_SPLIT_COUNT; next += sizes[split++])
         out[split] = (et_rows){next, sizes[split]};

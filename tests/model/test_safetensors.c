@@ -10,8 +10,9 @@
 static char path[] = "/tmp/etude-safetensors-XXXXXX";
 
 static const float numbers[] = {1, -2, 3.5F, 4, 5, 6, 7};
-static const et_named_tensor tensors[] = {
-    {"dense.\"weight\"", 2, {2, 3}, numbers}, {"empty", 2, {0, 4}, NULL}, {"bias", 0, {0}, numbers + 6}};
+static const et_named_tensor tensors[] = {{"dense.\"weight\"", 2, {2, 3}, .values = numbers},
+                                          {"empty", 2, {0, 4}, .values = NULL},
+                                          {"bias", 0, {0}, .values = numbers + 6}};
 
 static et_text written(void) {
     et_error err;
@@ -47,7 +48,7 @@ static et_status open_header(et_safetensors **file, const char *header, size_t d
 static void assert_holds_the_tensors(const et_safetensors *file) {
     et_error err;
     assert_int_equal(et_safetensors_count(file), ET_COUNT(tensors));
-    et_named_tensor weight = {tensors[0].name, 2, {2, 3}, NULL}, bias = {.name = "bias"};
+    et_named_tensor weight = {tensors[0].name, 2, {2, 3}, .values = NULL}, bias = {.name = "bias"};
     assert_ok(et_safetensors_get(file, &weight, &err));
     assert_memory_equal(weight.values, numbers, 6 * sizeof(float));
     assert_ok(et_safetensors_get(file, &bias, &err));
@@ -70,8 +71,9 @@ TEST(reads_what_it_wrote) {
     assert_holds_the_tensors(file);
     assert_null(et_safetensors_find(file, "__metadata__"));
     assert_refused(et_safetensors_get(file, &(et_named_tensor){.name = "other"}, &err), "no tensor `other`");
-    assert_refused(et_safetensors_get(file, &(et_named_tensor){tensors[0].name, 2, {3, 2}, NULL}, &err),
-                   "has the shape [2, 3], but [3, 2] is needed");
+    assert_refused(
+        et_safetensors_get(file, &(et_named_tensor){tensors[0].name, 2, {3, 2}, .values = NULL}, &err),
+        "has the shape [2, 3], but [3, 2] is needed");
     et_safetensors_close(file);
     assert_refused(et_safetensors_write(path, (et_named_tensor[]){tensors[2], tensors[2]}, 2, &err),
                    "`bias` is taken");

@@ -71,6 +71,8 @@ BERT_SCHEMA(auto_transformer, "Whichever of those three the checkpoint is, such 
 
 #define SAME(name, fallback, adjustable)                                                                     \
     { #name, #name, fallback, adjustable }
+#define ONLY(name, value)                                                                                    \
+    { NULL, #name, value, false }
 #define BERT_SETTINGS(tokens, padding)                                                                       \
     SAME(vocab_size, #tokens, false), SAME(hidden_size, "768", false), SAME(num_hidden_layers, "12", true),  \
         SAME(num_attention_heads, "12", false), SAME(intermediate_size, "3072", false),                      \
@@ -78,9 +80,7 @@ BERT_SCHEMA(auto_transformer, "Whichever of those three the checkpoint is, such 
         SAME(attention_probs_dropout_prob, "0.1", true), SAME(classifier_dropout, "null", true),             \
         SAME(max_position_embeddings, "512", false), SAME(type_vocab_size, "2", false),                      \
         SAME(pad_token_id, #padding, false), SAME(layer_norm_eps, "1e-12", false),                           \
-        {NULL, "position_embedding_type", "\"absolute\"", false}, {                                          \
-        NULL, "is_decoder", "false", false                                                                   \
-    }
+        ONLY(position_embedding_type, "\"absolute\""), ONLY(is_decoder, "false")
 
 static const et_setting bert_settings[] = {BERT_SETTINGS(30522, 0), {0}};
 static const et_setting roberta_settings[] = {BERT_SETTINGS(50265, 1), {0}};
@@ -96,7 +96,7 @@ static const et_setting distilbert_settings[] = {
     {"classifier_dropout", "seq_classif_dropout", "0.2", true},
     SAME(max_position_embeddings, "512", false),
     SAME(pad_token_id, "0", false),
-    {NULL, "sinusoidal_pos_embds", "false", false},
+    ONLY(sinusoidal_pos_embds, "false"),
     {0},
 };
 
@@ -217,6 +217,8 @@ static et_value pool(et_builder *builder, const json_t *config, et_value first) 
 
 #define LAYER(ours, ...)                                                                                     \
     { ours, {__VA_ARGS__}, false }
+#define POOLER(theirs)                                                                                       \
+    { "pooler", {theirs}, .optional = true }
 #define EMBEDDINGS                                                                                           \
     LAYER("embedding", "embeddings.word_embeddings"), LAYER("embedding.norm", "embeddings.LayerNorm"),       \
         LAYER("positions", "embeddings.position_embeddings"),                                                \
@@ -232,13 +234,10 @@ static et_value pool(et_builder *builder, const json_t *config, et_value first) 
         LAYER("blocks.#.attention.norm", "encoder.layer.#.attention.output.LayerNorm"),                      \
         LAYER("blocks.#.feed_forward.in", "encoder.layer.#.intermediate.dense"),                             \
         LAYER("blocks.#.feed_forward.out", "encoder.layer.#.output.dense"),                                  \
-        LAYER("blocks.#.feed_forward.norm", "encoder.layer.#.output.LayerNorm"), {                           \
-        "pooler", {"pooler.dense"}, .optional = true                                                         \
-    }
+        LAYER("blocks.#.feed_forward.norm", "encoder.layer.#.output.LayerNorm"), POOLER("pooler.dense")
 
 static const et_layer_name bert_layers[] = {BERT_LAYERS, {0}};
-static const et_layer_name roberta_layers[] = {
-    {"pooler", {"/classifier.dense"}, .optional = true}, BERT_LAYERS, {0}};
+static const et_layer_name roberta_layers[] = {POOLER("/classifier.dense"), BERT_LAYERS, {0}};
 static const et_layer_name distilbert_layers[] = {
     EMBEDDINGS,
     PROJECTIONS("transformer.layer.#.attention.q_lin", "transformer.layer.#.attention.k_lin",
@@ -248,7 +247,7 @@ static const et_layer_name distilbert_layers[] = {
     LAYER("blocks.#.feed_forward.in", "transformer.layer.#.ffn.lin1"),
     LAYER("blocks.#.feed_forward.out", "transformer.layer.#.ffn.lin2"),
     LAYER("blocks.#.feed_forward.norm", "transformer.layer.#.output_layer_norm"),
-    {"pooler", {"/pre_classifier"}, .optional = true},
+    POOLER("/pre_classifier"),
     {0},
 };
 
