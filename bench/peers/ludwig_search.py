@@ -1,7 +1,5 @@
 """Ludwig's hyperopt on the config that Etude ran, for as many epochs as fit into the task's time."""
 
-from pathlib import Path
-
 from searches import TASK, WORK, finish, start_ray
 
 
@@ -35,13 +33,9 @@ def main() -> None:
         hyperopt_log_verbosity=0,
     )
     trials = results.experiment_analysis.results_df.dropna(subset="training_iteration")
-    model = ludwig.api.LudwigModel.load(
-        next(
-            Path(results.experiment_analysis.best_checkpoint.path).rglob("model_hyperparameters.json")
-        ).parent,
-        backend="local",
-    )
-    score = model.evaluate(parts["test_set"])[0]["column_15"]["accuracy_micro"]
+    curves = results.ordered_trials[0].training_stats
+    losses = curves["validation"]["combined"]["loss"]
+    score = curves["test"]["column_15"]["accuracy_micro"][losses.index(min(losses))]
     finish(f"Ludwig {ludwig.__version__}", int(trials["training_iteration"].sum()), len(trials), float(score))
 
 

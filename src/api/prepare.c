@@ -74,6 +74,9 @@ static et_status open_table(et_preparation *work, et_split split, const json_t *
     const json_t *names = et_get(options, split == ET_TRAINING ? "data" : et_split_name(split));
     const json_t *reader = et_get(section_of(work, "preprocessing"), "reader");
     if (!names || json_is_null(names) || work->tables[split]) return ET_OK;
+    const char *digest = et_get_text(et_get(options, ET_KNOWN_DIGESTS), et_split_name(split));
+    if (digest)
+        return et_table_reopen(&work->tables[split], digest, names, reader, et_core_budget(options), err);
     return et_table_open(&work->tables[split], names, reader, et_core_budget(options), notices, err);
 }
 

@@ -11,6 +11,10 @@
 /* data, targets, config, set, seed, threads and memory_limit. */
 extern const et_schema et_preparation_options;
 
+/* Etude's own addition to a study's options: a map from splits to their files' digests, which name the
+ * stores. */
+#define ET_KNOWN_DIGESTS "digests"
+
 /* Starts zeroed, but for its first four fields. et_preparation_free releases it, also after a failure. */
 typedef struct {
     const et_checkpoint *resumed; /* lent; NULL for a new run */
@@ -33,7 +37,7 @@ typedef struct {
     bool shards_are_open; /* Etude chose them, so it may choose more */
     /* Hashes of what the tables, the splits and the bound features were made from. */
     uint64_t reader_key, rows_key, features_key;
-    et_holdings held; /* by the process, once this data was bound; zero until a budget has looked */
+    et_holdings held;   /* by the process, once this data was bound; zero until a budget has looked */
     size_t chosen_rows; /* for training, before any were dropped */
 } et_preparation;
 

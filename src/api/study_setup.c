@@ -238,7 +238,7 @@ static et_status share_memory(builder *self, et_error *err) {
 
 static et_status record_data(builder *self, et_error *err) {
     json_t *data = json_object();
-    ET_TRY(et_json_set(self->setup->shared, "data", data, err));
+    ET_TRY(et_json_set(self->options, ET_KNOWN_DIGESTS, data, err));
     for (et_split split = 0; split < ET_SPLIT_COUNT; split++)
         if (self->base.tables[split])
             ET_TRY(et_json_set(data, et_split_name(split), json_string(self->base.tables[split]->digest.hex),

@@ -14,7 +14,6 @@ typedef struct {
      *   search    the `hyperopt` section, with nothing left open
      *   options   etude_train's, for a trial that no parameter changes
      *   rules     assignments that follow the parameters'
-     *   data      each split's digest
      *   speeds, k_fold, program */
     json_t *shared;
     json_t *identity; /* what else the scores depend on */

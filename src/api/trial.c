@@ -62,7 +62,8 @@ void et_lab_close(et_lab *lab) {
 static et_status check_same_data(et_lab *lab, const et_preparation *prepared, et_error *err) {
     for (et_split split = 0; split < ET_SPLIT_COUNT; split++) {
         const et_table *table = prepared->tables[split];
-        if (!table || et_text_is(et_get(lab->setup, "data"), et_split_name(split), table->digest.hex))
+        if (!table || et_text_is(et_get(et_get(lab->setup, "options"), ET_KNOWN_DIGESTS),
+                                 et_split_name(split), table->digest.hex))
             continue;
         lab->cannot_go_on = true;
         return et_fail(err, ET_INVALID, "%s has changed since the study began", table->path);

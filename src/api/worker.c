@@ -21,13 +21,15 @@ typedef struct {
 
 static et_status run_program(worker *self, const et_job *job, et_error *err) {
     const char *study = et_get_text(self->setup, "folder");
-    et_path folder, log;
+    et_path folder, log, errors;
     ET_TRY(et_trial_path(&folder, study, job->trial, 0, ET_TRIAL_FILES, err));
     ET_TRY(et_trial_path(&log, study, job->trial, 0, "output.txt", err));
+    ET_TRY(et_trial_path(&errors, study, job->trial, 0, "errors.txt", err));
     et_program program = {et_get(self->setup, "program"),
                           et_get(self->setup, "search"),
                           folder.text,
                           log.text,
+                          errors.text,
                           (int)et_get_int(et_get(self->setup, "options"), "threads"),
                           &self->link,
                           self->cancelled};

@@ -314,6 +314,8 @@ et_status et_cache_open_store(const et_cache *cache, et_store *store, const et_i
         cache, store, inputs, options, threads, notices, et_digest_of(inputs->digest.hex, KEY_LENGTH, seed)};
     double start = et_now();
     ET_TRY(reuse(&work, err));
+    if (!store->table.reused && inputs->is_trusted)
+        return et_fail(err, ET_INVALID, "%s: its prepared data is no longer cached", inputs->title);
     if (!store->table.reused) ET_TRY(build_anywhere(&work, err));
     ET_TRY(offer_derived_folder(&work, err));
     if (inputs->bytes < NOTEWORTHY_BYTES) return ET_OK;

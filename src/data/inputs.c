@@ -146,10 +146,10 @@ et_status et_inputs_open(et_inputs *inputs, const char *const *names, size_t nam
         et_input *input = &inputs->items[i];
         input->copy.folder = folder;
         ET_TRY(open_input(input, err));
-        ET_TRY(et_digest_in_parallel(&digests[i], input->content, threads, err));
+        if (!inputs->is_trusted) ET_TRY(et_digest_in_parallel(&digests[i], input->content, threads, err));
         inputs->bytes += input->content.length;
     }
-    inputs->digest = et_digest_of(digests, inputs->count * sizeof *digests, 0);
+    if (!inputs->is_trusted) inputs->digest = et_digest_of(digests, inputs->count * sizeof *digests, 0);
     inputs->title = strcmp(names[0], "-") ? names[0] : inputs->items[0].path;
     if (name_count > 1)
         ET_ALLOC(inputs->title,

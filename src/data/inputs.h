@@ -19,6 +19,7 @@ typedef struct {
     uint64_t bytes;
     const char *title; /* names them all */
     et_digest digest;
+    bool is_trusted; /* the caller has set `digest`, so the content is neither read nor to be parsed */
     et_pool pool;
 } et_inputs;
 

@@ -4,6 +4,7 @@
 #include "data/profile.h"
 #include "data/unicode.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static int compare_names(const void *left, const void *right) {
@@ -108,14 +109,13 @@ static et_status load(et_store *store, et_inputs *inputs, const json_t *names,
     return ET_OK;
 }
 
-et_status et_table_open(et_table **out, const json_t *names, const json_t *reader, int threads,
-                        const et_notices *notices, et_error *err) {
+static et_status open_table(et_table **out, et_inputs inputs, const json_t *names, const json_t *reader,
+                            int threads, const et_notices *notices, et_error *err) {
     *out = NULL;
     et_reader_options options;
     ET_TRY(et_reader_options_read(&options, reader, err));
     et_store *store;
     ET_ALLOC(store, calloc(1, sizeof *store), err);
-    et_inputs inputs = {0};
     et_status status = load(store, &inputs, names, &options, threads, notices, err);
     et_inputs_close(&inputs);
     if (status == ET_OK)
@@ -123,6 +123,19 @@ et_status et_table_open(et_table **out, const json_t *names, const json_t *reade
     else
         et_table_free(&store->table);
     return status;
+}
+
+et_status et_table_open(et_table **out, const json_t *names, const json_t *reader, int threads,
+                        const et_notices *notices, et_error *err) {
+    return open_table(out, (et_inputs){0}, names, reader, threads, notices, err);
+}
+
+et_status et_table_reopen(et_table **out, const char *digest, const json_t *names, const json_t *reader,
+                          int threads, et_error *err) {
+    et_inputs known = {.is_trusted = true};
+    snprintf(known.digest.hex, sizeof known.digest.hex, "%s", digest);
+    et_status status = open_table(out, known, names, reader, threads, NULL, err);
+    return status == ET_INVALID ? et_table_open(out, names, reader, threads, NULL, err) : status;
 }
 
 void et_table_free(et_table *table) {

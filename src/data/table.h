@@ -103,6 +103,10 @@ extern const et_schema et_reader_schema;
  * that section, checked but not necessarily resolved, or NULL. */
 et_status et_table_open(et_table **out, const json_t *names, const json_t *reader, int threads,
                         const et_notices *notices, et_error *err);
+/* For files that another process has just opened and found this digest for: maps their store without reading
+ * them. Only if the cache lacks it are they opened as usual, and then the table's digest may differ. */
+et_status et_table_reopen(et_table **out, const char *digest, const json_t *names, const json_t *reader,
+                          int threads, et_error *err);
 void et_table_free(et_table *table); /* accepts NULL */
 
 /* A file that is behind both tables, or NULL. */

@@ -95,7 +95,7 @@ typedef struct {
     const et_job *job;
     et_pool pool;
     json_t *values;
-    int log, output[2];
+    int log, errors, output[2];
     pid_t pid;
     int wait_status;
     bool exited, enough; /* the second: it need not be heard to its end */
@@ -114,10 +114,15 @@ static void become_program(const run *self, char **arguments) {
     setenv("OMP_NUM_THREADS", threads, 1);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     dup2(self->output[1], STDOUT_FILENO);
-    dup2(self->log, STDERR_FILENO);
+    dup2(self->errors, STDERR_FILENO);
     execvp(arguments[0], arguments);
     dprintf(STDERR_FILENO, "cannot run %s: %s\n", arguments[0], strerror(errno));
     _exit(CANNOT_RUN);
+}
+
+static et_status open_log(int *fd, const char *path, et_error *err) {
+    *fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    return *fd < 0 ? et_fail_errno(err, ET_FAILED, "write", path) : ET_OK;
 }
 
 static et_status start(run *self, et_error *err) {
@@ -130,8 +135,8 @@ static et_status start(run *self, et_error *err) {
     self->epoch = et_command_uses(program->command, "done") ? self->job->from : 0;
     if (self->epoch == 0) ET_TRY(et_remove_tree(program->folder, err));
     ET_TRY(et_make_folders(program->folder, err));
-    self->log = open(program->log, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (self->log < 0) return et_fail_errno(err, ET_FAILED, "write", program->log);
+    ET_TRY(open_log(&self->log, program->log, err));
+    ET_TRY(open_log(&self->errors, program->errors, err));
     if (pipe2(self->output, O_CLOEXEC) != 0 || (self->pid = fork()) < 0)
         return et_fail_errno(err, ET_FAILED, "start", arguments[0]);
     if (self->pid == 0) become_program(self, arguments);
@@ -187,11 +192,11 @@ static et_status follow(run *self, et_error *err) {
     return ET_OK;
 }
 
-/* The log's last line is most often the cause. */
+/* The last line of its standard error is most often the cause. */
 static et_status explain_exit(const run *self, et_error *err) {
     char tail[300] = "";
-    off_t size = lseek(self->log, 0, SEEK_END);
-    ssize_t length = pread(self->log, tail, sizeof tail - 1, ET_MAX(0, size - (off_t)sizeof tail + 1));
+    off_t size = lseek(self->errors, 0, SEEK_END);
+    ssize_t length = pread(self->errors, tail, sizeof tail - 1, ET_MAX(0, size - (off_t)sizeof tail + 1));
     while (length > 0 && isspace((unsigned char)tail[length - 1])) tail[--length] = '\0';
     const char *line = strrchr(tail, '\n');
     et_describe_exit(err, "the program", self->wait_status);
@@ -211,10 +216,10 @@ static et_status run_to_end(run *self, et_error *err) {
 }
 
 et_status et_program_run(const et_program *program, const et_job *job, et_error *err) {
-    run self = {program, job, .log = -1, .output = {-1, -1}};
+    run self = {program, job, .log = -1, .errors = -1, .output = {-1, -1}};
     et_status status = et_link_ask_for_room(program->link, json_object(), (et_job_memory){0}, err);
     if (status == ET_OK) status = run_to_end(&self, err);
-    const int files[] = {self.log, self.output[0], self.output[1]};
+    const int files[] = {self.log, self.errors, self.output[0], self.output[1]};
     for (size_t i = 0; i < ET_COUNT(files); i++)
         if (files[i] >= 0) close(files[i]);
     et_text_free(&self.line);

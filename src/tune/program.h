@@ -13,8 +13,8 @@ et_status et_program_check(const json_t *command, const json_t *search, et_error
 
 typedef struct {
     const json_t *command, *search;
-    const char *folder; /* the program's own */
-    const char *log;    /* a file for all that it prints */
+    const char *folder;       /* the program's own */
+    const char *log, *errors; /* files for its standard output and standard error */
     int threads;
     et_channel *link;
     const atomic_bool *cancelled;

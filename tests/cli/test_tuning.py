@@ -273,6 +273,28 @@ def test_a_study_can_be_moved_and_grown_but_not_changed():
     assert outcome() == outcome("whole")
 
 
+@pytest.mark.parametrize("cached", [True, False])
+def test_a_file_that_changes_never_reaches_a_trial(cached):
+    arguments = [*fruit_study(grid(trainer__epochs=[10**6])), "--json"]
+    with start("tune", *arguments) as process:
+        wait_until(has_scored, process)
+        first = Path("study/trials/1/metrics.jsonl").read_text().splitlines()[0]
+        write_table("data.csv", fruit(seed=1))
+        if not cached:
+            shutil.rmtree("cache")
+        Path("study/trials/1/metrics.jsonl").unlink()
+        os.kill(*children(process.pid), signal.SIGKILL)
+        if cached:
+            wait_until(has_scored, process)
+            process.terminate()
+        complaint = process.communicate()[1]
+    if cached:
+        assert history("study/best")[0] == json.loads(first)
+    else:
+        assert (process.returncode, trials()[0]["status"]) == (1, "waiting")
+        assert "data.csv has changed since the study began" in complaint
+
+
 def test_folds_share_the_rows_that_are_not_for_testing():
     summary = tune(*fruit_study(RATE, HYPERBAND | {"max_t": 3}), "--k-fold", 3, "--trials", 3)
     winner = trials()[0]
