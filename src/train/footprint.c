@@ -168,7 +168,7 @@ static et_status count_executors(census *count, et_trainer *trainer, et_error *e
 static void count_state(et_footprint *memory, const et_trainer *trainer) {
     const et_executor *executor = trainer->job->executor;
     size_t *parts = memory->parts;
-    parts[ET_PART_WEIGHTS] += et_buffer_bytes(trainer->best) + et_buffer_bytes(trainer->stepper.average);
+    parts[ET_PART_WEIGHTS] += et_buffer_held_bytes(trainer->best) + et_buffer_bytes(trainer->stepper.average);
     parts[ET_PART_OPTIMIZER] = et_device_dry_bytes(executor->device) - parts[ET_PART_WEIGHTS] -
                                parts[ET_PART_ACTIVATIONS] - parts[ET_PART_SCRATCH];
     size_t image = parts[ET_PART_WEIGHTS] + et_buffer_bytes(trainer->stepper.optimizer);
