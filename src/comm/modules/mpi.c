@@ -8,16 +8,13 @@
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
 #define LATE "not every worker has started after %g s (ETUDE_WORKER_TIMEOUT)"
-
-enum {
-    LONGEST_FAREWELL = 30 /* seconds */
-};
 
 /* MPI starts once in a process and ends with it, on the same thread. That is a thread of its own, because
  * MPI_Init waits for ever for a worker that never starts. */
@@ -26,6 +23,7 @@ static struct {
     pid_t process;
     sem_t started, dismissed, leaving;
     bool broken;
+    int status; /* of the process, once it is ending */
 } keeper;
 
 static struct timespec after(double seconds) {
@@ -51,6 +49,7 @@ static void *keep_mpi(void *unused) {
     MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &level);
     sem_post(&keeper.started);
     while (sem_wait(&keeper.dismissed) != 0) continue;
+    if (keeper.broken) MPI_Abort(MPI_COMM_WORLD, keeper.status);
     int finalized;
     MPI_Finalized(&finalized);
     if (!finalized) wait_for_the_others();
@@ -59,12 +58,17 @@ static void *keep_mpi(void *unused) {
     return unused;
 }
 
-/* Ending without MPI_Finalize has the launcher stop the others. MPI_Abort would wait for its answer. */
-static void end_mpi(void) {
-    if (keeper.broken || keeper.process != getpid()) return;
+/* Unless it is aborted, a launcher may wait for ever for a host that is cut off. On that host, aborting waits
+ * for ever for the launcher. */
+static void end_mpi(int status, void *unused) {
+    const double longest_abort = 2, longest_farewell = 30;
+    (void)unused;
+    if (keeper.process != getpid()) return;
+    fflush(NULL);
+    keeper.status = status ? status : EXIT_FAILURE;
     sem_post(&keeper.dismissed);
-    while (sem_wait(&keeper.leaving) != 0) continue;
-    struct timespec deadline = after(LONGEST_FAREWELL);
+    while (!keeper.broken && sem_wait(&keeper.leaving) != 0) continue;
+    struct timespec deadline = after(keeper.broken ? longest_abort : longest_farewell);
     pthread_timedjoin_np(keeper.thread, NULL, &deadline);
 }
 
@@ -81,7 +85,7 @@ static et_status start_mpi(double timeout, et_error *err) {
         return et_fail(err, ET_FAILED, LATE, timeout);
     }
     keeper.process = getpid();
-    atexit(end_mpi);
+    on_exit(end_mpi, NULL);
     return ET_OK;
 }
 
