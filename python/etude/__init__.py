@@ -1,0 +1,1 @@
+"""Etude trains and tunes neural networks."""
