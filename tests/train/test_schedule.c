@@ -14,7 +14,7 @@ static et_config *resolved(const char *yaml) {
 static double rate(const char *yaml, double base_rate, double total_steps, double step) {
     et_config *config = resolved(yaml);
     double result =
-        et_schedule_rate(&(et_schedule){et_config_root(config), base_rate, total_steps, 10}, step);
+        et_schedule_rate(&(et_schedule){et_config_root(config), base_rate, total_steps, 10, 1}, step);
     et_config_free(config);
     return result;
 }
