@@ -280,6 +280,21 @@ def measure_overhead(bench: Bench) -> Json:
     )
 
 
+def measure_generation(bench: Bench) -> float:
+    """The same for two threads and products that oneDNN generates kernels for, new in each trial. What a
+    second epoch adds is arithmetic, and is taken off."""
+    rows = dataset("adult/adult.data").read_text().splitlines(keepends=True)[:1462]  # one batch to train on
+    arguments: Command = [bench.write("few.csv", "".join(rows)), "-c", bench.work / "few.yaml"]
+    arguments += rates(
+        MANY_TRIALS // 100,
+        "combiner.num_fc_layers=2",
+        "trainer={batch_size: 1024, threads: 2}",
+        "hyperopt.parameters={combiner.output_size: {space: int, lower: 512, upper: 640}}",
+    )
+    one, two = (watch(bench, [*arguments, *settings(f"trainer.epochs={n}")])["wall_seconds"] for n in (1, 2))
+    return float(2 * one - two) / (MANY_TRIALS // 100)
+
+
 def measure_sharing(bench: Bench) -> Json:
     columns, path = 1024, bench.work / "shared.npz"
     block = np.random.default_rng(0).standard_normal((1024, columns), dtype=np.float32)
@@ -299,7 +314,12 @@ def measure_costs(bench: Bench) -> Json:
     kills = run_json(
         [sys.executable, ROOT / "tests/cli/studies.py", str(KILLS)], {"ETUDE_BINARY": str(bench.etude)}
     )
-    results = {"many": measure_overhead(bench), "shared": measure_sharing(bench), "kills": kills}
+    results = {
+        "many": measure_overhead(bench),
+        "generating_seconds": measure_generation(bench),
+        "shared": measure_sharing(bench),
+        "kills": kills,
+    }
     return results | {"circumstances": circumstances(bench, [])}
 
 
@@ -313,9 +333,14 @@ def render_costs(results: Json) -> str:
             verdict("5 ms", milliseconds < 5),
         ],
         [
-            "Their memory after a tenth, and after nine tenths",
+            "A trial that generates kernels, less its arithmetic",
+            f"{1000 * results['generating_seconds']:.1f} ms",
+            verdict("20 ms", results["generating_seconds"] < 0.02),
+        ],
+        [
+            "Memory after a tenth of the former, and after nine tenths",
             f"{early / 2**20:.1f} and {late / 2**20:.1f} MiB",
-            verdict("flat", late < 1.05 * early + 256 * MANY_TRIALS),
+            verdict("flat, but for 512 bytes a trial", late < early + 512 * 0.8 * MANY_TRIALS),
         ],
         [
             f"Eight workers on {SHARED_BYTES / 2**30:.3g} GiB of data, together",

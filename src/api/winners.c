@@ -76,8 +76,10 @@ et_status et_winners_review(et_winners *winners, et_error *err) {
     return ET_OK;
 }
 
-/* Scoring every split takes less than an epoch, and an ensemble's candidate about half of one. */
+/* Scoring every split takes less than an epoch, and an ensemble's candidate about half of one. Each is also
+ * written to the disk. */
 et_status et_delivery_seconds(double *out, const et_winners *winners, et_error *err) {
+    const double seconds_to_write = 0.05;
     int64_t leader = et_study_leader(winners->study);
     json_t *row;
     *out = 0;
@@ -86,7 +88,8 @@ et_status et_delivery_seconds(double *out, const et_winners *winners, et_error *
     double epoch =
         et_get_real(row, et_get(row, "epoch_seconds") ? "epoch_seconds" : "expected_epoch_seconds");
     *out = folds_of(winners) ? epoch / folds_of(winners) * (et_get_real(row, "epochs") + 1) : epoch;
-    if (winners->for_ensemble) *out += 0.5 * epoch * winners->kept_count;
+    *out += seconds_to_write;
+    if (winners->for_ensemble) *out += (epoch / 2 + seconds_to_write) * (winners->kept_count + 2);
     json_decref(row);
     return ET_OK;
 }

@@ -71,6 +71,10 @@ static et_status note(coordinator *self, const seat *worker, double seconds, jso
     return status;
 }
 
+static json_t *pace_of(const seat *worker) {
+    return json_pack("{sf}", "epoch_seconds", worker->training / (double)worker->epochs);
+}
+
 /* ---- The end of a job ---- */
 
 static void dismiss(coordinator *self, seat *worker) {
@@ -82,8 +86,7 @@ static et_status end_job(coordinator *self, seat *worker, et_job_outcome outcome
                          et_error *err) {
     double seconds =
         worker->preparing + worker->training + (worker->state == QUEUED ? 0 : self->now - worker->heard);
-    json_t *facts = worker->epochs
-                        ? json_pack("{sf}", "epoch_seconds", worker->training / (double)worker->epochs)
+    json_t *facts = worker->epochs > 1        ? pace_of(worker)
                     : worker->state == QUEUED ? json_pack("{sn}", "waiting_for")
                                               : json_object();
     ET_TRY(note(self, worker, seconds, facts, err));
@@ -137,7 +140,7 @@ static et_status on_score(coordinator *self, seat *worker, const json_t *message
     self->longest_epoch = fmax(self->longest_epoch, self->now - worker->heard);
     worker->training += self->now - worker->heard;
     worker->heard = self->now;
-    worker->epochs++;
+    if (worker->epochs++ == 0) ET_TRY(note(self, worker, 0, pace_of(worker), err));
     bool go_on;
     ET_TRY(et_study_tell(self->study, worker->trial, et_get_int(message, "epoch"), score, &go_on, err));
     return send_to(self, worker, json_pack("{sb}", "go", go_on), err);
