@@ -1,6 +1,10 @@
 #include "ledger/yardstick.h"
 
 #include "base/machine.h"
+#include "base/team.h"
+
+#include <math.h>
+#include <stdatomic.h>
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -8,7 +12,7 @@
 
 enum {
     CHAINS = 12, /* independent sums, which hide the latency */
-    ROUNDS = 8000
+    ROUNDS = 6000
 };
 
 /* Defines a function that returns the FLOPs that it did. The empty asm keeps each sum in its register. */
@@ -29,19 +33,43 @@ enum {
 #define UNFUSED(a, b, c) ((a) * (b) + (c))
 SPINNER(spin_sse, __m128, "+x", UNFUSED)
 __attribute__((target("avx2,fma"))) SPINNER(spin_avx2, __m256, "+x", _mm256_fmadd_ps)
-__attribute__((target("avx512f"))) SPINNER(spin_avx512, __m512, "+v", _mm512_fmadd_ps)
+    __attribute__((target("avx512f"))) SPINNER(spin_avx512, __m512, "+v", _mm512_fmadd_ps)
 
-static double spin(int rounds) {
+        static double spin(int rounds) {
     if (__builtin_cpu_supports("avx512f")) return spin_avx512(rounds);
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? spin_avx2(rounds) : spin_sse(rounds);
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? spin_avx2(rounds)
+                                                                           : spin_sse(rounds);
 }
 #else
 #include <arm_neon.h>
 SPINNER(spin, float32x4_t, "+w", vfmaq_f32)
 #endif
 
-double et_yardstick_rate(void) {
-    spin(ROUNDS / 8); /* wakes the vector units */
-    double start = et_now(), flops = spin(ROUNDS), seconds = et_now() - start;
-    return seconds > 0 ? flops / seconds : flops;
+static double idle(int rounds) {
+    for (int round = 0; round < rounds; round++) __asm__ volatile(".rept 32\nnop\n.endr");
+    return 32.0 * rounds;
+}
+
+static void keep_slowest(_Atomic double *slowest, double (*loop)(int rounds)) {
+    loop(ROUNDS / 8); /* wakes the units */
+    double start = et_now(), work = loop(ROUNDS), rate = work / fmax(et_now() - start, 1e-9),
+           known = *slowest;
+    while (rate < known && !atomic_compare_exchange_weak(slowest, &known, rate)) continue;
+}
+
+typedef struct {
+    _Atomic double flops, instructions;
+} slowest_rates;
+
+static void run_loops(void *user, et_worker worker) {
+    slowest_rates *slowest = user;
+    et_team_wait(worker);
+    keep_slowest(&slowest->flops, spin);
+    keep_slowest(&slowest->instructions, idle);
+}
+
+et_rates et_yardstick_run(int threads) {
+    slowest_rates slowest = {INFINITY, INFINITY};
+    et_team_run(threads, run_loops, &slowest);
+    return (et_rates){slowest.flops, slowest.instructions};
 }

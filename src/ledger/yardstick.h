@@ -1,9 +1,15 @@
-/* A fixed loop of multiply-adds on the processor's widest vectors. It shares nothing with the kernels, so its
- * rate tells a slower machine from a slower program. */
+/* Two fixed loops that share nothing with the kernels, so that their rates tell a slower machine from a
+ * slower program. */
 #ifndef ET_LEDGER_YARDSTICK_H
 #define ET_LEDGER_YARDSTICK_H
 
-/* The calling thread's FLOP/s, over some twenty microseconds. */
-double et_yardstick_rate(void);
+/* Per second, on one thread. */
+typedef struct {
+    double flops;        /* multiply-adds on the widest vectors, which follow the clock */
+    double instructions; /* empty ones, which slow down whenever the core's other hardware thread is in use */
+} et_rates;
+
+/* The slowest thread's, when a team runs each loop at once for some ten microseconds. */
+et_rates et_yardstick_run(int threads);
 
 #endif

@@ -159,14 +159,16 @@ static et_status add_timeline(json_t *profile, const et_timeline *timeline, et_e
 }
 
 et_status et_add_measurements(json_t *profile, const et_monitor *monitor, et_error *err) {
-    double usual_rate = ratio(1, et_samples_timing(&monitor->yardstick).quiet_seconds);
+    double gflops = ratio(1e-9, et_samples_timing(&monitor->flop_paces).median_seconds);
+    double instructions = ratio(1, et_samples_timing(&monitor->instruction_paces).median_seconds);
     et_totals run = et_totals_since(&monitor->timeline.points->totals, &monitor->latest.totals);
     ET_TRY(et_json_set(profile, "steps", json_integer(run.steps), err));
     ET_TRY(et_json_set(profile, "rows_per_step", json_real(ratio((double)run.rows, (double)run.steps)), err));
     ET_TRY(et_json_set(profile, "sampled_steps", json_integer(monitor->ops.steps.count), err));
-    ET_TRY(et_json_set(
-        profile, "yardstick",
-        json_pack("{sf sf}", "gflops", 1e-9 * usual_rate, "peak_gflops", 1e-9 * monitor->peak_rate), err));
+    ET_TRY(et_json_set(profile, "yardstick",
+                       json_pack("{sf sf sf}", "gflops", gflops, "instructions_per_second", instructions,
+                                 "peak_gflops", 1e-9 * monitor->peak_rate),
+                       err));
     ET_TRY(add_step(profile, &monitor->ops, err));
     ET_TRY(add_ops(profile, monitor, err));
     return add_timeline(profile, &monitor->timeline, err);

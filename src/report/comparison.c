@@ -15,8 +15,9 @@ typedef struct {
     const json_t *before, *after;
     double limit;
     bool same_processor;
-    double lost;    /* the larger share of time that either lost to other work */
-    double machine; /* how many times longer anything takes afterwards, through no fault of the run */
+    double lost;       /* the larger share of time that either lost to other work */
+    double unevenness; /* the noise that the machines add to any time */
+    double machine;    /* how many times longer anything takes afterwards, through no fault of the run */
     et_pool pool;
     et_error *err;
 } comparing;
@@ -87,21 +88,27 @@ static et_status general_ratio(comparing *work, double *out) {
     return ET_OK;
 }
 
-/* On one kind of processor, a general change is the machine's only as far as the yardstick changed with it.
- * Between kinds the yardstick says too little, and all of it counts as the machine's. */
+static double yardstick_ratio(const comparing *work, const char *rate) {
+    double first = number_of(work->before, "yardstick", rate),
+           second = number_of(work->after, "yardstick", rate);
+    return first > 0 && second > 0 ? first / second : 1;
+}
+
+/* On one kind of processor, a general change is the machine's only as far as a yardstick changed with it.
+ * Between kinds those say too little, and all of it counts as the machine's. */
 static et_status weigh_machine(comparing *work) {
-    double first = number_of(work->before, "yardstick", "gflops"),
-           second = number_of(work->after, "yardstick", "gflops");
-    double yardstick = first > 0 && second > 0 ? first / second : 1, general;
+    double clock = yardstick_ratio(work, "gflops"),
+           sharing = yardstick_ratio(work, "instructions_per_second"), general;
+    double least = fmin(1, fmin(clock, sharing)), most = fmax(1, fmax(clock, sharing));
     const json_t *one = field_of(work->before, "environment", "processor"),
                  *other = field_of(work->after, "environment", "processor");
     work->same_processor = !one || !other || json_equal(one, other);
     ET_TRY(general_ratio(work, &general));
-    if (isnan(general))
-        work->machine = yardstick;
-    else
-        work->machine =
-            work->same_processor ? fmin(fmax(general, fmin(1, yardstick)), fmax(1, yardstick)) : general;
+    work->machine = isnan(general)         ? clock
+                    : work->same_processor ? fmin(fmax(general, least), most)
+                                           : general;
+    /* A shared core, like another processor, slows some ops more than others. */
+    work->unevenness = work->same_processor ? fabs(log(sharing / clock)) : OTHER_PROCESSOR_NOISE;
     return ET_OK;
 }
 
@@ -149,9 +156,12 @@ static et_status add_change(const comparing *work, json_t *list, json_t *change,
 static quantity timed(const comparing *work, const json_t *before, const json_t *after, double floor,
                       double step) {
     /* Threads that are pushed onto one core add a turn of waiting to even the shortest op. */
-    const double least_share = 0.01, least_seconds = fmax(2e-6, 1e-4 * stretching(work->lost));
-    double noise = floor + fmax(noise_of(work->before, before), noise_of(work->after, after));
-    if (!work->same_processor) noise += OTHER_PROCESSOR_NOISE;
+    double least_seconds = fmax(2e-6, 1e-4 * stretching(work->lost));
+    /* What is not bound by arithmetic depends on caches and memory, which the machine's neighbours share
+     * unseen. */
+    double least_share = et_get_real(before, "peak_share") > 0.25 ? 0.01 : 0.03;
+    double noise =
+        floor + work->unevenness + fmax(noise_of(work->before, before), noise_of(work->after, after));
     return (quantity){"seconds",     quiet(before), quiet(after),
                       work->machine, noise,         fmax(least_share * step, least_seconds),
                       step,          true};
@@ -197,6 +207,7 @@ static et_status compare_steps(const comparing *work, json_t *list) {
     double step = quiet(field_of(work->before, "step", "total"));
     ET_EACH_FIELD(et_get(work->before, "step"), phase, timing) {
         quantity q = timed(work, timing, field_of(work->after, "step", phase), PHASE_NOISE, step);
+        q.least += stretching(work->lost) * step; /* any one phase may do all the waiting */
         ET_TRY(add_change(work, list, json_pack("{ss}", "name", strcmp(phase, "total") == 0 ? "step" : phase),
                           q));
     }
@@ -218,8 +229,8 @@ static et_status compare_total(const comparing *work, json_t *list, const char *
                   least_seconds / fmin(first, second),
                   number_of(work->before, "seconds", "total") / first,
                   !once && strcmp(phase, "checkpoints") != 0};
-    q.least = fmax(q.least, 0.02 * q.whole);
-    if (!work->same_processor) q.noise += OTHER_PROCESSOR_NOISE;
+    q.least = fmax(q.least, (0.02 + stretching(work->lost)) * q.whole);
+    q.noise += work->unevenness;
     return add_change(work, list, json_pack("{ss}", "name", phase), q);
 }
 

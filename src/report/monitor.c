@@ -102,12 +102,13 @@ static et_status read_if_due(et_monitor *monitor, const et_progress *at, et_erro
 /* ---- Timed steps ---- */
 
 static void run_yardstick_if_due(et_monitor *monitor) {
-    const double interval = 0.02, fewest = 16;
+    const double interval = 0.04, fewest = 16;
     double now = monitor->options.ledger->since;
-    if (now < monitor->yardstick_due && (double)monitor->yardstick.count >= fewest) return;
-    double rate = et_yardstick_rate();
-    et_samples_add(&monitor->yardstick, 1 / rate, 1);
-    monitor->peak_rate = fmax(monitor->peak_rate, rate);
+    if (now < monitor->yardstick_due && (double)monitor->flop_paces.count >= fewest) return;
+    et_rates rates = et_yardstick_run(monitor->options.threads);
+    et_samples_add(&monitor->flop_paces, 1 / rates.flops, 1);
+    et_samples_add(&monitor->instruction_paces, 1 / rates.instructions, 1);
+    monitor->peak_rate = fmax(monitor->peak_rate, rates.flops);
     monitor->yardstick_due = now + interval;
 }
 

@@ -11,13 +11,13 @@ from support import ROOT, etude, fruit_task, refused, train
 STORED = ROOT / "tests/cli/fixtures/1/profile"
 
 
-def variant(name, general=1, yardstick=1, op=1, noise=0.02, **fields):
+def variant(name, general=1, yardstick=1, sharing=1, op=1, noise=0.02, **fields):
     """`op` multiplies the time of the first layer's forward product, and `general` that of everything."""
     profile = json.loads((STORED / "profile.json").read_text()) | {"lost_seconds": 0} | fields
     for timing in [*profile["ops"], *profile["step"].values()]:
         chosen = (timing.get("layer"), timing.get("op")) == ("combiner.fc.0", "dense")
         timing |= {"quiet_seconds": timing["quiet_seconds"] * general * (op if chosen else 1), "noise": noise}
-    profile["yardstick"]["gflops"] /= yardstick
+    profile["yardstick"] = {"gflops": 100 / yardstick, "instructions_per_second": 2e10 / yardstick / sharing}
     Path(name).write_text(json.dumps(profile))
     return name
 
@@ -53,6 +53,7 @@ def test_a_general_slowdown_fails_unless_the_machine_explains_it():
     assert changes(compare(before, variant("b", general=1.3, yardstick=1.3))) == []
     assert compare(before, variant("b", general=1.7, yardstick=1.3), status=1)["machine"]["slowdown"] == 1.3
     assert changes(compare(before, variant("b", yardstick=0.5))) == []
+    assert changes(compare(before, variant("b", general=1.5, op=1.2, sharing=2))) == []
     elsewhere = compare(before, variant("b", general=3, environment={"processor": "Other"}))
     assert changes(elsewhere) == []
     assert "Other" in [row["after"] for row in elsewhere["environment"]]
