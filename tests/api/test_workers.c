@@ -108,10 +108,10 @@ TEST(of_a_sparse_gradient_only_the_marked_rows_travel) {
     team all = {.threads = 1, .shards = 6};
     open_model(&all.model, inputs, every_output,
                "combiner: {type: concat, num_fc_layers: 1, output_size: 2}\n");
-    size_t dense = compare_with_one(&all, 6);
+    size_t dense = compare_with_one(&all, 2);
     et_weights_make_sparse(&all.model.prepared.model->weights, 0);
-    for (int workers = 2; workers <= 4; workers++) compare_with_one(&all, workers);
-    assert_true(compare_with_one(&all, 6) < dense * 9 / 10);
+    for (int workers = 3; workers <= 6; workers++) compare_with_one(&all, workers);
+    assert_true(compare_with_one(&all, 2) < dense * 9 / 10);
     close_model(&all.model);
 }
 

@@ -43,6 +43,7 @@ ON_THIS_HOST = {
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
     "UCX_TLS": "self,posix",
 }
 NO_NETWORK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
@@ -158,6 +159,20 @@ def test_a_run_moved_from_four_workers_to_three_to_one_equals_one_that_stayed(mp
     assert first.stderr.count("Training ") == 1
     assert resumed_step(mpi.train(3, *arguments, "--set", "trainer.epochs=2", "--resume")) == 4
     train(*arguments, "--resume")
+    assert outcome() == outcome("alone")
+
+
+@pytest.mark.parametrize(("rows", "workers"), [(10, 3), (2, 4)])
+def test_each_row_counts_once_even_if_some_workers_have_none(mpi, rows, workers):
+    config = write_config(
+        {"size": "number"}, {"price": "number"}, trainer=SIX_SHARDS | {"eval_batch_size": 1}
+    )
+    arguments = [write_table("data.csv", fruit(rows)), "-c", config]
+    arguments += ["--set", "preprocessing.split.probabilities=[1, 0, 0]"]
+    train(*arguments, "-o", "alone")
+    summary = json.loads(mpi.train(workers, *arguments, "--json").stdout)
+    assert sum(worker["rows"] for worker in summary["workers"]) == 3 * rows
+    assert summary["metrics"]["training"]["price"]["rows"] == rows
     assert outcome() == outcome("alone")
 
 
