@@ -146,9 +146,8 @@ static void notice_idle_workers(const run *work) {
     int64_t shards = (forecast->step_rows - 1) / forecast->shard_rows + 1;
     if (shards < et_comm_size(work->comm))
         et_notice(&work->context->notices,
-                  "a step has %lld shards, so %lld of the %d workers only help to add them",
-                  (long long)shards, (long long)(et_comm_size(work->comm) - shards),
-                  et_comm_size(work->comm));
+                  "a step has shards for only %lld of the %d workers; the others just help to add",
+                  (long long)shards, et_comm_size(work->comm));
 }
 
 static et_status prepare(run *work, et_error *err) {
