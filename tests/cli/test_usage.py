@@ -10,7 +10,8 @@ import pytest
 
 from support import BINARY, ROOT, etude, fruit, fruit_task, refused, train, weights, write_table
 
-COMMANDS = ["train", "evaluate", "predict", "init", "cache", "keys"]
+COMMANDS = ["train", "tune", "trials", "evaluate", "predict", "init", "plan", "profile", "compare", "report"]
+COMMANDS += ["download", "export", "cache", "keys"]
 
 
 def test_version_is_the_projects():
