@@ -38,6 +38,17 @@ def function(name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.CFUNCTYPE(result, *arguments)((name, _library()))
 
 
+def version() -> str:
+    text: bytes = function("etude_version", c_char_p)()
+    return text.decode()
+
+
+def when_unused(owner: object, release: Callable[..., object], *arguments: object) -> Callable[[], object]:
+    """Releases something once: when the result is called, or the owner goes, but never in a forked child."""
+    creator = os.getpid()
+    return weakref.finalize(owner, lambda: os.getpid() == creator and release(*arguments))
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
@@ -91,7 +102,11 @@ class Context:
         self._as_parameter_ = c_void_p(function("etude_context_new", c_void_p)())
         if not self._as_parameter_:
             raise MemoryError
-        weakref.finalize(self, function("etude_context_free", None, c_void_p), self._as_parameter_)
+        self._free = function("etude_context_free", None, c_void_p)
+
+    def __del__(self) -> None:
+        if hasattr(self, "_free"):
+            self._free(self)
 
     def _text(self, name: str) -> str:
         text: bytes = function(name, c_char_p, c_void_p)(self)
@@ -120,8 +135,11 @@ class Context:
         with cancel_on_interrupt(self.cancel):
             return call(self, *arguments)
 
-    def command(self, name: str, options: Mapping[str, Any], *traps: Trap) -> Any:
-        """Runs etude_NAME, and returns its result."""
-        call = function(f"etude_{name}", c_int, c_void_p, c_char_p)
-        self.check(self.wait(call, encode_options(options)), *traps)
+    def attempt(self, name: str, options: Mapping[str, Any]) -> int:
+        """Runs the command etude_NAME, and returns its status."""
+        return self.wait(function(f"etude_{name}", c_int, c_void_p, c_char_p), encode_options(options))
+
+    def command(self, name: str, options: Mapping[str, Any]) -> Any:
+        """The same, but returns its result or raises its error."""
+        self.check(self.attempt(name, options))
         return self.result
