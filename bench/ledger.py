@@ -89,8 +89,13 @@ def slow_callback(bench: Bench, small: Command) -> Json:
     library = ctypes.CDLL(str(bench.build / "libetude.so"))
     library.etude_context_new.restype = ctypes.c_void_p
     context = ctypes.c_void_p(library.etude_context_new())
-    signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_uint, ctypes.c_char_p)
-    callback = signature(lambda *_: time.sleep(DELAY))
+    signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_uint, ctypes.c_char_p)
+
+    def sleep(*_: object) -> int:
+        time.sleep(DELAY)
+        return 0
+
+    callback = signature(sleep)
     library.etude_add_callback(context, b"sleeper", EVENT_STEP, callback, None)
     options = {"data": str(small[0]), "config": str(small[-1]), "set": [f"trainer.train_steps={DELAYS}"]}
     os.environ["ETUDE_CACHE"] = str(bench.work / "cache")

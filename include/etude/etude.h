@@ -1,4 +1,5 @@
-/* Etude's public interface. Options and results are JSON documents; docs/library.md lists their fields. */
+/* Etude's contexts and commands. Options and results are JSON documents; docs/library.md lists their fields.
+ */
 #ifndef ETUDE_ETUDE_H
 #define ETUDE_ETUDE_H
 
@@ -23,7 +24,7 @@ typedef struct etude_context etude_context;
 ETUDE_API etude_context *etude_context_new(void); /* NULL when memory runs out */
 ETUDE_API void etude_context_free(etude_context *context);
 
-/* Each is lent until the next command on the context, and is "" when there is none. A run that was cancelled
+/* Each is lent until the next call with the context, and is "" when there is none. A run that was cancelled
  * or diverged has both an error and, if it delivered a model, a result. */
 ETUDE_API const char *etude_error(const etude_context *context);
 ETUDE_API const char *etude_result(const etude_context *context);      /* one JSON document */
@@ -33,6 +34,8 @@ ETUDE_API const char *etude_result_text(const etude_context *context); /* the sa
 ETUDE_API void etude_cancel(etude_context *context);
 /* Asks a running etude_train to save its state after the current step, and go on. Safe in the same places. */
 ETUDE_API void etude_request_checkpoint(etude_context *context);
+/* Asks it to stop early after the current step, and succeed with its best model. Likewise safe. */
+ETUDE_API void etude_request_stop(etude_context *context);
 
 enum {
     ETUDE_EVENT_NOTICE = 1 << 0,
@@ -44,8 +47,10 @@ enum {
     ETUDE_EVENT_CHECKPOINT = 1 << 6
 };
 
-/* Called on the command's thread with one ETUDE_EVENT_ value and a JSON object that is lent for the call. */
-typedef void (*etude_callback)(void *user, unsigned event, const char *json);
+/* Called on the command's thread with one ETUDE_EVENT_ value and a JSON object that is lent for the call.
+ * It returns ETUDE_OK to go on. ETUDE_CANCELLED acts as etude_cancel; so does any other status, but then the
+ * command fails. */
+typedef etude_status (*etude_callback)(void *user, unsigned event, const char *json);
 
 /* Calls `callback` for each event in the mask `events`, in every later command. A run accounts for its time
  * under `name`, which is copied. */

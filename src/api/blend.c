@@ -108,13 +108,23 @@ et_status et_blend_open(et_blend *blend, const char *folder, et_error *err) {
     return status;
 }
 
+et_status et_blend_borrow(et_blend *blend, const et_blend *lender, et_error *err) {
+    blend->lender = lender;
+    ET_NEW(&blend->pool, blend->members, lender->count, err);
+    for (; blend->count < lender->count; blend->count++) {
+        const et_member *member = &lender->members[blend->count];
+        blend->members[blend->count] = (et_member){.saved = member->saved, .weight = member->weight};
+    }
+    return ET_OK;
+}
+
 void et_blend_close(et_blend *blend) {
+    et_blend_unbind(blend);
     for (size_t i = 0; i < blend->count; i++) {
         et_member *member = &blend->members[i];
         et_executor_close(&member->executor);
         et_device_free(member->device);
-        et_source_free(member->source);
-        et_saved_model_close(&member->saved);
+        if (!blend->lender) et_saved_model_close(&member->saved);
     }
     et_pool_free(&blend->pool);
     *blend = (et_blend){0};
@@ -132,13 +142,36 @@ et_status et_blend_bind(et_blend *blend, const et_table *table, bool with_target
     return ET_OK;
 }
 
+void et_blend_unbind(et_blend *blend) {
+    for (size_t i = 0; i < blend->count; i++) {
+        et_source_free(blend->members[i].source);
+        blend->members[i].source = NULL;
+    }
+}
+
 /* Our own products give a row the same bits whatever its neighbours and the threads. */
-static et_status load_member(et_member *member, int threads, et_error *err) {
+static et_status load_member(const et_blend *blend, et_member *member, int threads, et_error *err) {
     const et_model *model = member->saved.model;
-    ET_TRY(et_open_device(&member->device, threads, ET_PRODUCTS_OWN, err));
+    et_device *device;
+    ET_TRY(et_open_device(&device, threads, ET_PRODUCTS_OWN, err));
+    if (blend->lender)
+        return et_executor_open_beside(
+            &member->executor, &blend->lender->members[member - blend->members].executor, device, err);
+    member->device = device;
     ET_TRY(et_executor_open(&member->executor, model, member->device, ET_FLOAT32, err));
     member->executor.weights_are_final = true;
     return et_weights_load(&model->weights, member->executor.weights, member->saved.weights_path.text, err);
+}
+
+static et_status make_room_to_average(et_blend *blend, et_error *err) {
+    if (blend->count == 1) return ET_OK;
+    return et_predictions_new(&blend->own, &blend->pool, blend->members->saved.model, blend->batch_size, err);
+}
+
+et_status et_blend_start(et_blend *blend, size_t batch_size, int threads, et_error *err) {
+    blend->batch_size = batch_size;
+    for (size_t i = 0; i < blend->count; i++) ET_TRY(load_member(blend, &blend->members[i], threads, err));
+    return make_room_to_average(blend, err);
 }
 
 et_status et_blend_load(et_blend *blend, et_rows rows, bool with_targets, const json_t *options,
@@ -152,13 +185,12 @@ et_status et_blend_load(et_blend *blend, et_rows rows, bool with_targets, const 
     for (et_member *member = blend->members; member < blend->members + blend->count; member++) {
         ET_TRY(et_fit_scoring(&blend->batch_size, member->saved.model, (et_dataset){member->source, rows},
                               threads, with_targets && member == blend->members, options, err));
-        ET_TRY(load_member(member, threads, err));
+        ET_TRY(load_member(blend, member, threads, err));
         /* So that the next member is fitted into what this one leaves. */
         if (blend->count > 1)
             ET_TRY(et_executor_prepare(&member->executor, ET_PREDICTING, blend->batch_size, err));
     }
-    return blend->count > 1 ? et_predictions_new(&blend->own, &blend->pool, first, blend->batch_size, err)
-                            : ET_OK;
+    return make_room_to_average(blend, err);
 }
 
 et_status et_blend_predict(void *user, const uint32_t *rows, size_t count, float **predictions,

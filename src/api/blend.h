@@ -15,21 +15,29 @@ typedef struct {
 } et_member;
 
 /* Starts zeroed. et_blend_close releases it, also after a failure. */
-typedef struct {
+typedef struct et_blend {
     et_pool pool;
     et_member *members;
     size_t count;
-    size_t batch_size; /* the most rows at a time */
-    float **own;       /* one member's predictions */
+    size_t batch_size;             /* the most rows at a time */
+    float **own;                   /* one member's predictions */
+    const struct et_blend *lender; /* NULL, or the one whose models and weights it uses */
 } et_blend;
 
 /* `folder` holds a run, a model or an ensemble. */
 et_status et_blend_open(et_blend *blend, const char *folder, et_error *err);
+/* One that predicts beside others with the models and weights of `lender`, which is started and outlives it.
+ */
+et_status et_blend_borrow(et_blend *blend, const et_blend *lender, et_error *err);
 void et_blend_close(et_blend *blend);
 
 et_status et_blend_bind(et_blend *blend, const et_table *table, bool with_targets, const et_notices *notices,
                         et_error *err);
-/* Loads the weights, and sizes the batch for these rows under the options `threads` and `memory_limit`. */
+void et_blend_unbind(et_blend *blend);
+
+/* Gives each member its device and its weights. */
+et_status et_blend_start(et_blend *blend, size_t batch_size, int threads, et_error *err);
+/* The same, but sizes the batch for these rows under the options `threads` and `memory_limit`. */
 et_status et_blend_load(et_blend *blend, et_rows rows, bool with_targets, const json_t *options,
                         et_error *err);
 

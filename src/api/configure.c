@@ -113,7 +113,11 @@ static et_status apply_shorthands(et_config *config, const json_t *options, et_e
 
 et_status et_configure_start(et_config **out, const json_t *options, const et_notices *notices,
                              et_error *err) {
-    ET_TRY(et_config_new(out, err));
+    const json_t *given = et_get(options, "config");
+    if (given && !json_is_null(given) && !json_is_string(given))
+        ET_TRY(et_config_from_json(out, given, "config", err));
+    else
+        ET_TRY(et_config_new(out, err));
     const char *file = et_get_text(options, "config"), *text = et_get_text(options, ET_CONFIG_TEXT);
     if (text)
         ET_TRY(et_config_read_text(*out, text, strlen(text), file, err));

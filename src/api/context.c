@@ -56,6 +56,10 @@ void etude_request_checkpoint(etude_context *context) {
     context->checkpoint_requested = true;
 }
 
+void etude_request_stop(etude_context *context) {
+    context->stop_requested = true;
+}
+
 etude_status etude_show_progress(etude_context *context, int fd) {
     et_error *err = &context->error;
     if (context->display)
@@ -70,8 +74,9 @@ void et_deliver(etude_context *context, const json_t *result) {
     et_json_write(&context->result, result, ET_RESULT_FORMAT);
 }
 
-static et_status parse_options(et_config **out, const et_schema *schema, const char *text, et_error *err) {
+et_status et_read_options(et_config **out, const et_schema *schema, const char *text, et_error *err) {
     json_t *parsed;
+    *out = NULL;
     if (!text) text = "{}";
     et_status status = et_json_parse(&parsed, text, strlen(text), err);
     if (status == ET_INVALID) et_error_prefix(err, "the options are not a JSON object");
@@ -87,7 +92,7 @@ static void clear_results(etude_context *context) {
     et_text_free(&context->result_text);
 }
 
-etude_status et_run_command(etude_context *context, const et_command *command, const char *options) {
+etude_status et_run_call(etude_context *context, et_call_body *body, void *user) {
     et_error *err = &context->error;
     clear_results(context);
     context->follows = false;
@@ -95,10 +100,7 @@ etude_status et_run_command(etude_context *context, const et_command *command, c
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain) return (etude_status)et_fail_memory(err);
     locale_t hosts = uselocale(plain);
-    et_config *parsed = NULL;
-    et_status status = parse_options(&parsed, command->options, options, err);
-    if (status == ET_OK) status = command->run(context, et_config_root(parsed), err);
-    et_config_free(parsed);
+    et_status status = body(context, user, err);
     if (context->display) et_progress_finish(context->display);
     uselocale(hosts);
     freelocale(plain);
@@ -107,7 +109,30 @@ etude_status et_run_command(etude_context *context, const et_command *command, c
         clear_results(context);
         if (status == ET_OK) status = et_fail_memory(err);
     }
+    if (status == ET_CANCELLED || context->failed_callback) context->cancelled = false;
+    if (context->failed_callback)
+        status = et_fail(err, ET_FAILED, "the callback '%s' failed", context->failed_callback);
+    context->failed_callback = NULL;
     if (status == ET_OK) err->message[0] = '\0';
-    context->cancelled = context->checkpoint_requested = false;
     return (etude_status)status;
+}
+
+typedef struct {
+    const et_command *command;
+    const char *options;
+} invocation;
+
+static et_status invoke(etude_context *context, void *user, et_error *err) {
+    const invocation *call = user;
+    et_config *parsed;
+    et_status status = et_read_options(&parsed, call->command->options, call->options, err);
+    if (status == ET_OK) status = call->command->run(context, et_config_root(parsed), err);
+    et_config_free(parsed);
+    return status;
+}
+
+etude_status et_run_command(etude_context *context, const et_command *command, const char *options) {
+    etude_status status = et_run_call(context, invoke, &(invocation){command, options});
+    context->cancelled = context->checkpoint_requested = context->stop_requested = false;
+    return status;
 }

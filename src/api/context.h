@@ -1,4 +1,4 @@
-/* The inside of a context, and the frame that every command runs in. */
+/* The inside of a context, and the frame that every call runs in. */
 #ifndef ET_API_CONTEXT_H
 #define ET_API_CONTEXT_H
 
@@ -14,12 +14,21 @@ struct etude_context {
     et_callbacks callbacks;
     et_notices notices; /* sends each to the callbacks */
     et_progress_display *display;
-    atomic_bool cancelled, checkpoint_requested;
-    struct et_comm *comm; /* the other workers of the running command; NULL for one that works alone */
-    bool follows;         /* another worker reports the latest command's outcome */
+    atomic_bool cancelled, checkpoint_requested, stop_requested;
+    const char *failed_callback; /* the name of the first to fail in the running call */
+    struct et_comm *comm;        /* the other workers of the running command; NULL for one that works alone */
+    bool follows;                /* another worker reports the latest command's outcome */
     et_error error;
     et_text result, result_text;
 };
+
+typedef et_status et_call_body(etude_context *context, void *user, et_error *err);
+
+/* Runs `body` in the C locale, and leaves its outcome in the context. It allocates nothing. */
+etude_status et_run_call(etude_context *context, et_call_body *body, void *user);
+/* Parses and resolves a JSON object, or NULL for an empty one. The caller frees `*out`, also after a failure.
+ */
+et_status et_read_options(et_config **out, const et_schema *schema, const char *text, et_error *err);
 
 typedef struct {
     const et_schema *options;

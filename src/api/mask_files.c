@@ -1,7 +1,6 @@
 #include "api/mask_files.h"
 
 #include "data/images.h"
-#include "train/metrics.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -20,7 +19,6 @@ et_status et_mask_files_open(et_mask_files *files, const et_source *source, cons
                              const char *table_path, et_error *err) {
     *files = (et_mask_files){.source = source, .feature = feature};
     char *name;
-    ET_NEW(&files->pool, files->classes, (size_t)feature->image.height * (size_t)feature->image.width, err);
     ET_ALLOC(name, et_pool_printf(&files->pool, "%s_predictions", feature->name), err);
     for (char *slash = name; (slash = strchr(slash, '/'));) *slash = '_';
     ET_ALLOC(files->folder,
@@ -47,14 +45,10 @@ static et_status choose_path(et_mask_files *files, uint32_t row, et_path *path, 
     }
 }
 
-et_status et_mask_files_write(et_mask_files *files, uint32_t row, const float *probabilities, et_path *path,
+et_status et_mask_files_write(et_mask_files *files, uint32_t row, const int32_t *classes, et_path *path,
                               et_error *err) {
-    const et_feature *feature = files->feature;
-    size_t classes = (size_t)feature->classes;
-    for (size_t i = 0; i < (size_t)feature->image.height * (size_t)feature->image.width; i++)
-        files->classes[i] = (int32_t)et_likeliest(probabilities + i * classes, classes);
     ET_TRY(choose_path(files, row, path, err));
-    return et_write_mask(files->source, feature, row, files->classes, path->text, err);
+    return et_write_mask(files->source, files->feature, row, classes, path->text, err);
 }
 
 void et_mask_files_close(et_mask_files *files) {

@@ -12,15 +12,14 @@ typedef struct {
     const et_feature *feature;
     const char *folder;
     et_dictionary names; /* those that are taken */
-    int32_t *classes;    /* [height, width] */
     et_pool pool;
 } et_mask_files;
 
 /* Makes the folder beside the file `table_path`, or in the working folder if that is NULL. */
 et_status et_mask_files_open(et_mask_files *files, const et_source *source, const et_feature *feature,
                              const char *table_path, et_error *err);
-/* Writes the likeliest classes of `probabilities`, [height, width, classes], and gives the file's path. */
-et_status et_mask_files_write(et_mask_files *files, uint32_t row, const float *probabilities, et_path *path,
+/* Writes `classes`, [height, width], and gives the file's path. */
+et_status et_mask_files_write(et_mask_files *files, uint32_t row, const int32_t *classes, et_path *path,
                               et_error *err);
 void et_mask_files_close(et_mask_files *files);
 

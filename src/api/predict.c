@@ -1,15 +1,12 @@
 /* etude_predict: a line of CSV for each row of a file. */
+#include "api/answers.h"
 #include "api/context.h"
 #include "api/mask_files.h"
 #include "api/scoring.h"
 #include "base/json.h"
 #include "data/csv_writer.h"
 #include "data/pipeline.h"
-#include "data/spacing.h"
-#include "model/decoders.h"
 #include "report/display.h"
-
-#include <math.h>
 
 static const et_schema predict_options = {
     .name = "options",
@@ -28,8 +25,7 @@ typedef struct {
     size_t kept_count;
     json_t *columns; /* the header */
     float **predictions;
-    double *values;       /* one row of one output */
-    et_text labels;       /* one row of a set or a text */
+    et_answers answers;   /* of one row */
     et_mask_files *masks; /* [outputs], of which the masks' are open */
     et_csv_writer *csv;
     et_pipeline *pipeline;
@@ -38,18 +34,6 @@ typedef struct {
 
 static et_status add_column(prediction *work, json_t *name, et_error *err) {
     return json_array_append_new(work->columns, name) == 0 ? ET_OK : et_fail_memory(err);
-}
-
-static et_status add_output_columns(prediction *work, const et_feature *feature, et_error *err) {
-    ET_TRY(add_column(work, json_sprintf("%s_predictions", feature->name), err));
-    if (et_has_tokens(feature))
-        return add_column(work, json_sprintf("%s_log_probability", feature->name), err);
-    if (feature->type == ET_IMAGE) return ET_OK;
-    if (et_has_classes(feature)) ET_TRY(add_column(work, json_sprintf("%s_probability", feature->name), err));
-    for (int id = 0; id < feature->classes; id++)
-        ET_TRY(
-            add_column(work, json_sprintf("%s_probabilities_%s", feature->name, feature->labels[id]), err));
-    return ET_OK;
 }
 
 static et_status lay_out(prediction *work, const json_t *keep, et_error *err) {
@@ -66,104 +50,47 @@ static et_status lay_out(prediction *work, const json_t *keep, et_error *err) {
                            work->kept[i]->name);
         ET_TRY(add_column(work, json_string(work->kept[i]->name), err));
     }
-    int64_t widest = 1;
-    for (int o = 0; o < model->output_count; o++) {
-        ET_TRY(add_output_columns(work, model->outputs[o].feature, err));
-        widest = ET_MAX(widest, model->outputs[o].feature->width);
-    }
-    ET_NEW(&scoring->pool, work->values, widest, err);
+    ET_TRY(et_answers_open(&work->answers, model, err));
+    for (size_t i = 0; i < work->answers.count; i++)
+        ET_TRY(add_column(work, json_string(work->answers.columns[i].name), err));
     ET_NEW(&scoring->pool, work->masks, model->output_count, err);
     ET_NEW(&scoring->pool, work->csv, 1, err);
     return et_predictions_new(&work->predictions, &scoring->pool, model, scoring->blend.batch_size, err);
 }
 
-/* A JSON string. */
-static void append_quoted(et_text *out, const char *text) {
-    et_text_puts(out, "\"");
-    for (; *text; text++) {
-        if (*text == '"' || *text == '\\') et_text_puts(out, "\\");
-        if ((unsigned char)*text < ' ')
-            et_text_printf(out, "\\u%04x", *text);
-        else
-            et_text_append(out, text, 1);
+static et_status write_answers(prediction *work, uint32_t row, et_error *err) {
+    const et_answers *answers = &work->answers;
+    et_mask_files *masks = work->masks;
+    for (const etude_column *column = answers->columns; column < answers->columns + answers->count;
+         column++) {
+        if (column->type == ETUDE_INT32) {
+            et_path path;
+            while (!masks->feature) masks++;
+            ET_TRY(et_mask_files_write(masks++, row, column->values, &path, err));
+            et_csv_text(work->csv, path.text);
+        } else if (column->type == ETUDE_FLOAT64) {
+            et_csv_vector(work->csv, column->values, column->rank ? column->shape[0] : 1);
+        } else if (column->type == ETUDE_FLOAT32) {
+            et_csv_float(work->csv, *(const float *)column->values);
+        } else {
+            et_csv_text(work->csv, *(const char *const *)column->values);
+        }
     }
-    et_text_puts(out, "\"");
-}
-
-static void write_set(prediction *work, const et_output *output, const float *probabilities) {
-    double threshold = et_get_real(output->config, "threshold");
-    et_text *list = &work->labels;
-    list->length = 0;
-    et_text_puts(list, "[");
-    for (int64_t id = 0; id < output->width; id++) {
-        if (!(probabilities[id] >= threshold)) continue;
-        if (list->length > 1) et_text_puts(list, ", ");
-        append_quoted(list, output->feature->labels[id]);
-    }
-    et_text_puts(list, "]");
-    et_csv_text(work->csv, list->failed ? "" : list->data);
-    for (int64_t id = 0; id < output->width; id++) et_csv_float(work->csv, probabilities[id]);
-}
-
-static void write_text(prediction *work, const et_output *output, const et_token_row *row) {
-    et_detokenize(output->feature, row->ids, (size_t)row->length, &work->labels);
-    et_csv_text(work->csv, work->labels.failed ? "" : work->labels.data);
-    et_csv_float(work->csv, row->log_probability);
-}
-
-static void write_class(prediction *work, const et_output *output, const float *predictions) {
-    float largest = predictions[0];
-    for (int64_t id = 1; id < output->width; id++) largest = ET_MAX(largest, predictions[id]);
-    et_csv_text(work->csv, output->feature->labels[et_output_class(output, predictions)]);
-    et_csv_float(work->csv, largest);
-    for (int64_t id = 0; id < output->width; id++) et_csv_float(work->csv, predictions[id]);
-}
-
-static bool is_finite(const et_output *output, float *predictions) {
-    if (et_has_tokens(output->feature))
-        return isfinite(et_token_row_at(output, predictions, 0)->log_probability);
-    for (int64_t i = 0; i < output->width; i++)
-        if (!isfinite(predictions[i])) return false;
-    return true;
-}
-
-/* `place` is the row's in the batch. */
-static et_status write_output(prediction *work, int o, uint32_t row, size_t place, et_error *err) {
-    const et_output *output = &work->scoring.saved->model->outputs[o];
-    float *predictions = work->predictions[o] + place * (size_t)output->width;
-    if (!is_finite(output, predictions))
-        return et_fail(
-            err, ET_INVALID,
-            "%s: row %llu: the prediction of '%s' overflows; an input is far outside the training data",
-            work->scoring.table->path, (unsigned long long)row + 1, output->feature->name);
-    if (output->feature->type == ET_IMAGE) {
-        et_path path;
-        ET_TRY(et_mask_files_write(&work->masks[o], row, predictions, &path, err));
-        et_csv_text(work->csv, path.text);
-    } else if (et_has_tokens(output->feature)) {
-        write_text(work, output, et_token_row_at(output, predictions, 0));
-    } else if (output->feature->type == ET_SET) {
-        write_set(work, output, predictions);
-    } else if (et_has_classes(output->feature)) {
-        write_class(work, output, predictions);
-    } else {
-        et_output_values(output, predictions, work->values);
-        et_csv_vector(work->csv, work->values, (size_t)output->width);
-    }
-    return work->labels.failed ? et_fail_memory(err) : ET_OK;
+    return et_csv_end_row(work->csv, err);
 }
 
 static et_status write_batch(prediction *work, const uint32_t *rows, size_t count, et_error *err) {
     et_scoring *scoring = &work->scoring;
-    const et_model *model = scoring->saved->model;
     ET_TRY(et_blend_predict(&scoring->blend, rows, count, work->predictions, err));
     for (size_t i = 0; i < count; i++) {
         et_cell_buffer cell;
         if (!scoring->whole_file) et_csv_integer(work->csv, (int64_t)rows[i] + 1);
         for (size_t k = 0; k < work->kept_count; k++)
             et_csv_text(work->csv, et_cell_text(work->kept[k], rows[i], &cell));
-        for (int o = 0; o < model->output_count; o++) ET_TRY(write_output(work, o, rows[i], i, err));
-        ET_TRY(et_csv_end_row(work->csv, err));
+        ET_TRY(et_answers_start(&work->answers, 1, err));
+        ET_TRY(et_answers_add(&work->answers, work->predictions, i, scoring->table->path, rows[i], err));
+        et_answers_show(&work->answers);
+        ET_TRY(write_answers(work, rows[i], err));
     }
     return ET_OK;
 }
@@ -233,7 +160,7 @@ static et_status predict(etude_context *context, const json_t *options, et_error
     json_decref(work.columns);
     for (int o = 0; work.masks && o < work.scoring.saved->model->output_count; o++)
         et_mask_files_close(&work.masks[o]);
-    et_text_free(&work.labels);
+    et_answers_close(&work.answers);
     et_cursor_free(work.cursor);
     et_pipeline_free(work.pipeline);
     et_scoring_close(&work.scoring);

@@ -22,7 +22,7 @@ const et_schema et_preparation_options = {
     .name = "options",
     .keys = (const et_key[]){{"data", ET_KEY_TEXT, .flags = ET_KEY_REQUIRED | ET_KEY_ONE_OR_LIST},
                              {"targets", ET_KEY_TEXT, ET_KEY_LIST, .fallback = "[]"},
-                             {"config", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE},
+                             {"config", ET_KEY_ANY, .flags = ET_KEY_NULLABLE},
                              {"set", ET_KEY_TEXT, ET_KEY_LIST, .fallback = "[]"},
                              {"seed", ET_KEY_INT, ET_KEY_NULLABLE, .max = 0x1p53},
                              {"threads", ET_KEY_INT, ET_KEY_NULLABLE, .min = 1, .max = 1024},

@@ -69,6 +69,7 @@ static et_status train(run *work, const et_callbacks *callbacks, et_error *err) 
     training.deadline = work->deadline;
     training.cancelled = &work->context->cancelled;
     training.checkpoint_requested = &work->context->checkpoint_requested;
+    training.stop_requested = &work->context->stop_requested;
     training.callbacks = callbacks;
     training.notices = &work->context->notices;
     training.ledger = &work->ledger;

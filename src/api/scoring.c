@@ -5,15 +5,21 @@
 
 #define SPLITS "training validation test full" /* in the order of et_split */
 
-const et_schema et_scoring_options = {
+const et_schema et_model_options = {
     .name = "options",
     .keys = (const et_key[]){{"model", ET_KEY_TEXT, .flags = ET_KEY_REQUIRED},
-                             {"data", ET_KEY_TEXT, .flags = ET_KEY_REQUIRED | ET_KEY_ONE_OR_LIST},
-                             {"split", ET_KEY_CHOICE, .fallback = "full", .choices = SPLITS},
                              {"set", ET_KEY_TEXT, ET_KEY_LIST, .fallback = "[]"},
                              {"threads", ET_KEY_INT, ET_KEY_NULLABLE, .min = 1, .max = 1024},
                              {"memory_limit", ET_KEY_TEXT, .flags = ET_KEY_NULLABLE},
                              {0}},
+};
+
+const et_schema et_scoring_options = {
+    .name = "options",
+    .keys = (const et_key[]){{"data", ET_KEY_TEXT, .flags = ET_KEY_REQUIRED | ET_KEY_ONE_OR_LIST},
+                             {"split", ET_KEY_CHOICE, .fallback = "full", .choices = SPLITS},
+                             {0}},
+    .includes = ET_SCHEMAS(&et_model_options),
 };
 
 /* All that `set` may change once a model is trained. */
@@ -26,27 +32,32 @@ static const et_schema overridable = {
     .keys = (const et_key[]){{"preprocessing", ET_KEY_SECTION, .schema = &overridable_preprocessing}, {0}},
 };
 
-static const json_t *reader_of(const et_config *config) {
+const json_t *et_reader_of(const et_config *config) {
     return et_get(et_get(et_config_root(config), "preprocessing"), "reader");
 }
 
-static et_status open_table(et_scoring *scoring, const json_t *options, const et_notices *notices,
-                            et_error *err) {
+et_status et_override_reader(et_config **out, et_blend *blend, const json_t *options,
+                             const et_notices *notices, et_error *err) {
     json_t *trained_with;
-    ET_ALLOC(trained_with, json_pack("{s{sO}}", "preprocessing", "reader", reader_of(scoring->saved->config)),
+    ET_ALLOC(trained_with,
+             json_pack("{s{sO}}", "preprocessing", "reader", et_reader_of(blend->members->saved.config)),
              err);
-    et_status status = et_config_from_json(&scoring->overrides, trained_with, "the model", err);
+    et_status status = et_config_from_json(out, trained_with, "the model", err);
     json_decref(trained_with);
     ET_TRY(status);
     const json_t *assignments = et_get(options, "set");
     for (size_t i = 0; i < json_array_size(assignments); i++)
-        ET_TRY(et_config_set(scoring->overrides, json_string_value(json_array_get(assignments, i)), err));
-    if (json_object_size(et_config_root(scoring->overrides)) > 1 ||
-        json_object_size(et_get(et_config_root(scoring->overrides), "preprocessing")) > 1)
+        ET_TRY(et_config_set(*out, json_string_value(json_array_get(assignments, i)), err));
+    if (json_object_size(et_config_root(*out)) > 1 ||
+        json_object_size(et_get(et_config_root(*out), "preprocessing")) > 1)
         return et_fail(err, ET_INVALID, "for a trained model, --set can change only preprocessing.reader");
-    ET_TRY(et_config_resolve(scoring->overrides, &overridable, notices, err));
-    return et_table_open(&scoring->table, et_get(options, "data"), reader_of(scoring->overrides),
-                         et_core_budget(options), notices, err);
+    ET_TRY(et_config_resolve(*out, &overridable, notices, err));
+    for (size_t m = 0; m < blend->count; m++) {
+        et_features *features = blend->members[m].saved.features;
+        for (int i = 0; i < features->input_count; i++)
+            et_date_rules_follow(&features->inputs[i].dates, et_reader_of(*out));
+    }
+    return ET_OK;
 }
 
 static et_status choose_rows(et_scoring *scoring, const json_t *options, et_error *err) {
@@ -76,12 +87,9 @@ et_status et_scoring_open(et_scoring *scoring, const json_t *options, bool with_
     et_blend *blend = &scoring->blend;
     ET_TRY(et_blend_open(blend, et_get_text(options, "model"), err));
     scoring->saved = &blend->members->saved;
-    ET_TRY(open_table(scoring, options, notices, err));
-    for (size_t m = 0; m < blend->count; m++) {
-        et_features *features = blend->members[m].saved.features;
-        for (int i = 0; i < features->input_count; i++)
-            et_date_rules_follow(&features->inputs[i].dates, reader_of(scoring->overrides));
-    }
+    ET_TRY(et_override_reader(&scoring->overrides, blend, options, notices, err));
+    ET_TRY(et_table_open(&scoring->table, et_get(options, "data"), et_reader_of(scoring->overrides),
+                         et_core_budget(options), notices, err));
     ET_TRY(et_blend_bind(blend, scoring->table, with_targets, notices, err));
     scoring->source = blend->members->source;
     ET_TRY(et_check_time_order(scoring->table, scoring->saved->config, notices, err));

@@ -4,8 +4,14 @@
 
 #include "api/blend.h"
 
-/* model, data, split, threads, memory_limit and set. */
-extern const et_schema et_scoring_options;
+/* model, set, threads and memory_limit; and those with data and split. */
+extern const et_schema et_model_options, et_scoring_options;
+
+/* Makes a config with the model's `preprocessing.reader` as the option `set` changes it, and has the members
+ * read dates so. The caller frees it, also after a failure. */
+et_status et_override_reader(et_config **out, et_blend *blend, const json_t *options,
+                             const et_notices *notices, et_error *err);
+const json_t *et_reader_of(const et_config *config);
 
 /* Starts zeroed. et_scoring_close releases it, also after a failure. */
 typedef struct {

@@ -1,9 +1,10 @@
 /* etude_trials: lists a study's trials. */
-#include "report/trials.h"
-#include "api/context.h"
+#include "api/trials.h"
+
 #include "base/file.h"
 #include "base/json.h"
 #include "report/study.h"
+#include "report/trials.h"
 
 static const et_schema trials_options = {
     .name = "options",
@@ -23,7 +24,7 @@ static et_status lay_out(et_text *out, et_logbook *logbook, const json_t *trials
     return ET_OK;
 }
 
-static et_status list(etude_context *context, et_logbook *logbook, bool csv, et_error *err) {
+et_status et_list_trials(etude_context *context, et_logbook *logbook, bool csv, et_error *err) {
     json_t *trials;
     et_text *text = &context->result_text;
     ET_TRY(et_logbook_trials(logbook, ET_TRIALS_BY_SCORE, 0, &trials, err));
@@ -42,7 +43,7 @@ static et_status run(etude_context *context, const json_t *options, et_error *er
     if (!et_path_exists(path.text))
         return et_fail(err, ET_INVALID, "%s is not a study: there is no %s", folder, path.text);
     ET_TRY(et_logbook_open(&logbook, path.text, err));
-    et_status status = list(context, logbook, et_get_bool(options, "csv"), err);
+    et_status status = et_list_trials(context, logbook, et_get_bool(options, "csv"), err);
     et_logbook_close(logbook);
     return status;
 }

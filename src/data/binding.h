@@ -36,6 +36,9 @@ typedef struct {
     const int32_t *kept_ids;
 } et_binding;
 
+/* A source with no table, over bindings of the inputs that its caller owns and keeps valid. */
+et_status et_source_over(et_source **out, const et_features *features, et_binding *bindings, et_error *err);
+
 const et_binding *et_binding_of(const et_source *source, const et_feature *feature);
 
 static inline uint32_t et_stand_in(const et_binding *bound, uint32_t row) {
@@ -45,6 +48,10 @@ static inline uint32_t et_stand_in(const et_binding *bound, uint32_t row) {
 static inline bool et_bound_is_missing(const et_binding *bound, uint32_t row) {
     return !bound->cells.complete && !bound->cells.is_group &&
            et_cell_is_missing(bound->cells.columns[0], row);
+}
+
+static inline bool et_takes_neighbour(et_gap_rule rule) {
+    return rule == ET_GAP_PREVIOUS || rule == ET_GAP_NEXT;
 }
 
 /* Applies `ffill` and `bfill`: replaces `numbers` if the binding has them, and otherwise sets `stand_ins`. */
@@ -74,6 +81,7 @@ et_status et_bind_tokens(et_binding *bound, et_shelf *shelf, const et_notices *n
 const int32_t *et_row_tokens(const et_binding *bound, uint32_t row, size_t *length);
 
 et_status et_bind_vector(et_binding *bound, et_shelf *shelf, et_error *err);
+et_status et_bind_vector_scaling(et_binding *bound, et_pool *pool, et_error *err); /* a part of that */
 void et_vector_values(const et_binding *bound, const uint32_t *rows, size_t count, float *out, size_t stride);
 void et_vector_targets(const et_binding *bound, uint32_t row, double *out);
 

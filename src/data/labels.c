@@ -1,7 +1,5 @@
 #include "data/labels.h"
 
-#include "data/dictionary.h"
-
 #include <math.h>
 
 et_span et_exact_key(const char *text, bool lowercase, et_text *scratch) {
@@ -43,33 +41,20 @@ enum {
     NO_MATCH = -1
 };
 
-/* Keys, and the label that each stands for: NO_MATCH where several labels share one. */
-typedef struct {
-    et_dictionary keys;
-    int32_t *ids;
-} label_index;
-
-typedef struct {
-    const et_feature *feature;
-    label_index exact, loose;
-    et_text scratch;
-    et_pool pool;
-} matcher;
-
-static bool add_key(label_index *index, et_span key, int32_t id) {
+static bool add_key(et_label_index *index, et_span key, int32_t id) {
     uint32_t known = index->keys.count;
     int32_t place = et_dictionary_add(&index->keys, key);
     if (place >= 0) index->ids[place] = (uint32_t)place == known ? id : NO_MATCH;
     return place >= 0;
 }
 
-static int32_t look_up(const label_index *index, et_span key) {
+static int32_t look_up(const et_label_index *index, et_span key) {
     int32_t place = et_dictionary_find(&index->keys, key);
     return place < 0 ? NO_MATCH : index->ids[place];
 }
 
-static et_status index_labels(matcher *self, et_error *err) {
-    const et_feature *feature = self->feature;
+et_status et_matcher_open(et_matcher *self, const et_feature *feature, et_error *err) {
+    *self = (et_matcher){.feature = feature};
     ET_NEW(&self->pool, self->exact.ids, feature->classes, err);
     ET_NEW(&self->pool, self->loose.ids, feature->classes, err);
     for (int32_t id = feature->has_unknown; id < feature->classes; id++) {
@@ -82,6 +67,13 @@ static et_status index_labels(matcher *self, et_error *err) {
     return ET_OK;
 }
 
+void et_matcher_close(et_matcher *self) {
+    et_dictionary_free(&self->exact.keys);
+    et_dictionary_free(&self->loose.keys);
+    et_text_free(&self->scratch);
+    et_pool_free(&self->pool);
+}
+
 /* Where the labels are words for false and true, any such word matches. Where training saw one value only,
  * the other label is empty and takes the rest. */
 static int32_t match_binary(const et_feature *feature, const char *text) {
@@ -89,6 +81,24 @@ static int32_t match_binary(const et_feature *feature, const char *text) {
     int truth = et_parse_truth(text);
     if (first + second == 1 && truth >= 0) return truth == second;
     return *feature->labels[0] ? NO_MATCH : 0;
+}
+
+et_match et_match_label(et_matcher *self, const char *text, bool is_missing, int32_t *id) {
+    const et_feature *feature = self->feature;
+    *id = look_up(&self->exact, et_exact_key(text, feature->lowercase, &self->scratch));
+    if (*id != NO_MATCH) return ET_MATCH_KNOWN;
+    if (is_missing) {
+        *id = feature->fill_id;
+        return ET_MATCH_KNOWN;
+    }
+    *id = look_up(&self->loose, et_loose_key(text, &self->scratch));
+    if (*id != NO_MATCH) return ET_MATCH_RESPELT;
+    if (feature->type == ET_BINARY) {
+        *id = match_binary(feature, text);
+        return *id == NO_MATCH ? ET_MATCH_THIRD_VALUE : ET_MATCH_KNOWN;
+    }
+    if (feature->has_unknown) *id = 0;
+    return ET_MATCH_UNSEEN;
 }
 
 /* How many distinct values met some fate, and the first of them. */
@@ -100,30 +110,23 @@ static void note(tally *values, uint32_t level) {
     if (!values->count++) values->level = level;
 }
 
-static et_status match_levels(matcher *self, const et_table *table, const et_column *column,
+static et_status match_levels(et_matcher *self, const et_table *table, const et_column *column,
                               const et_levels *levels, int32_t *ids, const et_notices *notices,
                               et_error *err) {
     const et_feature *feature = self->feature;
     tally respelt = {0}, unseen = {0};
-    ET_TRY(index_labels(self, err));
     for (uint32_t level = 0; level < levels->count; level++) {
         const char *text = et_level_text(levels, level);
-        int32_t id = look_up(&self->exact, et_exact_key(text, feature->lowercase, &self->scratch));
-        if (id == NO_MATCH && levels->missing[level]) {
-            ids[level] = feature->fill_id;
-            continue;
-        }
-        if (id == NO_MATCH && (id = look_up(&self->loose, et_loose_key(text, &self->scratch))) != NO_MATCH)
-            note(&respelt, level);
+        et_match match = et_match_label(self, text, levels->missing[level], &ids[level]);
         if (self->scratch.failed) return et_fail_memory(err);
-        if (id == NO_MATCH && feature->type == ET_BINARY && (id = match_binary(feature, text)) == NO_MATCH)
+        if (match == ET_MATCH_THIRD_VALUE)
             return et_cell_fail(
                 table, column, et_first_row_of(levels, level), err,
                 "'%.60s' is a third value beside '%.60s' and '%.60s'; correct it, or give the "
                 "feature the type category",
                 text, feature->labels[0], feature->labels[1]);
-        if (id == NO_MATCH) note(&unseen, level);
-        ids[level] = id == NO_MATCH && feature->has_unknown ? 0 : id;
+        if (match == ET_MATCH_RESPELT) note(&respelt, level);
+        if (match == ET_MATCH_UNSEEN) note(&unseen, level);
     }
     if (respelt.count)
         et_notice(notices, "%s: column '%s': took '%.60s' for '%.60s'%s", table->path, column->name,
@@ -139,11 +142,9 @@ static et_status match_levels(matcher *self, const et_table *table, const et_col
 
 et_status et_match_labels(const et_feature *feature, const et_table *table, const et_column *column,
                           const et_levels *levels, int32_t *ids, const et_notices *notices, et_error *err) {
-    matcher self = {.feature = feature};
-    et_status status = match_levels(&self, table, column, levels, ids, notices, err);
-    et_dictionary_free(&self.exact.keys);
-    et_dictionary_free(&self.loose.keys);
-    et_text_free(&self.scratch);
-    et_pool_free(&self.pool);
+    et_matcher self;
+    et_status status = et_matcher_open(&self, feature, err);
+    if (status == ET_OK) status = match_levels(&self, table, column, levels, ids, notices, err);
+    et_matcher_close(&self);
     return status;
 }

@@ -9,10 +9,6 @@ typedef struct {
     uint32_t above, below; /* the nearest usable rows */
 } walker;
 
-static bool takes_neighbour(et_gap_rule rule) {
-    return rule == ET_GAP_PREVIOUS || rule == ET_GAP_NEXT;
-}
-
 static bool is_usable(const et_binding *bound, uint32_t row) {
     if (!bound->numbers) return !et_bound_is_missing(bound, row);
     return bound->numbers[row] >= bound->feature->lowest && bound->numbers[row] <= bound->feature->highest;
@@ -22,7 +18,7 @@ static uint32_t stand_in(walker *self, uint32_t row, et_gap_rule rule) {
     uint32_t rows = self->bound->cells.table->rows;
     if (is_usable(self->bound, row)) return self->above = row;
     while (self->below < rows && (self->below <= row || !is_usable(self->bound, self->below))) self->below++;
-    if (!takes_neighbour(rule)) return row;
+    if (!et_takes_neighbour(rule)) return row;
     if (self->below < rows && (rule == ET_GAP_NEXT || self->above == ET_NO_ROW)) return self->below;
     return self->above == ET_NO_ROW ? row : self->above;
 }
@@ -46,7 +42,8 @@ static et_status write_neighbours(const void *user, et_outlet *outlet, et_error 
 et_status et_bind_neighbours(et_binding *bound, et_shelf *shelf, et_error *err) {
     const et_feature *feature = bound->feature;
     const et_table *table = bound->cells.table;
-    if (!takes_neighbour(feature->outlier) && (bound->cells.complete || !takes_neighbour(feature->missing)))
+    if (!et_takes_neighbour(feature->outlier) &&
+        (bound->cells.complete || !et_takes_neighbour(feature->missing)))
         return ET_OK;
     double rules[] = {feature->missing, feature->outlier, feature->lowest, feature->highest};
     et_derivation how = {bound->numbers ? "neighbours' numbers" : "neighbours",

@@ -175,6 +175,13 @@ et_status et_source_new(et_source **out, const et_features *features, const et_t
     return status;
 }
 
+et_status et_source_over(et_source **out, const et_features *features, et_binding *bindings, et_error *err) {
+    et_pool pool = {0};
+    ET_NEW(&pool, *out, 1, err);
+    **out = (et_source){features, .bindings = bindings, .count = features->input_count, .shelf.pool = pool};
+    return ET_OK;
+}
+
 void et_source_free(et_source *source) {
     if (!source) return;
     et_images_free(source->images);

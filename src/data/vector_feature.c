@@ -129,15 +129,20 @@ et_status et_fit_vector(const et_fitting *fitting, et_error *err) {
 
 et_status et_bind_vector(et_binding *bound, et_shelf *shelf, et_error *err) {
     const et_feature *feature = bound->feature;
-    size_t width = (size_t)feature->width;
-    float *fill, *center, *scale;
-    ET_TRY(et_view_vectors(&bound->vectors, shelf, &bound->cells, (uint32_t)width, err));
+    ET_TRY(et_view_vectors(&bound->vectors, shelf, &bound->cells, (uint32_t)feature->width, err));
     const char *shape;
     ET_TRY(shape_of(&shape, &bound->cells, &shelf->pool, err));
     if (shape && feature->shape && strcmp(shape, feature->shape) != 0)
         return et_fail(err, ET_INVALID, "%s: a row of '%s' has the shape %s, but the model was trained on %s",
                        bound->cells.table->path, feature->name, shape, feature->shape);
-    ET_NEW(&shelf->pool, fill, 3 * width, err);
+    return et_bind_vector_scaling(bound, &shelf->pool, err);
+}
+
+et_status et_bind_vector_scaling(et_binding *bound, et_pool *pool, et_error *err) {
+    const et_feature *feature = bound->feature;
+    size_t width = (size_t)feature->width;
+    float *fill, *center, *scale;
+    ET_NEW(pool, fill, 3 * width, err);
     center = fill + width;
     scale = center + width;
     for (size_t i = 0; i < width; i++) {

@@ -24,14 +24,23 @@ et_status et_executor_open(et_executor *executor, const et_model *model, et_devi
     return et_buffer_new(&executor->weights, device, model->weights.bytes, err);
 }
 
-et_status et_executor_open_lane(et_executor *lane, const et_executor *parent, et_error *err) {
+et_status et_executor_open_beside(et_executor *lane, const et_executor *parent, et_device *device,
+                                  et_error *err) {
     *lane = (et_executor){.model = parent->model,
+                          .device = device,
                           .precision = parent->precision,
                           .recomputes = parent->recomputes,
                           .weights = parent->weights,
+                          .weights_are_final = parent->weights_are_final,
                           .is_lane = true};
-    ET_TRY(et_device_new_lane(&lane->device, parent->device, err));
     return expect_lengths(lane, err);
+}
+
+et_status et_executor_open_lane(et_executor *lane, const et_executor *parent, et_error *err) {
+    et_device *device;
+    *lane = (et_executor){0};
+    ET_TRY(et_device_new_lane(&device, parent->device, err));
+    return et_executor_open_beside(lane, parent, device, err);
 }
 
 void et_executor_close(et_executor *executor) {

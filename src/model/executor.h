@@ -47,6 +47,9 @@ et_status et_executor_open(et_executor *executor, const et_model *model, et_devi
                            et_precision precision, et_error *err);
 /* An executor with a thread's worth of `parent`'s device, which reads `parent`'s weights. */
 et_status et_executor_open_lane(et_executor *lane, const et_executor *parent, et_error *err);
+/* The same on any device of that kind, which it takes. */
+et_status et_executor_open_beside(et_executor *lane, const et_executor *parent, et_device *device,
+                                  et_error *err);
 void et_executor_close(et_executor *executor); /* accepts a zeroed executor, and one that failed to open */
 
 /* Makes a plan ahead of its first use, so that using it allocates nothing. Plans over sequences depend on the

@@ -18,7 +18,8 @@ static double now(const et_trainer *trainer) {
 enum {
     CANCELLED = 1 << 0,
     OUT_OF_TIME = 1 << 1,
-    CHECKPOINT_REQUESTED = 1 << 2
+    CHECKPOINT_REQUESTED = 1 << 2,
+    STOP_REQUESTED = 1 << 3
 };
 
 static et_ending ending_now(const et_trainer *trainer, unsigned news) {
@@ -28,6 +29,7 @@ static et_ending ending_now(const et_trainer *trainer, unsigned news) {
     if (trainer->early_stop > 0 && state->stale_evaluations >= trainer->early_stop) return ET_STOPPED_EARLY;
     if (trainer->job->pause_epoch && state->epoch >= trainer->job->pause_epoch) return ET_PAUSED;
     if (news & CANCELLED) return ET_INTERRUPTED;
+    if (news & STOP_REQUESTED) return ET_STOPPED_EARLY;
     return state->step > 0 && (news & OUT_OF_TIME) ? ET_OUT_OF_TIME : ET_RUNNING;
 }
 
@@ -52,6 +54,10 @@ static et_status share_news(et_trainer *trainer, unsigned *news, et_error *err) 
 static et_status decide_ending(et_trainer *trainer, et_error *err) {
     const et_training *job = trainer->job;
     unsigned news = (*job->cancelled ? CANCELLED : 0) | (now(trainer) >= job->deadline ? OUT_OF_TIME : 0);
+    if (job->stop_requested && *job->stop_requested && trainer->state.step > 0) {
+        news |= STOP_REQUESTED;
+        *job->stop_requested = false;
+    }
     if (job->comm) ET_TRY(share_news(trainer, &news, err));
     trainer->result->ending = ending_now(trainer, news);
     return ET_OK;
@@ -206,8 +212,8 @@ static et_status conclude(void *user, et_error *err) {
     et_ending ending = trainer->result->ending;
     if (ending != ET_DIVERGED) ET_TRY(et_trainer_save(trainer, err));
     bool past_end = !trainer->train_steps && state->epoch >= trainer->epochs && state->row > 0;
-    if ((ending == ET_COMPLETED || ending == ET_OUT_OF_TIME) && state->evaluated_step < state->step &&
-        !past_end)
+    bool succeeds = ending == ET_COMPLETED || ending == ET_OUT_OF_TIME || ending == ET_STOPPED_EARLY;
+    if (succeeds && state->evaluated_step < state->step && !past_end)
         ET_TRY(et_trainer_evaluate(trainer, err));
     if (state->best_step > 0 && !trainer->job->pause_epoch) ET_TRY(et_trainer_deliver(trainer, err));
     ET_TRY(et_describe_workers(trainer, err));

@@ -25,6 +25,7 @@ typedef struct {
     double deadline;        /* by et_now; INFINITY for none */
     const atomic_bool *cancelled;
     atomic_bool *checkpoint_requested;
+    atomic_bool *stop_requested; /* may be NULL; cleared when the run stops early for it */
     /* For a trial of a search: the epoch after which it pauses. However a trial ends, it leaves only its
      * checkpoint, and does not wait for the disk, since it can be trained again. 0 for any other run. */
     int64_t pause_epoch;

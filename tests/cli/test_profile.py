@@ -147,13 +147,14 @@ def test_a_slow_disk_is_charged_to_checkpoints():
 def test_a_slow_callback_is_named_and_changes_no_result():
     def sleep(_user, _event, description):
         time.sleep(1 if json.loads(description)["epoch"] == 5 else 0.1)
+        return 0
 
     data, _, config = task = fruit_task(epochs=10)
     library = ctypes.CDLL(str(LIBRARY))
     library.etude_context_new.restype = ctypes.c_void_p
     context = ctypes.c_void_p(library.etude_context_new())
-    signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_uint, ctypes.c_char_p)
-    quick, slow = signature(lambda *_: None), signature(sleep)
+    signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_uint, ctypes.c_char_p)
+    quick, slow = signature(lambda *_: 0), signature(sleep)
     assert library.etude_add_callback(context, None, EVENT_STEP, quick, None) == 2
     assert library.etude_add_callback(context, b"quick", EVENT_STEP, quick, None) == 0
     assert library.etude_add_callback(context, b"upload", EVENT_EPOCH, slow, None) == 0

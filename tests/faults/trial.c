@@ -68,10 +68,11 @@ typedef struct {
     int steps;
 } stopper;
 
-static void count_step(void *user, unsigned event, const char *json) {
+static etude_status count_step(void *user, unsigned event, const char *json) {
     (void)event, (void)json;
     stopper *stop = user;
     if (++stop->steps == STEPS_UNTIL_STOPPED) etude_cancel(stop->context);
+    return ETUDE_OK;
 }
 
 static etude_status train_and_predict(etude_context *context) {
