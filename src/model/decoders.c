@@ -278,7 +278,7 @@ et_decoded et_build_decoder(et_builder *builder, const et_output *output, et_dig
 et_value et_build_predictions(et_builder *builder, const et_output *output, et_decoded decoded) {
     et_feature_type type = output->feature->type;
     et_value scores = decoded.scores;
-    if (et_has_tokens(output->feature)) return et_build_marks(builder, decoded);
+    if (et_has_tokens(output->feature)) return et_build_marks(builder, output, decoded);
     if (type == ET_IMAGE) return et_build_mask_predictions(builder, scores);
     et_link link = type == ET_BINARY     ? ET_LINK_SIGMOID
                    : type == ET_CATEGORY ? ET_LINK_SOFTMAX

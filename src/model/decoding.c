@@ -43,25 +43,36 @@ et_value et_decode_recurrent(et_builder *builder, et_token_cursor at, et_value x
     return x;
 }
 
-static et_value attend_rows(et_builder *builder, et_value x, et_sequence memory, int64_t heads,
-                            double dropout) {
-    et_attend_attrs attrs = {heads, .causal = !memory.packing, .dropout = et_build_dropout(builder, dropout)};
-    return ET_APPLY(builder->graph, &et_op_attend, &attrs, x, builder->steps->offsets, memory.values,
-                    memory.packing ? memory.packing->offsets : ET_NO_VALUE,
-                    attrs.dropout.rate > 0 ? et_build_draw(builder) : ET_NO_VALUE);
+static et_value attend_listed(et_builder *builder, et_value x, et_value cache, et_value lists,
+                              et_attention how) {
+    et_attend_cached_attrs attrs = {how.heads, how.scale};
+    return ET_APPLY(builder->graph, &et_op_attend_cached, &attrs, x, cache, lists, how.bias);
 }
 
-et_value et_decode_attention(et_builder *builder, et_token_cursor at, et_value x, int64_t heads,
-                             double dropout) {
-    if (!at.step) return attend_rows(builder, x, (et_sequence){0}, heads, dropout);
+static et_value attend_to_past(et_builder *builder, et_token_cursor at, et_value x, et_attention how) {
+    if (!at.step) return et_build_attention(builder, x, (et_sequence){0}, how, true);
     et_value cache = new_cache(builder, at.step, et_build_width(builder, x) / 3 * 2);
     keep(builder, at.step, x, cache);
-    return ET_APPLY(builder->graph, &et_op_attend_cached, &heads, x, cache, at.step->inputs[ET_STEP_PASTS]);
+    return attend_listed(builder, x, cache, at.step->inputs[ET_STEP_PASTS], how);
 }
 
 et_value et_decode_memory(et_builder *builder, et_token_cursor at, et_value x, et_sequence memory,
-                          int64_t heads, double dropout) {
-    if (!at.step) return attend_rows(builder, x, memory, heads, dropout);
-    return ET_APPLY(builder->graph, &et_op_attend_cached, &heads, x, memory.values,
-                    at.step->inputs[ET_STEP_SOURCES]);
+                          et_attention how) {
+    if (!at.step) return et_build_attention(builder, x, memory, how, false);
+    return attend_listed(builder, x, memory.values, at.step->inputs[ET_STEP_SOURCES], how);
+}
+
+et_value et_decode_block(et_builder *builder, et_token_cursor at, et_value x, et_sequence memory,
+                         const et_transformer *t, et_attention how) {
+    const char *owner = builder->graph->layer;
+    int64_t width = et_build_width(builder, memory.values) / 2;
+    et_build_layer(builder, "%s.attention", owner);
+    et_value y = et_build_sublayer_in(builder, x, t, 3 * width);
+    x = et_build_sublayer_out(builder, x, attend_to_past(builder, at, y, how), t);
+    et_build_layer(builder, "%s.cross_attention", owner);
+    y = et_build_sublayer_in(builder, x, t, width);
+    how.bias = ET_NO_VALUE;
+    x = et_build_sublayer_out(builder, x, et_decode_memory(builder, at, y, memory, how), t);
+    et_build_layer(builder, "%s.feed_forward", owner);
+    return et_build_feed_forward(builder, x, t);
 }

@@ -42,11 +42,13 @@ et_value et_decode_positions(et_builder *builder, et_token_cursor at, et_value x
 et_value et_decode_recurrent(et_builder *builder, et_token_cursor at, et_value x, et_recurrent layer,
                              et_value first);
 
-/* Attention of the queries, keys and values in `x` to the steps up to their own, and of the queries in `x` to
- * a memory of keys and values. */
-et_value et_decode_attention(et_builder *builder, et_token_cursor at, et_value x, int64_t heads,
-                             double dropout);
+/* Attention of the queries in `x` to a memory of keys and values. */
 et_value et_decode_memory(et_builder *builder, et_token_cursor at, et_value x, et_sequence memory,
-                          int64_t heads, double dropout);
+                          et_attention how);
+
+/* A transformer's LAYER.attention to the steps so far, LAYER.cross_attention to the memory, and
+ * LAYER.feed_forward. Only the first has the bias. */
+et_value et_decode_block(et_builder *builder, et_token_cursor at, et_value x, et_sequence memory,
+                         const et_transformer *t, et_attention how);
 
 #endif

@@ -4,6 +4,7 @@
 #include "model/image_encoders.h"
 #include "model/pretrained/bert.h"
 #include "model/pretrained/encoder.h"
+#include "model/pretrained/t5.h"
 #include "model/sequence_cnn.h"
 #include "model/sequence_rnn.h"
 #include "model/transformers.h"
@@ -331,11 +332,12 @@ const et_schema et_sequence_encoder_schema = {
 };
 const et_schema et_text_encoder_schema = {
     .name = "text encoder",
-    .variants = ET_SCHEMAS(&embed_of_tokens, SEQUENCE_VARIANTS(of_tokens), &et_bert_schema,
-                           &et_distilbert_schema, &et_roberta_schema, &et_auto_transformer_schema),
+    .variants =
+        ET_SCHEMAS(&embed_of_tokens, SEQUENCE_VARIANTS(of_tokens), &et_bert_schema, &et_distilbert_schema,
+                   &et_roberta_schema, &et_t5_schema, &et_auto_transformer_schema),
     .default_variant = "parallel_cnn",
     .unsupported_variants = "passthrough tf_idf albert camembert deberta electra "
-                            "flaubert gpt gpt2 llm longformer mt5 t5 transformer_xl xlm xlmroberta xlnet",
+                            "flaubert gpt gpt2 llm longformer mt5 transformer_xl xlm xlmroberta xlnet",
 };
 
 enum {

@@ -70,7 +70,8 @@ static void build_step(const generation *g, et_graph *graph, et_stepping *step) 
     et_build_layer(&builder, "decoders.%s", g->output->feature->name);
     et_token_cursor at = {step->inputs[ET_STEP_TOKENS], step};
     et_value scores = et_generator_of(g->output)->advance(&builder, g->output, &context, at);
-    et_best_tokens_attrs wanted = {g->output->beam_width, .may_end = true};
+    et_best_tokens_attrs wanted = {g->output->beam_width, .may_end = true,
+                                   .pretrained = g->output->feature->subwords != NULL};
     const et_node *best = ET_NODE(graph, &et_op_best_tokens, &wanted, scores);
     for (int i = 0; i < 2; i++) et_graph_output(graph, best->outputs[i], g->results[i].place);
     et_graph_optimise(graph);
@@ -211,7 +212,7 @@ static et_status collect_tags(generation *g, const et_shard *rows, float *predic
         if (et_has_tokens(input)) {
             int32_t last;
             et_sequence_tokens(rows->source, input, rows->rows[i], (uint32_t)(end - ++first), 1, &last);
-            end -= last == ET_END_TOKEN; /* a row that was cut short has none */
+            end -= last == input->special.end; /* a row that was cut short has none */
         }
         et_token_row *row = et_token_row_at(g->output, predictions, i);
         row->log_probability = 0;

@@ -36,7 +36,7 @@ typedef struct {
     /* From et_executor_predict: */
     float log_probability; /* of all of `ids` */
     int32_t length;
-    int32_t ids[]; /* each at least ET_FIRST_TOKEN, so without the start and the end */
+    int32_t ids[]; /* without the start and the end */
 } et_token_row;
 
 static inline et_token_row *et_token_row_at(const et_output *output, float *predictions, size_t row) {

@@ -25,7 +25,7 @@ static void open_row(et_search *search, et_beam *beam) {
     int32_t row = search->next_row++;
     *beam = (et_beam){.end = 1, .best = -INFINITY};
     search->slots[slot_of(search, beam, 0)] =
-        (et_hypothesis){.token = ET_START_TOKEN, .parent = -1 - row, .row = row};
+        (et_hypothesis){.token = search->output->feature->special.start, .parent = -1 - row, .row = row};
     et_token_row *result = et_token_row_at(search->output, search->predictions, (size_t)row);
     result->length = 0;
     result->log_probability = NAN; /* it stays so if the model's scores are not numbers */
@@ -65,7 +65,7 @@ static void end_hypothesis(et_search *search, et_beam *beam, const et_hypothesis
     beam->best = score;
     et_token_row *result = et_token_row_at(search->output, search->predictions, (size_t)last->row);
     result->log_probability = last->log_probability;
-    if (last->token == ET_END_TOKEN) last = &search->slots[last->parent];
+    if (last->token == search->output->feature->special.end) last = &search->slots[last->parent];
     result->length = last->position;
     for (; last->position > 0; last = &search->slots[last->parent])
         result->ids[last->position - 1] = last->token;
@@ -86,7 +86,8 @@ static void advance_beam(et_search *search, et_beam *beam, const int32_t *tokens
         int32_t parent = slot_of(search, beam, first + search->ranked[i] / width);
         et_hypothesis next = {tokens[search->ranked[i]], search->slots[parent].position + 1, parent,
                               search->slots[parent].row, scores[i]};
-        if (next.token == ET_END_TOKEN || next.position == search->output->most_tokens)
+        if (next.token == search->output->feature->special.end ||
+            next.position == search->output->most_tokens)
             end_hypothesis(search, beam, &next);
         else
             search->slots[slot_of(search, beam, beam->end++)] = next;

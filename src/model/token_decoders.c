@@ -3,6 +3,7 @@
 #include "graph/ops/position.h"
 #include "graph/ops/vocabulary.h"
 #include "model/embeddings.h"
+#include "model/pretrained/t5.h"
 #include "model/stack.h"
 
 #include <math.h>
@@ -68,6 +69,12 @@ static const et_schema transformer_schema = {
     .includes = ET_SCHEMAS(&search_schema),
 };
 
+static const et_schema t5_schema = {
+    .name = "t5",
+    .help = "The pretrained decoder of an input's T5, whose keys give its shape and dropout.",
+    .includes = ET_SCHEMAS(&search_schema),
+};
+
 static const et_schema tagger_schema = {
     .name = "tagger",
     .help = "A token for each step of an input.",
@@ -82,13 +89,13 @@ static const et_schema tagger_schema = {
     .ignored = "max_sequence_length",
 };
 
-#define TOKEN_DECODER(type)                                                                                  \
+#define TOKEN_DECODER(type, ...)                                                                             \
     const et_schema et_##type##_decoder_schema = {                                                           \
         .name = #type " decoder",                                                                            \
-        .variants = ET_SCHEMAS(&recurrent_schema, &transformer_schema, &tagger_schema),                      \
+        .variants = ET_SCHEMAS(&recurrent_schema, &transformer_schema, __VA_ARGS__),                         \
         .default_variant = "generator"}
-TOKEN_DECODER(sequence);
-TOKEN_DECODER(text);
+TOKEN_DECODER(sequence, &tagger_schema);
+TOKEN_DECODER(text, &t5_schema, &tagger_schema);
 
 /* ---- Shared parts ---- */
 
@@ -121,19 +128,23 @@ static bool heads_fit(et_builder *builder, const json_t *config, const char *hea
     return false;
 }
 
-/* All that the inputs say, as steps: the states with a map of the vector added, or either alone. */
-static et_sequence merge(et_builder *builder, et_value vector, et_sequence states) {
+et_sequence et_merge_inputs(et_builder *builder, et_value vector, et_sequence states, et_initializer map) {
     if (vector == ET_NO_VALUE) return states;
     et_sequence single = {vector, et_build_even_packing(builder, 1)};
     if (!states.packing) return single;
+    const char *owner = builder->graph->layer;
+    et_build_layer(builder, "%s.vector", owner);
+    vector = et_build_linear(
+        builder, vector,
+        (et_linear){et_build_width(builder, states.values), map, ET_INIT_ZEROS, .has_bias = true});
+    builder->graph->layer = owner;
     /* Attention to a single step repeats it for each query. */
-    et_value repeated = ET_APPLY(
-        builder->graph, &et_op_attend, &(et_attend_attrs){.heads = 1}, states.values, states.packing->offsets,
-        linear(builder, "vector", vector, et_build_width(builder, states.values)), single.packing->offsets);
+    et_value repeated = ET_APPLY(builder->graph, &et_op_attend, &(et_attend_attrs){.heads = 1}, states.values,
+                                 states.packing->offsets, vector, single.packing->offsets);
     return (et_sequence){ET_APPLY(builder->graph, &et_op_add, NULL, states.values, repeated), states.packing};
 }
 
-static et_context new_context(et_builder *builder, int count, const et_packing *packing) {
+et_context et_new_context(et_builder *builder, int count, const et_packing *packing) {
     et_value *values = et_graph_alloc(builder->graph, (size_t)count, sizeof *values);
     return (et_context){values, values ? count : 0, packing};
 }
@@ -149,10 +160,10 @@ static et_context prepare_recurrent(et_builder *builder, const et_output *output
     if (et_is_chosen(config, "state_size"))
         vector = et_build_activation(
             builder, linear(builder, "first_state", vector, et_get_int(config, "state_size")), ET_TANH, 0);
-    et_context context = new_context(builder, 1 + attends, attends ? states.packing : NULL);
+    et_context context = et_new_context(builder, 1 + attends, attends ? states.packing : NULL);
     if (context.count > 0) context.values[0] = vector;
     if (context.count > 1)
-        context.values[1] = et_build_memory(builder, states.values, et_build_width(builder, vector));
+        context.values[1] = et_build_memory(builder, states.values, et_build_width(builder, vector), true);
     return context;
 }
 
@@ -175,8 +186,8 @@ static et_value advance_recurrent(et_builder *builder, const et_output *output, 
     }
     builder->graph->layer = owner;
     if (context->packing) {
-        et_value seen =
-            et_decode_memory(builder, at, x, (et_sequence){context->values[1], context->packing}, 1, 0);
+        et_value seen = et_decode_memory(builder, at, x, (et_sequence){context->values[1], context->packing},
+                                         (et_attention){.heads = 1});
         x = linear(builder, "attention", ET_APPLY(builder->graph, &et_op_concat, NULL, x, seen), width);
     }
     x = et_build_activation(builder, x, context->packing ? ET_TANH : ET_IDENTITY, dropout);
@@ -192,33 +203,18 @@ static et_context prepare_transformer(et_builder *builder, const et_output *outp
     int64_t width = et_get_int(config, "d_model"),
             places = ET_MAX(output->feature->longest, output->most_tokens);
     if (!heads_fit(builder, config, "num_heads", "d_model")) return (et_context){0};
-    et_sequence memory = merge(builder, vector, states);
+    et_sequence memory = et_merge_inputs(builder, vector, states, ET_INIT_FAN_IN_UNIFORM);
     if (et_build_width(builder, memory.values) != width)
         memory.values = linear(builder, "states", memory.values, width);
 
-    et_context context = new_context(builder, 1 + (int)et_get_int(config, "num_layers"), memory.packing);
+    et_context context = et_new_context(builder, 1 + (int)et_get_int(config, "num_layers"), memory.packing);
     if (context.count > 0) context.values[0] = ET_APPLY(builder->graph, &et_op_waves, &places, memory.values);
     for (int i = 1; i < context.count; i++) {
         et_build_layer(builder, "%s.blocks.%d.cross_attention", owner, i - 1);
-        context.values[i] = et_build_memory(builder, memory.values, width);
+        context.values[i] = et_build_memory(builder, memory.values, width, true);
     }
     builder->graph->layer = owner;
     return context;
-}
-
-static et_value block(et_builder *builder, et_token_cursor at, et_value x, et_sequence memory,
-                      const et_transformer *t) {
-    const char *owner = builder->graph->layer;
-    int64_t width = et_build_width(builder, x);
-    et_build_layer(builder, "%s.attention", owner);
-    et_value y = et_build_sublayer_in(builder, x, t, 3 * width);
-    x = et_build_sublayer_out(builder, x, et_decode_attention(builder, at, y, t->heads, t->inner_dropout), t);
-    et_build_layer(builder, "%s.cross_attention", owner);
-    y = et_build_sublayer_in(builder, x, t, width);
-    x = et_build_sublayer_out(builder, x,
-                              et_decode_memory(builder, at, y, memory, t->heads, t->inner_dropout), t);
-    et_build_layer(builder, "%s.feed_forward", owner);
-    return et_build_feed_forward(builder, x, t);
 }
 
 static et_value advance_transformer(et_builder *builder, const et_output *output, const et_context *context,
@@ -243,7 +239,8 @@ static et_value advance_transformer(et_builder *builder, const et_output *output
                             dropout);
     for (int i = 1; i < context->count; i++) {
         et_build_layer(builder, "%s.blocks.%d", owner, i - 1);
-        x = block(builder, at, x, (et_sequence){context->values[i], context->packing}, &t);
+        x = et_decode_block(builder, at, x, (et_sequence){context->values[i], context->packing}, &t,
+                            (et_attention){t.heads, .dropout = dropout});
     }
     builder->graph->layer = owner;
     x = et_build_closing_norm(builder, x, &t);
@@ -257,6 +254,7 @@ const et_generator *et_generator_of(const et_output *output) {
     static const et_generator transformer = {.prepare = prepare_transformer, .advance = advance_transformer};
     const json_t *config = config_of(output);
     if (et_text_is(config, "type", tagger_schema.name)) return NULL;
+    if (et_text_is(config, "type", t5_schema.name)) return &et_t5_generator;
     return et_text_is(config, "type", recurrent_schema.name) ? &recurrent : &transformer;
 }
 
@@ -264,7 +262,7 @@ const et_generator *et_generator_of(const et_output *output) {
 
 et_value et_build_tagger(et_builder *builder, const et_output *output, et_value vector, et_sequence states) {
     const json_t *config = config_of(output);
-    et_value x = merge(builder, vector, states).values;
+    et_value x = et_merge_inputs(builder, vector, states, ET_INIT_FAN_IN_UNIFORM).values;
     if (et_get_bool(config, "use_attention") &&
         heads_fit(builder, config, "attention_num_heads", "attention_embedding_size")) {
         int64_t width = et_get_int(config, "attention_embedding_size");

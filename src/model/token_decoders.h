@@ -1,4 +1,4 @@
-/* The decoders of sequence and text outputs: two generators, which write a row token by token, and a tagger,
+/* The decoders of sequence and text outputs: generators, which write a row token by token, and a tagger,
  * which gives a token to each step of an input. */
 #ifndef ET_MODEL_TOKEN_DECODERS_H
 #define ET_MODEL_TOKEN_DECODERS_H
@@ -23,6 +23,11 @@ typedef struct {
                         et_token_cursor at);
     bool starts_from_vector;
 } et_generator;
+
+/* It has no values if memory ran out. */
+et_context et_new_context(et_builder *builder, int count, const et_packing *packing);
+/* All that the inputs say, as steps: the states with LAYER.vector of the vector added, or either alone. */
+et_sequence et_merge_inputs(et_builder *builder, et_value vector, et_sequence states, et_initializer map);
 
 /* NULL for a tagger. */
 const et_generator *et_generator_of(const et_output *output);

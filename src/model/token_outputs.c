@@ -22,6 +22,13 @@ static et_value tag(et_builder *builder, const et_output *output, et_value vecto
         return et_build_refuse(builder,
                                "a tagger needs a state for each step of its input, but the encoder "
                                "changes their number; use `same` padding, with no stride and no pooling");
+    const et_subwords *subwords = states.packing->feature->subwords;
+    if (output->feature->subwords)
+        return et_build_refuse(builder,
+                               "a tagger's tags are whole labels, not a pretrained tokenizer's pieces");
+    if (subwords && (subwords->before_count != 1 || subwords->after_count != 1))
+        return et_build_refuse(
+            builder, "a tagger needs a tokenizer that marks both the start and the end of its input");
     if (builder->declaring)
         builder->declaring->outputs[output - builder->model->outputs].tagged = states.packing->feature;
     return et_build_tagger(builder, output, vector, states);
@@ -56,17 +63,19 @@ et_value et_build_token_loss(et_builder *builder, const et_output *output, et_de
                              et_value *dscores) {
     *dscores = ET_NO_VALUE;
     if (!forced.packing) return ET_NO_VALUE;
-    float smoothing = (float)et_get_real(et_get(output->config, "loss"), "label_smoothing");
+    et_token_loss_attrs attrs = {(float)et_get_real(et_get(output->config, "loss"), "label_smoothing"),
+                                 output->feature->subwords != NULL};
     et_value weights = et_build_packed_field(builder, output->feature, forced.packing, ET_FIELD_STEP_WEIGHTS);
     const et_node *node =
-        ET_NODE(builder->graph, &et_op_token_loss, &smoothing, forced.scores, forced.targets, weights);
+        ET_NODE(builder->graph, &et_op_token_loss, &attrs, forced.scores, forced.targets, weights);
     *dscores = node->outputs[1];
     return ET_APPLY(builder->graph, &et_op_sum_rows, &ET_SHAPE(ET_F32, 1), node->outputs[0]);
 }
 
-et_value et_build_marks(et_builder *builder, et_decoded forced) {
+et_value et_build_marks(et_builder *builder, const et_output *output, et_decoded forced) {
     if (!forced.packing) return ET_NO_VALUE;
-    return ET_APPLY(builder->graph, &et_op_mark_tokens, NULL, forced.scores, forced.targets,
+    bool pretrained = output->feature->subwords != NULL;
+    return ET_APPLY(builder->graph, &et_op_mark_tokens, &pretrained, forced.scores, forced.targets,
                     forced.packing->offsets);
 }
 

@@ -13,7 +13,7 @@ et_decoded et_build_forced(et_builder *builder, const et_output *output, et_valu
 et_value et_build_token_loss(et_builder *builder, const et_output *output, et_decoded forced,
                              et_value *dscores);
 /* [rows, ET_MARKS] */
-et_value et_build_marks(et_builder *builder, et_decoded forced);
+et_value et_build_marks(et_builder *builder, const et_output *output, et_decoded forced);
 
 /* What generation starts from: a generator's context, or each step's tag and its log-probability. */
 et_context et_build_handover(et_builder *builder, const et_output *output, et_value vector,

@@ -1,35 +1,59 @@
 #include "model/transformer_layers.h"
 
+#include "graph/ops/gated_gelu.h"
+#include "graph/ops/rms_norm.h"
 #include "graph/ops/step_pooling.h"
 
 static et_value offsets_of(const et_packing *packing) {
     return packing ? packing->offsets : ET_NO_VALUE;
 }
 
+et_value et_build_rms_norm(et_builder *builder, et_value x, float epsilon, float gain) {
+    et_weight scale = {"norm.weight", ET_SHAPE(ET_F32, et_build_width(builder, x)),
+                       .initializer = ET_INIT_ONES};
+    et_rms_norm_attrs attrs = {epsilon, gain};
+    return ET_APPLY(builder->graph, &et_op_rms_norm, &attrs, x, et_build_weight(builder, scale));
+}
+
 static et_value norm(et_builder *builder, et_value x, const et_transformer *t) {
+    if (t->lean) return et_build_rms_norm(builder, x, t->epsilon, 1);
     return et_build_norm(builder, x,
                          (et_norm){ET_LAYER_NORM, .epsilon = t->epsilon > 0 ? t->epsilon : 1e-5F});
 }
 
 /* LAYER.NAME, and dropout with a mask of its own. */
-static et_value linear(et_builder *builder, const char *name, et_value x, int64_t width, double dropout) {
+static et_value linear(et_builder *builder, const char *name, et_value x, int64_t width, bool has_bias,
+                       double dropout) {
     const char *owner = builder->graph->layer;
     et_build_layer(builder, "%s.%s", owner, name);
     x = et_build_linear(builder, x,
-                        (et_linear){width, ET_INIT_FAN_IN_UNIFORM, ET_INIT_ZEROS, .has_bias = true});
+                        (et_linear){width, ET_INIT_FAN_IN_UNIFORM, ET_INIT_ZEROS, .has_bias = has_bias});
     x = et_build_activation(builder, x, ET_IDENTITY, dropout);
     builder->graph->layer = owner;
     return x;
 }
 
+static et_value open_sublayer(et_builder *builder, const char *name, et_value x, const et_transformer *t,
+                              int64_t width) {
+    return linear(builder, name, t->norm_first ? norm(builder, x, t) : x, width, !t->lean, 0);
+}
+
 et_value et_build_sublayer_in(et_builder *builder, et_value x, const et_transformer *t, int64_t width) {
-    return linear(builder, "in", t->norm_first ? norm(builder, x, t) : x, width, 0);
+    return open_sublayer(builder, "in", x, t, width);
 }
 
 et_value et_build_sublayer_out(et_builder *builder, et_value x, et_value y, const et_transformer *t) {
-    y = linear(builder, "out", y, et_build_width(builder, x), t->dropout);
+    y = linear(builder, "out", y, et_build_width(builder, x), !t->lean, t->dropout);
     y = ET_APPLY(builder->graph, &et_op_add, NULL, y, x);
     return t->norm_first ? y : norm(builder, y, t);
+}
+
+et_value et_build_attention(et_builder *builder, et_value x, et_sequence memory, et_attention how,
+                            bool causal) {
+    et_attend_attrs attrs = {how.heads, how.scale, causal, et_build_dropout(builder, how.dropout)};
+    return ET_APPLY(builder->graph, &et_op_attend, &attrs, x, offsets_of(builder->steps), memory.values,
+                    offsets_of(memory.packing), attrs.dropout.rate > 0 ? et_build_draw(builder) : ET_NO_VALUE,
+                    how.bias);
 }
 
 static et_value attend(et_builder *builder, et_value queries, et_sequence memory, const et_transformer *t) {
@@ -37,10 +61,8 @@ static et_value attend(et_builder *builder, et_value queries, et_sequence memory
     if (width % t->heads)
         return et_build_refuse(builder, "num_heads is %lld, which does not divide the width of %lld",
                                (long long)t->heads, (long long)width);
-    et_attend_attrs attrs = {t->heads, .dropout = et_build_dropout(builder, t->inner_dropout)};
-    return ET_APPLY(builder->graph, &et_op_attend, &attrs, queries, offsets_of(builder->steps), memory.values,
-                    offsets_of(memory.packing),
-                    attrs.dropout.rate > 0 ? et_build_draw(builder) : ET_NO_VALUE);
+    return et_build_attention(builder, queries, memory, (et_attention){t->heads, .dropout = t->inner_dropout},
+                              false);
 }
 
 et_value et_build_self_attention(et_builder *builder, et_value x, const et_transformer *t) {
@@ -48,14 +70,16 @@ et_value et_build_self_attention(et_builder *builder, et_value x, const et_trans
     return et_build_sublayer_out(builder, x, attend(builder, y, (et_sequence){0}, t), t);
 }
 
-et_value et_build_memory(et_builder *builder, et_value states, int64_t width) {
-    return linear(builder, "memory", states, 2 * width, 0);
+et_value et_build_memory(et_builder *builder, et_value states, int64_t width, bool has_bias) {
+    return linear(builder, "memory", states, 2 * width, has_bias, 0);
 }
 
 et_value et_build_feed_forward(et_builder *builder, et_value x, const et_transformer *t) {
-    et_value y = et_build_sublayer_in(builder, x, t, t->inner_width);
-    return et_build_sublayer_out(builder, x, et_build_activation(builder, y, t->activation, t->inner_dropout),
-                                 t);
+    et_value y = t->gated ? open_sublayer(builder, "gated", x, t, 2 * t->inner_width)
+                          : et_build_sublayer_in(builder, x, t, t->inner_width);
+    if (t->gated) y = ET_APPLY(builder->graph, &et_op_gated_gelu, NULL, y);
+    y = et_build_activation(builder, y, t->gated ? ET_IDENTITY : t->activation, t->inner_dropout);
+    return et_build_sublayer_out(builder, x, y, t);
 }
 
 et_value et_build_closing_norm(et_builder *builder, et_value x, const et_transformer *t) {
@@ -71,11 +95,12 @@ static et_value attention_from(et_builder *builder, et_value x, const et_transfo
                                et_step_pooling which, const char *query_layer) {
     int64_t width = et_build_width(builder, x);
     et_value source = t->norm_first ? norm(builder, x, t) : x;
-    et_sequence memory = {et_build_memory(builder, source, width), builder->steps};
+    et_sequence memory = {et_build_memory(builder, source, width, !t->lean), builder->steps};
     builder->steps = NULL;
     x = step_of(builder, x, memory.packing, which);
-    et_value queries = linear(builder, query_layer,
-                              t->norm_first ? step_of(builder, source, memory.packing, which) : x, width, 0);
+    et_value queries =
+        linear(builder, query_layer, t->norm_first ? step_of(builder, source, memory.packing, which) : x,
+               width, !t->lean, 0);
     return et_build_sublayer_out(builder, x, attend(builder, queries, memory, t), t);
 }
 

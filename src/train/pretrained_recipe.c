@@ -4,12 +4,13 @@
 #include "train/network_recipe.h"
 #include "train/offers.h"
 
-/* Of the encoders that are fine-tuned, the one that bears the lowest rate. */
+/* Of the encoders that are fine-tuned, or whose decoders are, the one that bears the lowest rate. */
 static const json_t *fine_tuned_encoder(const et_model *model) {
     const json_t *inputs = et_get(model->config, "input_features"), *found = NULL;
     for (size_t i = 0; i < json_array_size(inputs); i++) {
         const json_t *encoder = et_get(json_array_get(inputs, i), "encoder");
-        if (!et_is_pretrained(encoder) || et_is_frozen(encoder)) continue;
+        if (!et_is_pretrained(encoder) || (et_is_frozen(encoder) && !et_has_decoding_half(model, (int)i)))
+            continue;
         if (!found || et_architecture_of(encoder)->rate < et_architecture_of(found)->rate) found = encoder;
     }
     return found;

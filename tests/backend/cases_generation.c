@@ -13,7 +13,7 @@ static void dense_transposed(case_visitor *visitor) {
     static const int64_t sizes[][3] = {{1, 2, 5}, {7, 19, 37}, {13, 32, 70}, {5, 8, 3}};
     for (size_t i = 0; i < ET_COUNT(sizes); i++)
         CASE(visitor, .in = {IN(NORMAL, sizes[i][0], sizes[i][1]), IN(NORMAL, sizes[i][2], sizes[i][1]),
-                             IN(NORMAL, sizes[i][2])});
+                             only_if(i != 2, IN(NORMAL, sizes[i][2]))});
 }
 
 static operand targets(int64_t steps, int64_t tokens) {
@@ -21,10 +21,11 @@ static operand targets(int64_t steps, int64_t tokens) {
 }
 
 static void token_loss(case_visitor *visitor) {
-    static const float smoothings[] = {0, 0.1F}, weights[] = {1, 0.5F, 0, 2, 1, 0.25F, 1, 3, 0};
+    static const et_token_loss_attrs kinds[] = {{0, false}, {0.1F, false}, {0.1F, true}};
+    static const float weights[] = {1, 0.5F, 0, 2, 1, 0.25F, 1, 3, 0};
     for (size_t v = 0; v < ET_COUNT(vocabularies); v++)
-        for (size_t s = 0; s < ET_COUNT(smoothings); s++)
-            CASE(visitor, .attrs = &smoothings[s],
+        for (size_t s = 0; s < ET_COUNT(kinds); s++)
+            CASE(visitor, .attrs = &kinds[s],
                  .in = {IN(v % 2 ? EXTREME : CONSTANT, 9, vocabularies[v]), targets(9, vocabularies[v]),
                         GIVEN(F32(9), weights)});
 }
@@ -32,12 +33,13 @@ static void token_loss(case_visitor *visitor) {
 static void mark_tokens(case_visitor *visitor) {
     static const int32_t offsets[] = {0, 1, 14, 20};
     for (size_t v = 0; v < ET_COUNT(vocabularies); v++)
-        CASE(visitor,
+        CASE(visitor, .attrs = &(bool){v % 2},
              .in = {IN(CONSTANT, 23, vocabularies[v]), targets(23, vocabularies[v]), GIVEN(I32(4), offsets)});
 }
 
 static void best_tokens(case_visitor *visitor) {
-    static const et_best_tokens_attrs wanted[] = {{1, true}, {1, false}, {5, true}};
+    static const et_best_tokens_attrs wanted[] = {
+        {1, true, false}, {1, false, false}, {5, true, false}, {5, true, true}};
     for (size_t v = 2; v < ET_COUNT(vocabularies); v++)
         for (size_t w = 0; w < ET_COUNT(wanted); w++) {
             CASE(visitor, .attrs = &wanted[w], .in = {IN(CONSTANT, 7, vocabularies[v])});
@@ -63,9 +65,10 @@ static void attend_cached(case_visitor *visitor) {
         for (int j = 0; j < 19; j++) lists[row][j] = j > 6 * row ? -1 : (7 * j + row) % 20;
     for (size_t i = 0; i < ET_COUNT(heads); i++) {
         int64_t width = heads[i] * sizes[i];
-        CASE(visitor, .attrs = &heads[i],
+        et_attend_cached_attrs attrs = {heads[i], .scale = i == 1};
+        CASE(visitor, .attrs = &attrs,
              .in = {IN(CONSTANT, 4, i % 2 ? 3 * width : width), IN(CONSTANT, 20, 2 * width),
-                    GIVEN(I32(4, 19), lists)});
+                    GIVEN(I32(4, 19), lists), only_if(i > 0, IN(CONSTANT, heads[i], 15))});
     }
 }
 

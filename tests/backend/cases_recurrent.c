@@ -101,12 +101,25 @@ static void visit_attention(case_visitor *visitor, et_attend_attrs attrs, int64_
     visitor->visit(&one, visitor);
 }
 
+static void visit_biased(case_visitor *visitor, et_attend_attrs attrs, const lengths *rows, int64_t reach) {
+    int64_t width = attrs.heads * 5;
+    operand x = steps(rows, 3 * width, 0.5), bias = IN(NORMAL, attrs.heads, 2 * reach + 1);
+    op_case one = {visitor->op, &attrs, .in = {x, offsets_of(rows), [4] = draw_for(attrs.dropout), bias}};
+    if (visitor->op == &et_op_attend_grad) {
+        one.in[5] = one.in[7] = steps(rows, width, 0.5);
+        one.in[6] = IN(POSITIVE, x.shape.dims[0], attrs.heads);
+        one.in[8] = bias;
+    }
+    visitor->visit(&one, visitor);
+}
+
 static void attentions(case_visitor *visitor) {
     static const lengths with_empty_row = {3, 2, {0, 2, 2, 5}}, short_queries = {2, 0, {0, 3, 21}};
     for (int form = 0; form < 4; form++) {
         et_attend_attrs attrs = {2, .causal = form & 1, .dropout = {form & 2 ? 0.3F : 0, 7}};
         visit_attention(visitor, attrs, 3, &few, NULL, 0, 1);
         visit_attention(visitor, attrs, 8 + 3 * form, &sentences, NULL, 0, 1);
+        visit_biased(visitor, attrs, form % 3 ? &sentences : &long_rows, form & 1 ? 70 : 4);
         attrs.causal = false;
         visit_attention(visitor, attrs, 1 + form, form & 2 ? &with_empty_row : &single_steps, &few,
                         1 + form % 2, 1);

@@ -11,6 +11,10 @@ static int64_t result_width(const et_call *call) {
     return et_width(&call->in[0].shape) / (has_memory(call) ? 1 : 3);
 }
 
+static const et_tensor *bias_of(const et_call *call) {
+    return &call->in[call->input_count - 1];
+}
+
 et_head et_head_of(const et_call *call, int64_t row, int64_t head) {
     const et_attend_attrs *attrs = call->attrs;
     int input = has_memory(call) ? 2 : 0;
@@ -18,6 +22,9 @@ et_head et_head_of(const et_call *call, int64_t row, int64_t head) {
     int64_t all = result_width(call), width = all / attrs->heads, first = et_row_start(offsets, row);
     int64_t query_stride = et_width(&call->in[0].shape), key_stride = et_width(&call->in[input].shape);
     int64_t keys = et_row_start(key_offsets, row) * key_stride + head * width;
+    const float *bias = bias_of(call)->data;
+    float *dbias = call->out[2].data;
+    int64_t distances = et_width(&bias_of(call)->shape);
     return (et_head){.width = width,
                      .first_step = first,
                      .queries = et_row_length(offsets, row),
@@ -30,7 +37,10 @@ et_head et_head_of(const et_call *call, int64_t row, int64_t head) {
                      .key_stride = key_stride,
                      .result_stride = all,
                      .keys_input = input,
-                     .scale = attrs->scale != 0 ? attrs->scale : 1 / sqrtf((float)width)};
+                     .scale = attrs->scale != 0 ? attrs->scale : 1 / sqrtf((float)width),
+                     .bias = bias ? bias + head * distances : NULL,
+                     .dbias = dbias ? dbias + (row * attrs->heads + head) * distances : NULL,
+                     .distances = distances};
 }
 
 static bool inputs_fit(const et_call *call) {
@@ -39,9 +49,11 @@ static bool inputs_fit(const et_call *call) {
     if (attrs->heads < 1 || width % attrs->heads || !et_are_optional_offsets(&call->in[1].shape) ||
         (attrs->dropout.rate > 0 && !call->in[4].shape.rank))
         return false;
-    if (!has_memory(call)) return et_width(&call->in[0].shape) == 3 * width;
-    return !attrs->causal && (memory_width == width || memory_width == 2 * width) &&
-           et_are_offsets(&call->in[3].shape) &&
+    if (!has_memory(call))
+        return et_width(&call->in[0].shape) == 3 * width &&
+               et_is_optional_bias(&bias_of(call)->shape, attrs->heads);
+    return !attrs->causal && !bias_of(call)->shape.rank &&
+           (memory_width == width || memory_width == 2 * width) && et_are_offsets(&call->in[3].shape) &&
            et_packed_rows(&call->in[3]) == et_row_count(&call->in[0], &call->in[1]);
 }
 
@@ -68,7 +80,9 @@ static double dot(const float *a, const float *b, int64_t count) {
 
 static double score(const et_call *call, const et_head *h, int64_t i, int64_t j) {
     const float *x = call->in[0].data, *keys = call->in[h->keys_input].data;
-    return h->scale * dot(x + h->query + i * h->query_stride, keys + h->key + j * h->key_stride, h->width);
+    double bias = h->bias ? h->bias[et_distance_index(i - j, h->distances)] : 0;
+    return h->scale *
+           (dot(x + h->query + i * h->query_stride, keys + h->key + j * h->key_stride, h->width) + bias);
 }
 
 static int64_t keys_seen(const et_call *call, const et_head *h, int64_t i) {
@@ -98,8 +112,8 @@ static void attend_query(const et_call *call, const et_head *h, int64_t head, in
 /* Clears the results, and has each query add to them. */
 static void for_each_query(const et_call *call,
                            void (*add)(const et_call *, const et_head *, int64_t head, int64_t i)) {
-    memset(call->out[0].data, 0, et_bytes(&call->out[0].shape));
-    if (call->out[1].shape.rank) memset(call->out[1].data, 0, et_bytes(&call->out[1].shape));
+    for (const et_tensor *out = call->out; out < call->out + ET_MAX_OUTPUTS; out++)
+        if (out->shape.rank) memset(out->data, 0, et_bytes(&out->shape));
     for (int64_t row = 0; row < et_row_count(&call->in[0], &call->in[1]); row++) {
         for (int64_t head = 0; head < ((const et_attend_attrs *)call->attrs)->heads; head++) {
             et_head h = et_head_of(call, row, head);
@@ -115,15 +129,17 @@ static void attend_reference(const et_call *call) {
 static void attend_gradient(et_graph *graph, const et_node *node, et_value dy, et_value *dx) {
     const et_value *in = node->inputs;
     const et_node *grad = ET_NODE(graph, &et_op_attend_grad, node->attrs, in[0], in[1], in[2], in[3], in[4],
-                                  node->outputs[0], node->outputs[1], dy);
+                                  node->outputs[0], node->outputs[1], dy, in[5]);
     dx[0] = grad->outputs[0];
     dx[2] = grad->outputs[1];
+    if (in[5] != ET_NO_VALUE)
+        dx[5] = ET_APPLY(graph, &et_op_sum_rows, et_shape_of(graph, in[5]), grad->outputs[2]);
 }
 
 const et_op et_op_attend = {
     .name = "attend",
     .attrs_size = sizeof(et_attend_attrs),
-    .input_count = 5,
+    .input_count = 6,
     .shape = attend_shape,
     .flops = attend_flops,
     .reference = attend_reference,
@@ -133,6 +149,10 @@ const et_op et_op_attend = {
 static bool attend_grad_shape(et_call *call) {
     call->out[0].shape = call->in[0].shape;
     call->out[1].shape = call->in[2].shape;
+    const et_shape *bias = &bias_of(call)->shape;
+    if (bias->rank)
+        call->out[2].shape =
+            ET_SHAPE(ET_F32, et_row_count(&call->in[0], &call->in[1]), bias->dims[0], bias->dims[1]);
     return inputs_fit(call) && et_same_dims(&call->in[5].shape, &call->in[7].shape);
 }
 
@@ -152,6 +172,7 @@ static void differentiate_query(const et_call *call, const et_head *h, int64_t h
         int64_t key = h->key + j * h->key_stride, value = h->value + j * h->key_stride;
         double weight = exp(score(call, h, i, j) - log_sum), kept = dropout_factor(call, step, head, j);
         double dscore = h->scale * weight * (kept * dot(dy, memory + value, h->width) - dot(dy, y, h->width));
+        if (h->bias) h->dbias[et_distance_index(i - j, h->distances)] += (float)dscore;
         for (int64_t c = 0; c < h->width; c++) {
             dx[query + c] += (float)(dscore * memory[key + c]);
             dmemory[key + c] += (float)(dscore * x[query + c]);
@@ -167,7 +188,7 @@ static void attend_grad_reference(const et_call *call) {
 const et_op et_op_attend_grad = {
     .name = "attend_grad",
     .attrs_size = sizeof(et_attend_attrs),
-    .input_count = 8,
+    .input_count = 9,
     .shape = attend_grad_shape,
     .flops = attend_grad_flops,
     .reference = attend_grad_reference,

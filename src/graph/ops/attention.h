@@ -4,6 +4,7 @@
 #define ET_GRAPH_OPS_ATTENTION_H
 
 #include "graph/ops.h"
+#include "graph/ops/distance.h"
 #include "graph/ops/steps.h"
 
 typedef struct {
@@ -13,13 +14,17 @@ typedef struct {
     et_dropout dropout; /* of the softmax's weights */
 } et_attend_attrs;
 
-/* (x, offsets?, memory?, memory offsets?, draw?) -> y [T, D], log sums [T, heads].
+/* (x, offsets?, memory?, memory offsets?, draw?, bias?) -> y [T, D], log sums [T, heads].
  *
  * Without a memory, x is [T, 3 * D]: each step's query, key and value. With one, x is the queries [T, D], and
  * the memory is [S, 2 * D], keys and then values, or [S, D] to serve as both. A row's queries see that row's
- * keys. Without offsets each row has one query; with a memory, a row may have none. */
+ * keys. Without offsets each row has one query; with a memory, a row may have none.
+ *
+ * Only without a memory, a bias by distance (distance.h) may be added to the dot products, before the scale.
+ */
 extern const et_op et_op_attend;
-/* (x, offsets?, memory?, memory offsets?, draw?, y, log sums, dy) -> dx, dmemory */
+/* (x, offsets?, memory?, memory offsets?, draw?, y, log sums, dy, bias?) -> dx, dmemory, and each
+ * row's dbias [B, heads, distances] */
 extern const et_op et_op_attend_grad;
 
 /* One head of one row, as offsets into the tensors. */
@@ -30,6 +35,9 @@ typedef struct {
     int64_t query_stride, key_stride, result_stride;
     int keys_input; /* which input holds the keys and values */
     float scale;
+    const float *bias; /* this head's, or NULL */
+    float *dbias;      /* this row's too */
+    int64_t distances; /* in each */
 } et_head;
 
 et_head et_head_of(const et_call *call, int64_t row, int64_t head);

@@ -1,7 +1,5 @@
 #include "graph/ops/cache.h"
 
-#include <math.h>
-
 static bool keep_shape(et_call *call) {
     const et_shape *x = &call->in[0].shape, *slots = &call->in[1].shape;
     return slots->dtype == ET_I32 && et_elements(slots) == et_height(x) &&
@@ -52,34 +50,38 @@ const et_op et_op_recall = {
 
 static bool attend_shape(et_call *call) {
     const et_shape *x = &call->in[0].shape, *cache = &call->in[1].shape, *lists = &call->in[2].shape;
-    int64_t heads = *(const int64_t *)call->attrs, width = et_width(cache) / 2;
+    int64_t heads = ((const et_attend_cached_attrs *)call->attrs)->heads, width = et_width(cache) / 2;
     call->out[0].shape = et_with_width(x, width);
     return heads > 0 && et_width(cache) % (2 * heads) == 0 && et_width(x) >= width &&
-           lists->dtype == ET_I32 && et_height(lists) == et_height(x);
+           lists->dtype == ET_I32 && et_height(lists) == et_height(x) &&
+           et_is_optional_bias(&call->in[3].shape, heads);
 }
 
 static double attend_flops(const et_call *call) {
     return 4 * (double)et_elements(&call->in[2].shape) * (double)et_width(&call->out[0].shape);
 }
 
-static double score_of(const float *query, const float *key, int64_t size) {
-    double sum = 0;
-    for (int64_t i = 0; i < size; i++) sum += (double)query[i] * key[i];
-    return sum / sqrt((double)size);
+/* One head of one row. */
+typedef struct {
+    const float *query, *keys; /* at the head's first column */
+    const int32_t *list;
+    int64_t head, width, size, length;
+} lookup;
+
+static double score_of(const et_call *call, const lookup *l, int64_t j) {
+    double sum = et_cached_bias(call, l->head, l->length - 1 - j);
+    for (int64_t i = 0; i < l->size; i++) sum += (double)l->query[i] * l->keys[2 * l->width * l->list[j] + i];
+    return sum * et_cached_scale(call);
 }
 
-/* One head of one row. `keys` points at the head's first column of the cache. */
-static void attend_head(const float *query, const float *keys, int64_t width, int64_t size,
-                        const int32_t *list, int64_t length, float *y) {
+static void attend_head(const et_call *call, const lookup *l, float *y) {
     double largest = -INFINITY;
-    for (int64_t j = 0; j < length; j++)
-        largest = fmax(largest, score_of(query, keys + 2 * width * list[j], size));
-    for (int64_t i = 0; i < size; i++) {
+    for (int64_t j = 0; j < l->length; j++) largest = fmax(largest, score_of(call, l, j));
+    for (int64_t i = 0; i < l->size; i++) {
         double sum = 0, total = 0;
-        for (int64_t j = 0; j < length; j++) {
-            const float *key = keys + 2 * width * list[j];
-            double power = exp(score_of(query, key, size) - largest);
-            sum += power * key[width + i];
+        for (int64_t j = 0; j < l->length; j++) {
+            double power = exp(score_of(call, l, j) - largest);
+            sum += power * l->keys[2 * l->width * l->list[j] + l->width + i];
             total += power;
         }
         y[i] = (float)(sum / total);
@@ -89,20 +91,24 @@ static void attend_head(const float *query, const float *keys, int64_t width, in
 static void attend_reference(const et_call *call) {
     const float *x = call->in[0].data, *cache = call->in[1].data;
     float *y = call->out[0].data;
-    int64_t width = et_width(&call->out[0].shape), size = width / *(const int64_t *)call->attrs;
-    int64_t stride = et_width(&call->in[0].shape), longest = et_width(&call->in[2].shape);
+    int64_t width = et_width(&call->out[0].shape),
+            heads = ((const et_attend_cached_attrs *)call->attrs)->heads;
+    int64_t stride = et_width(&call->in[0].shape), longest = et_width(&call->in[2].shape),
+            size = width / heads;
     for (int64_t row = 0; row < et_height(&call->out[0].shape); row++) {
         const int32_t *list = (const int32_t *)call->in[2].data + row * longest;
-        for (int64_t first = 0; first < width; first += size)
-            attend_head(x + row * stride + first, cache + first, width, size, list,
-                        et_list_length(list, longest), y + row * width + first);
+        for (int64_t head = 0; head < heads; head++) {
+            lookup l = {x + row * stride + head * size, cache + head * size, list, head, width, size,
+                        et_list_length(list, longest)};
+            attend_head(call, &l, y + row * width + head * size);
+        }
     }
 }
 
 const et_op et_op_attend_cached = {
     .name = "attend_cached",
-    .attrs_size = sizeof(int64_t),
-    .input_count = 3,
+    .attrs_size = sizeof(et_attend_cached_attrs),
+    .input_count = 4,
     .shape = attend_shape,
     .flops = attend_flops,
     .reference = attend_reference,

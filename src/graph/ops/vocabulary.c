@@ -11,7 +11,7 @@ static bool transposed_shape(et_call *call) {
     const et_shape *x = &call->in[0].shape, *table = &call->in[1].shape;
     call->out[0].shape = et_with_width(x, table->dims[0]);
     return table->rank == 2 && et_width(x) == et_width(table) &&
-           et_elements(&call->in[2].shape) == table->dims[0];
+           (!call->in[2].shape.rank || et_elements(&call->in[2].shape) == table->dims[0]);
 }
 
 static double transposed_flops(const et_call *call) {
@@ -24,13 +24,14 @@ static void transposed_reference(const et_call *call) {
     et_op_dense_input_grad.reference(&product);
     const float *bias = call->in[2].data;
     float *y = call->out[0].data;
-    for (int64_t i = 0; i < et_elements(&call->out[0].shape); i++)
+    for (int64_t i = 0; bias && i < et_elements(&call->out[0].shape); i++)
         y[i] += bias[i % et_width(&call->out[0].shape)];
 }
 
 static void transposed_gradient(et_graph *graph, const et_node *node, et_value dy, et_value *dx) {
     et_value x = node->inputs[0], table = node->inputs[1];
-    dx[2] = ET_APPLY(graph, &et_op_sum_rows, et_shape_of(graph, node->inputs[2]), dy);
+    if (node->inputs[2] != ET_NO_VALUE)
+        dx[2] = ET_APPLY(graph, &et_op_sum_rows, et_shape_of(graph, node->inputs[2]), dy);
     dx[1] = ET_APPLY(graph, &et_op_dense_weight_grad, et_shape_of(graph, table), dy, x);
     dx[0] = ET_APPLY(graph, &et_op_dense, NULL, dy, table);
 }
@@ -65,7 +66,7 @@ static void find_best(const float *scores, int64_t width, et_best_tokens_attrs w
         best[i] = -INFINITY;
     }
     for (int32_t token = 0; token < width; token++)
-        if (token >= ET_FIRST_TOKEN || (token == ET_END_TOKEN && wanted.may_end))
+        if (wanted.pretrained || token >= ET_FIRST_TOKEN || (token == ET_END_TOKEN && wanted.may_end))
             et_rank_token(token, scores[token], ids, best, wanted.count);
 }
 
@@ -83,7 +84,8 @@ static bool loss_shape(et_call *call) {
 }
 
 static void loss_reference(const et_call *call) {
-    const double smoothing = *(const float *)call->attrs;
+    const et_token_loss_attrs *attrs = call->attrs;
+    const double smoothing = attrs->smoothing;
     const float *scores = call->in[0].data, *weights = call->in[2].data;
     const int32_t *targets = call->in[1].data;
     float *losses = call->out[0].data, *dscores = call->out[1].data;
@@ -91,7 +93,7 @@ static void loss_reference(const et_call *call) {
     memset(dscores, 0, et_bytes(&call->out[1].shape));
     for (int64_t step = 0; step < et_height(&call->in[0].shape); step++, scores += width, dscores += width) {
         losses[step] = 0;
-        if (weights[step] == 0 || !et_is_target(targets[step])) continue;
+        if (weights[step] == 0 || !et_is_target(targets[step], attrs->pretrained)) continue;
         double total = log_sum_exp(scores, width), loss = 0;
         for (int64_t n = 0; n < width; n++) {
             double wanted = smoothing / (double)width + (1 - smoothing) * (n == targets[step]);
@@ -104,7 +106,7 @@ static void loss_reference(const et_call *call) {
 
 const et_op et_op_token_loss = {
     .name = "token_loss",
-    .attrs_size = sizeof(float),
+    .attrs_size = sizeof(et_token_loss_attrs),
     .input_count = 3,
     .shape = loss_shape,
     .flops = softmax_flops,
@@ -118,16 +120,17 @@ static bool mark_shape(et_call *call) {
 
 static void mark_reference(const et_call *call) {
     const int32_t *targets = call->in[1].data, *offsets = call->in[2].data;
+    const bool pretrained = *(const bool *)call->attrs;
     float *marks = call->out[0].data;
     int64_t width = et_width(&call->in[0].shape);
     for (int64_t row = 0; row < et_packed_rows(&call->in[2]); row++, marks += ET_MARKS) {
         double sums[ET_MARKS] = {0};
         for (int64_t step = offsets[row]; step < offsets[row + 1]; step++) {
-            if (!et_is_target(targets[step])) continue;
+            if (!et_is_target(targets[step], pretrained)) continue;
             const float *scores = (const float *)call->in[0].data + step * width;
             int32_t id;
             float best;
-            find_best(scores, width, (et_best_tokens_attrs){1, true}, &id, &best);
+            find_best(scores, width, (et_best_tokens_attrs){1, true, pretrained}, &id, &best);
             sums[ET_MARK_LOSS] += log_sum_exp(scores, width) - scores[targets[step]];
             sums[ET_MARK_RIGHT] += id == targets[step];
             sums[ET_MARK_TARGETS]++;
@@ -138,6 +141,7 @@ static void mark_reference(const et_call *call) {
 
 const et_op et_op_mark_tokens = {
     .name = "mark_tokens",
+    .attrs_size = sizeof(bool),
     .input_count = 3,
     .shape = mark_shape,
     .flops = softmax_flops,

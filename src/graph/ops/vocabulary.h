@@ -5,12 +5,17 @@
 #include "data/sequence.h"
 #include "graph/op.h"
 
-/* (x [T, E], table [V, E], bias [V]) -> [T, V]: a dense layer whose matrix is an embedding's table. */
+/* (x [T, E], table [V, E], bias? [V]) -> [T, V]: a dense layer whose matrix is an embedding's table. */
 extern const et_op et_op_dense_transposed;
 
+/* Etude's own vocabularies start with reserved ids. In a pretrained one, any token may be a target or be
+ * generated. */
+typedef struct {
+    float smoothing; /* the share of a target that is spread over all tokens */
+    bool pretrained;
+} et_token_loss_attrs;
 /* (scores [T, V], targets [T], weights [T]) -> losses [T, 1], dscores: each step's weighted cross-entropy,
- * and the seed of the backward pass. The attrs are a float, the share of a target that is spread over all
- * tokens. The scores of a step without a weight or a target are not read. */
+ * and the seed of the backward pass. The scores of a step without a weight or a target are not read. */
 extern const et_op et_op_token_loss;
 
 enum {
@@ -20,20 +25,20 @@ enum {
     ET_MARKS
 };
 /* (scores [T, V], targets [T], offsets) -> [B, ET_MARKS], sums over each row's targets. A target is right if
- * it is the likeliest of the tokens that can be generated. */
+ * it is the likeliest of the tokens that can be generated. The attrs are `pretrained`, a bool. */
 extern const et_op et_op_mark_tokens;
 
 typedef struct {
     int64_t count;
-    bool may_end;
+    bool may_end, pretrained;
 } et_best_tokens_attrs;
 /* (scores [T, V]) -> ids [T, count], log-probabilities [T, count] of the likeliest tokens that can be
  * generated, best first and the lower id among equals. If there are too few, ET_END_TOKEN at minus infinity
  * fills the rest. */
 extern const et_op et_op_best_tokens;
 
-static inline bool et_is_target(int32_t token) {
-    return token != ET_START_TOKEN && token != ET_PADDING_TOKEN;
+static inline bool et_is_target(int32_t token, bool pretrained) {
+    return pretrained || (token != ET_START_TOKEN && token != ET_PADDING_TOKEN);
 }
 
 /* Puts a token in its place among the `count` best so far, if it has one. */

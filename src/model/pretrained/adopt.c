@@ -54,6 +54,15 @@ et_status et_adopt_value(const et_adoption *adoption, const char *key, json_t *v
     return status;
 }
 
+et_status et_refuse_keys(const et_adoption *adoption, const et_schema *foreign, et_error *err) {
+    for (const et_key *key = foreign->keys; key->name; key++)
+        if (et_is_chosen(adoption->encoder, key->name))
+            return et_config_fail(adoption->config, adoption->encoder, key->name, err,
+                                  "%s is a %s model, which has no such key", adoption->name,
+                                  et_get_text(adoption->encoder, "model_type"));
+    return ET_OK;
+}
+
 et_status et_adopt_tokenizer(const et_adoption *adoption, json_t *feature, int64_t positions, et_error *err) {
     ET_TRY(et_suggest_preprocessing(feature, "tokenizer", json_string("hf_tokenizer"), err));
     json_t *section = json_object_get(feature, "preprocessing");

@@ -16,6 +16,8 @@ et_status et_suggest(json_t *section, const char *key, json_t *value, et_error *
 et_status et_suggest_preprocessing(json_t *feature, const char *key, json_t *value, et_error *err);
 /* Sets a key of the encoder, and refuses another value where the checkpoint's weights are used. */
 et_status et_adopt_value(const et_adoption *adoption, const char *key, json_t *value, et_error *err);
+/* `auto_transformer` takes the keys of several families. Refuses another family's. */
+et_status et_refuse_keys(const et_adoption *adoption, const et_schema *foreign, et_error *err);
 /* Has a text feature use the checkpoint's tokenizer, for up to `positions` tokens. */
 et_status et_adopt_tokenizer(const et_adoption *adoption, json_t *feature, int64_t positions, et_error *err);
 

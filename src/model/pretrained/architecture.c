@@ -3,9 +3,10 @@
 #include "config/words.h"
 #include "model/pretrained/bert.h"
 #include "model/pretrained/resnet.h"
+#include "model/pretrained/t5.h"
 
 static const et_architecture *const architectures[] = {
-    &et_bert, &et_distilbert, &et_roberta, &et_xlm_roberta, &et_resnet, &et_timm_resnet,
+    &et_bert, &et_distilbert, &et_roberta, &et_xlm_roberta, &et_t5, &et_resnet, &et_timm_resnet,
 };
 
 const et_schema et_pretrained_text_keys = {
@@ -30,6 +31,24 @@ const et_architecture *et_architecture_named(const char *model_type) {
 
 const et_architecture *et_architecture_of(const json_t *section) {
     return et_architecture_named(et_get_text(section, "model_type"));
+}
+
+const json_t *et_encoder_at(const et_model *model, int input) {
+    return et_get(json_array_get(et_get(model->config, "input_features"), (size_t)input), "encoder");
+}
+
+int et_encoding_half(const et_model *model, const et_output *output) {
+    const et_architecture *wanted =
+        et_architecture_named(et_get_text(et_get(output->config, "decoder"), "type"));
+    for (int i = 0; wanted && i < model->features->input_count; i++)
+        if (et_architecture_of(et_encoder_at(model, i)) == wanted) return i;
+    return -1;
+}
+
+bool et_has_decoding_half(const et_model *model, int input) {
+    for (int o = 0; o < model->output_count; o++)
+        if (et_encoding_half(model, &model->outputs[o]) == input) return true;
+    return false;
 }
 
 void et_list_architectures(et_text *out, const char *encoder) {

@@ -1,11 +1,18 @@
 /* What Etude knows of a family of pretrained models: how to read its config.json, how to build it, and what
- * its checkpoints call each tensor. A resolved encoder or decoder names its architecture in `model_type`. */
+ * its checkpoints call each tensor. A resolved encoder names its architecture in `model_type`. */
 #ifndef ET_MODEL_PRETRAINED_ARCHITECTURE_H
 #define ET_MODEL_PRETRAINED_ARCHITECTURE_H
 
 #include "model/builder.h"
 
 #define ET_BASE_KEY "pretrained_model_name_or_path"
+
+/* Keys that adoption fills in from a checkpoint that has them. */
+#define ET_ADOPTED (ET_KEY_AUTO | ET_KEY_NULLABLE | ET_KEY_OPTIONAL)
+#define ET_ADOPTED_SIZE_KEY(name, least, most, text)                                                         \
+    { name, ET_KEY_INT, ET_ADOPTED, .min = (least), .max = (most), .help = (text) }
+#define ET_ADOPTED_RATE_KEY(name, text)                                                                      \
+    { name, ET_KEY_REAL, ET_ADOPTED | ET_KEY_BELOW_MAX, .max = 1, .help = (text) }
 
 /* A key of the section, and the key of config.json that it is taken from and exported as. */
 typedef struct {
@@ -14,6 +21,9 @@ typedef struct {
     const char *fallback; /* in JSON, where config.json lacks it */
     bool adjustable;      /* the user may choose another value than the checkpoint's */
 } et_setting;
+
+#define ET_SAME_SETTING(name, fallback, adjustable)                                                          \
+    { #name, #name, fallback, adjustable }
 
 enum {
     ET_MOST_JOINED = 3
@@ -70,6 +80,12 @@ const et_architecture *et_architecture_of(const json_t *section);
 const et_architecture *et_architecture_named(const char *model_type);
 /* Appends the model types that an encoder of this `type` may have. */
 void et_list_architectures(et_text *out, const char *encoder);
+
+const json_t *et_encoder_at(const et_model *model, int input);
+/* A decoder whose `type` is an architecture is the other half of the first input's encoder that has it. Gives
+ * that input, or -1. */
+int et_encoding_half(const et_model *model, const et_output *output);
+bool et_has_decoding_half(const et_model *model, int input);
 
 static inline bool et_is_pretrained(const json_t *section) {
     return et_architecture_of(section) && et_get_bool(section, "use_pretrained");

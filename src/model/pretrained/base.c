@@ -53,14 +53,12 @@ static et_status open_base(loading *work, const json_t *section, const et_featur
 
 static et_status open_bases(loading *work, et_error *err) {
     const et_features *features = work->model->features;
-    const json_t *inputs = et_get(work->model->config, "input_features");
     int count = features->input_count + features->output_count;
     ET_NEW(&work->pool, work->bases, count, err);
     for (int f = 0; f < count; f++) {
-        const json_t *section =
-            f < features->input_count
-                ? et_get(json_array_get(inputs, (size_t)f), "encoder")
-                : et_get(work->model->outputs[f - features->input_count].config, "decoder");
+        int o = f - features->input_count,
+            input = o < 0 ? f : et_encoding_half(work->model, &work->model->outputs[o]);
+        const json_t *section = input < 0 ? NULL : et_encoder_at(work->model, input);
         if (et_is_pretrained(section)) ET_TRY(open_base(work, section, &features->inputs[f], err));
     }
     return ET_OK;

@@ -6,46 +6,54 @@
 #include "graph/ops/reshape.h"
 #include "model/embeddings.h"
 #include "model/pretrained/adopt.h"
+#include "model/pretrained/t5.h"
 #include "model/sequences.h"
 #include "model/transformer_layers.h"
 
 /* ---- Keys ---- */
 
-#define SIZE_KEY(name, least, most, text)                                                                    \
-    { name, ET_KEY_INT, ET_KEY_AUTO | ET_KEY_NULLABLE, "auto", least, most, .help = (text) }
-#define RATE_KEY(name, text)                                                                                 \
-    { name, ET_KEY_REAL, ET_KEY_AUTO | ET_KEY_NULLABLE | ET_KEY_BELOW_MAX, "auto", 0, 1, .help = (text) }
-
-static const et_schema bert_keys = {
-    .name = "BERT's shape",
+static const et_schema shared_keys = {
+    .name = "transformer",
     .keys =
         (const et_key[]){
             {"reduce_output", ET_KEY_CHOICE, ET_KEY_AUTO | ET_KEY_NULLABLE, "auto",
              .choices = ET_REDUCERS " cls_pooled", .unsupported = "attention_pooling",
              .help =
                  "How the steps become one vector. `cls_pooled` is the first step after the model's pooler. "
-                 "`auto` is that, or `mean` for a frozen encoder."},
-            RATE_KEY("hidden_dropout_prob",
-                     "The dropout of the embeddings and of each sublayer's result. Here "
-                     "and below, `auto` is the checkpoint's value."),
-            RATE_KEY("attention_probs_dropout_prob", "The dropout of the attention's weights."),
-            RATE_KEY("classifier_dropout", "The dropout after `cls_pooled`, unless the encoder is frozen."),
-            SIZE_KEY("num_hidden_layers", 1, ET_MAX_LAYERS, "How many blocks. Fewer keeps the first ones."),
+                 "`auto` is that, or `mean` for a frozen encoder. For T5 it is as in `t5`."},
             {"model_type", ET_KEY_CHOICE, ET_KEY_AUTO, "auto",
-             .choices = "bert distilbert roberta xlm-roberta",
+             .choices = "bert distilbert roberta xlm-roberta t5",
              .help = "The architecture. It and the keys below must agree with pretrained weights."},
-            SIZE_KEY("vocab_size", 1, 1 << 24, "The rows of the table of tokens."),
-            SIZE_KEY("hidden_size", 1, ET_MAX_WIDTH, "The width of a step between blocks."),
-            SIZE_KEY("num_attention_heads", 1, ET_MAX_WIDTH, "The heads of attention."),
-            SIZE_KEY("intermediate_size", 1, ET_MAX_WIDTH, "The width inside a feed-forward sublayer."),
-            {"hidden_act", ET_KEY_CHOICE, ET_KEY_AUTO, "auto", .choices = "gelu relu silu swish",
-             .unsupported = "gelu_new", .help = "The activation there."},
-            SIZE_KEY("max_position_embeddings", 3, ET_MAX_WIDTH, "The rows of the table of positions."),
-            SIZE_KEY("type_vocab_size", 0, ET_MAX_WIDTH, "The rows of the table of segments."),
-            SIZE_KEY("pad_token_id", 0, ET_MAX_WIDTH, "RoBERTa's positions start after this number."),
-            RATE_KEY("layer_norm_eps", "What a norm adds to the variance."),
+            ET_ADOPTED_SIZE_KEY("vocab_size", 1, 1 << 24, "The rows of the table of tokens."),
+            ET_ADOPTED_RATE_KEY("layer_norm_eps", "What a norm adds to the variance."),
             {0}},
     .includes = ET_SCHEMAS(&et_pretrained_text_keys),
+};
+
+const et_schema et_bert_keys = {
+    .name = "BERT's shape",
+    .keys =
+        (const et_key[]){
+            ET_ADOPTED_RATE_KEY("hidden_dropout_prob",
+                                "The dropout of the embeddings and of each sublayer's result. Here "
+                                "and below, the default is the checkpoint's value."),
+            ET_ADOPTED_RATE_KEY("attention_probs_dropout_prob", "The dropout of the attention's weights."),
+            ET_ADOPTED_RATE_KEY("classifier_dropout",
+                                "The dropout after `cls_pooled`, unless the encoder is frozen."),
+            ET_ADOPTED_SIZE_KEY("num_hidden_layers", 1, ET_MAX_LAYERS,
+                                "How many blocks. Fewer keeps the first ones."),
+            ET_ADOPTED_SIZE_KEY("hidden_size", 1, ET_MAX_WIDTH, "The width of a step between blocks."),
+            ET_ADOPTED_SIZE_KEY("num_attention_heads", 1, ET_MAX_WIDTH, "The heads of attention."),
+            ET_ADOPTED_SIZE_KEY("intermediate_size", 1, ET_MAX_WIDTH,
+                                "The width inside a feed-forward sublayer."),
+            {"hidden_act", ET_KEY_CHOICE, ET_ADOPTED, .choices = "gelu relu silu swish",
+             .unsupported = "gelu_new", .help = "The activation there."},
+            ET_ADOPTED_SIZE_KEY("max_position_embeddings", 3, ET_MAX_WIDTH,
+                                "The rows of the table of positions."),
+            ET_ADOPTED_SIZE_KEY("type_vocab_size", 0, ET_MAX_WIDTH, "The rows of the table of segments."),
+            ET_ADOPTED_SIZE_KEY("pad_token_id", 0, ET_MAX_WIDTH,
+                                "RoBERTa's positions start after this number."),
+            {0}},
     .aliases = "dim=hidden_size n_layers=num_hidden_layers n_heads=num_attention_heads "
                "hidden_dim=intermediate_size activation=hidden_act dropout=hidden_dropout_prob "
                "attention_dropout=attention_probs_dropout_prob seq_classif_dropout=classifier_dropout",
@@ -53,39 +61,40 @@ static const et_schema bert_keys = {
     .unsupported = "position_embedding_type=absolute sinusoidal_pos_embds=false initializer_range=0.02",
 };
 
-#define BERT_SCHEMA(type, text, flags, name)                                                                 \
+#define BERT_SCHEMA(type, text, flags, name, ...)                                                            \
     const et_schema et_##type##_schema = {                                                                   \
         #type, text,                                                                                         \
         (const et_key[]){                                                                                    \
             {ET_BASE_KEY, ET_KEY_TEXT, flags, name, .help = "A name on the Hugging Face hub, or a folder."}, \
             {0}},                                                                                            \
-        .includes = ET_SCHEMAS(&bert_keys)}
+        .includes = ET_SCHEMAS(&shared_keys, __VA_ARGS__)}
 
-BERT_SCHEMA(bert, "A pretrained BERT.", 0, "google-bert/bert-base-uncased");
-BERT_SCHEMA(distilbert, "A pretrained DistilBERT.", 0, "distilbert/distilbert-base-uncased");
-BERT_SCHEMA(roberta, "A pretrained RoBERTa.", 0, "FacebookAI/roberta-base");
-BERT_SCHEMA(auto_transformer, "Whichever of those three the checkpoint is, such as a MiniLM.",
-            ET_KEY_REQUIRED, NULL);
+BERT_SCHEMA(bert, "A pretrained BERT.", 0, "google-bert/bert-base-uncased", &et_bert_keys);
+BERT_SCHEMA(distilbert, "A pretrained DistilBERT.", 0, "distilbert/distilbert-base-uncased", &et_bert_keys);
+BERT_SCHEMA(roberta, "A pretrained RoBERTa.", 0, "FacebookAI/roberta-base", &et_bert_keys);
+BERT_SCHEMA(auto_transformer, "Whichever of those the checkpoint is, such as a MiniLM.", ET_KEY_REQUIRED,
+            NULL, &et_bert_keys, &et_t5_keys);
 
 /* ---- Settings ---- */
 
-#define SAME(name, fallback, adjustable)                                                                     \
-    { #name, #name, fallback, adjustable }
 #define ONLY(name, value)                                                                                    \
     { NULL, #name, value, false }
 #define BERT_SETTINGS(tokens, padding)                                                                       \
-    SAME(vocab_size, #tokens, false), SAME(hidden_size, "768", false), SAME(num_hidden_layers, "12", true),  \
-        SAME(num_attention_heads, "12", false), SAME(intermediate_size, "3072", false),                      \
-        SAME(hidden_act, "\"gelu\"", false), SAME(hidden_dropout_prob, "0.1", true),                         \
-        SAME(attention_probs_dropout_prob, "0.1", true), SAME(classifier_dropout, "null", true),             \
-        SAME(max_position_embeddings, "512", false), SAME(type_vocab_size, "2", false),                      \
-        SAME(pad_token_id, #padding, false), SAME(layer_norm_eps, "1e-12", false),                           \
-        ONLY(position_embedding_type, "\"absolute\""), ONLY(is_decoder, "false")
+    ET_SAME_SETTING(vocab_size, #tokens, false), ET_SAME_SETTING(hidden_size, "768", false),                 \
+        ET_SAME_SETTING(num_hidden_layers, "12", true), ET_SAME_SETTING(num_attention_heads, "12", false),   \
+        ET_SAME_SETTING(intermediate_size, "3072", false), ET_SAME_SETTING(hidden_act, "\"gelu\"", false),   \
+        ET_SAME_SETTING(hidden_dropout_prob, "0.1", true),                                                   \
+        ET_SAME_SETTING(attention_probs_dropout_prob, "0.1", true),                                          \
+        ET_SAME_SETTING(classifier_dropout, "null", true),                                                   \
+        ET_SAME_SETTING(max_position_embeddings, "512", false),                                              \
+        ET_SAME_SETTING(type_vocab_size, "2", false), ET_SAME_SETTING(pad_token_id, #padding, false),        \
+        ET_SAME_SETTING(layer_norm_eps, "1e-12", false), ONLY(position_embedding_type, "\"absolute\""),      \
+        ONLY(is_decoder, "false")
 
 static const et_setting bert_settings[] = {BERT_SETTINGS(30522, 0), {0}};
 static const et_setting roberta_settings[] = {BERT_SETTINGS(50265, 1), {0}};
 static const et_setting distilbert_settings[] = {
-    SAME(vocab_size, "30522", false),
+    ET_SAME_SETTING(vocab_size, "30522", false),
     {"hidden_size", "dim", "768", false},
     {"num_hidden_layers", "n_layers", "6", true},
     {"num_attention_heads", "n_heads", "12", false},
@@ -94,8 +103,8 @@ static const et_setting distilbert_settings[] = {
     {"hidden_dropout_prob", "dropout", "0.1", true},
     {"attention_probs_dropout_prob", "attention_dropout", "0.1", true},
     {"classifier_dropout", "seq_classif_dropout", "0.2", true},
-    SAME(max_position_embeddings, "512", false),
-    SAME(pad_token_id, "0", false),
+    ET_SAME_SETTING(max_position_embeddings, "512", false),
+    ET_SAME_SETTING(pad_token_id, "0", false),
     ONLY(sinusoidal_pos_embds, "false"),
     {0},
 };
@@ -116,6 +125,7 @@ static int64_t positions_of(const json_t *config) {
 static et_status adopt(const et_adoption *adoption, et_error *err) {
     json_t *encoder = adoption->encoder;
     bool frozen = !json_is_false(et_get(encoder, "use_pretrained")) && !et_get_bool(encoder, "trainable");
+    ET_TRY(et_refuse_keys(adoption, &et_t5_keys, err));
     ET_TRY(et_suggest(encoder, "reduce_output", json_string(frozen ? "mean" : "cls_pooled"), err));
     if (is_distilled(encoder)) {
         ET_TRY(et_adopt_value(adoption, "type_vocab_size", json_integer(0), err));

@@ -5,6 +5,7 @@
 #include "model/pretrained/architecture.h"
 
 extern const et_schema et_bert_schema, et_distilbert_schema, et_roberta_schema, et_auto_transformer_schema;
+extern const et_schema et_bert_keys; /* those that T5 lacks */
 extern const et_architecture et_bert, et_distilbert, et_roberta, et_xlm_roberta;
 
 #endif

@@ -47,7 +47,7 @@ static et_sequence build_trunk(et_builder *builder, const json_t *config, const 
 }
 
 /* Not if augmentation changes the images, or a decoder reads more of the encoder than its result. */
-static bool can_be_stored(const et_model *model, const json_t *config, const et_feature *feature) {
+static bool can_be_stored(const et_model *model, const et_feature *feature) {
     const json_t *inputs = et_get(model->config, "input_features");
     bool is_image = feature->type == ET_IMAGE;
     for (size_t i = 0; is_image && i < json_array_size(inputs); i++) {
@@ -55,10 +55,8 @@ static bool can_be_stored(const et_model *model, const json_t *config, const et_
         if (json_is_true(augmentation) || json_array_size(augmentation)) return false;
     }
     for (const et_output *output = model->outputs; output < model->outputs + model->output_count; output++)
-        if (is_image ? output->feature->type == ET_IMAGE
-                     : et_architecture_of(et_get(output->config, "decoder")) == et_architecture_of(config))
-            return false;
-    return true;
+        if (is_image && output->feature->type == ET_IMAGE) return false;
+    return !et_has_decoding_half(model, (int)(feature - model->features->inputs));
 }
 
 /* The first build declares the trunk's weights and learns its shape. Nothing reads its nodes, so they go. */
@@ -83,10 +81,9 @@ et_value et_build_pretrained(et_builder *builder, const json_t *config, const et
     bool training = builder->training;
     builder->frozen = et_is_frozen(config);
     builder->training &= !builder->frozen;
-    et_sequence x =
-        builder->frozen && builder->model->stored && can_be_stored(builder->model, config, feature)
-            ? stored_trunk(builder, config, feature)
-            : build_trunk(builder, config, feature);
+    et_sequence x = builder->frozen && builder->model->stored && can_be_stored(builder->model, feature)
+                        ? stored_trunk(builder, config, feature)
+                        : build_trunk(builder, config, feature);
     encoded->trunk = x.values;
     builder->graph->layer = owner;
     if (builder->graph->status != ET_OK) x = (et_sequence){0};

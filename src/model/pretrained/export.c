@@ -28,9 +28,7 @@ static const char *why_no_class(const et_architecture *architecture, const et_mo
         return "it must have one input and one output";
     if (!architecture) return "its encoder must be a pretrained one";
     if (architecture->head) return why_no_head(architecture, model);
-    return et_architecture_of(et_get(model->outputs->config, "decoder")) == architecture
-               ? NULL
-               : "its decoder must be the checkpoint's own";
+    return et_has_decoding_half(model, 0) ? NULL : "its decoder must be the checkpoint's own";
 }
 
 #define NO_CLASS "transformers has no class for this model: "

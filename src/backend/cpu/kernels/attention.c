@@ -99,6 +99,37 @@ INLINE vf soften(const panel *p, int64_t lane, int64_t first_key, int64_t keys, 
     return shrink;
 }
 
+/* A panel and a block of keys are only a few distances apart. Along them, the panel's first query meets key j
+ * at `keys - 1 - j`, and the other queries follow. */
+enum {
+    DISTANCES = KEY_BLOCK + TILE_WIDTH
+};
+
+INLINE int64_t bias_index(const panel *p, int64_t first_key, int64_t keys, int64_t at) {
+    return et_distance_index(p->first - (first_key + keys - 1) + at, p->h.distances);
+}
+
+static void add_bias(const panel *p, int64_t first_key, int64_t keys, float *scores) {
+    float along[DISTANCES] = {0};
+    for (int64_t at = 0; at < keys + p->lanes; at++)
+        along[at] = p->h.bias[bias_index(p, first_key, keys, at)];
+    for (int64_t j = 0; j < keys; j++)
+        for (int64_t lane = 0; lane < p->lanes; lane += LANES)
+            v_add_to(scores + j * TILE_WIDTH + lane, v_load(along + keys - 1 - j + lane, LANES), LANES);
+}
+
+/* Keys go in strides of a vector, so that a sum is not loaded across the edge of one just stored. */
+static void add_to_dbias(const panel *p, int64_t first_key, int64_t keys, const float *dscores) {
+    float along[DISTANCES] = {0};
+    for (int64_t start = 0; start < LANES; start++)
+        for (int64_t j = start; j < keys; j += LANES)
+            FOR_VECTORS(lane, lanes, 0, p->count, {
+                v_add_to(along + keys - 1 - j + lane, v_load(dscores + j * TILE_WIDTH + lane, lanes), LANES);
+            });
+    for (int64_t at = 0; at < keys + p->count; at++)
+        p->h.dbias[bias_index(p, first_key, keys, at)] += along[at];
+}
+
 static void attend_panel(const panel *p, float *scratch) {
     const et_call *call = p->call;
     const et_head *h = &p->h;
@@ -113,6 +144,7 @@ static void attend_panel(const panel *p, float *scratch) {
         int64_t keys = ET_MIN(KEY_BLOCK, p->keys - first);
         const float *block = memory + first * h->key_stride;
         dot_with_block(p, block + h->key, keys, queries, scores);
+        if (h->bias) add_bias(p, first, keys, scores);
         for (int64_t lane = 0; lane < p->lanes; lane += LANES) {
             vf shrink =
                 soften(p, lane, first, keys, scores + lane, &most[lane / LANES], &total[lane / LANES]);
@@ -184,10 +216,12 @@ static void differentiate_panel(const panel *p, float *scratch) {
         int64_t keys = ET_MIN(KEY_BLOCK, p->keys - first);
         int64_t key = h->key + first * h->key_stride, value = h->value + first * h->key_stride;
         dot_with_block(p, memory + key, keys, queries, scores);
+        if (h->bias) add_bias(p, first, keys, scores);
         dot_with_block(p, memory + value, keys, dresults, dscores);
         for (int64_t lane = 0; lane < p->lanes; lane += LANES)
             differentiate_softmax(p, lane, first, keys, scores + lane, dscores + lane,
                                   v_load(log_sums + lane, LANES), v_load(means + lane, LANES));
+        if (h->bias) add_to_dbias(p, first, keys, dscores);
         weigh_block(p, memory + key, keys, dscores, dqueries, first > 0);
         add_to_block(p, dscores, keys, query_rows, dmemory + key);
         add_to_block(p, scores, keys, dresult_rows, dmemory + value);
@@ -195,8 +229,9 @@ static void differentiate_panel(const panel *p, float *scratch) {
     transpose(dqueries, TILE_WIDTH, h->width, p->count, dx, h->query_stride);
 }
 
-static void clear_memory_gradient(const et_call *call, const et_head *h) {
+static void clear_sums(const et_call *call, const et_head *h) {
     float *dmemory = call->out[h->keys_input ? 1 : 0].data;
+    if (h->dbias) memset(h->dbias, 0, (size_t)h->distances * sizeof *h->dbias);
     for (float *step = dmemory; step < dmemory + h->keys * h->key_stride; step += h->key_stride) {
         FOR_VECTORS(c, lanes, 0, h->width, {
             v_store(step + h->key + c, v_splat(0), lanes);
@@ -238,7 +273,7 @@ static void for_each_panel(const et_call *call, et_worker worker, bool backward,
             if (row + 1 < rows)
                 fetch_row(call, row + 1, (et_worker){(int)p.head, (int)attrs->heads, NULL}, backward);
             p.h = et_head_of(call, row, p.head);
-            if (backward) clear_memory_gradient(call, &p.h);
+            if (backward) clear_sums(call, &p.h);
             for (p.first = 0; p.first < p.h.queries; p.first += TILE_WIDTH) {
                 p.count = ET_MIN(TILE_WIDTH, p.h.queries - p.first);
                 p.lanes = round_up(p.count, LANES);

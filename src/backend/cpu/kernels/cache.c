@@ -26,7 +26,7 @@ KERNEL(recall) {
 
 /* [heads, L]: one hypothesis's scores, and then its weights. */
 static size_t attend_scratch(const et_call *call) {
-    return (size_t)(*(const int64_t *)call->attrs * et_width(&call->in[2].shape));
+    return (size_t)(((const et_attend_cached_attrs *)call->attrs)->heads * et_width(&call->in[2].shape));
 }
 
 INLINE void softmax_in_place(float *scores, int64_t count, float scale) {
@@ -46,7 +46,8 @@ INLINE void softmax_in_place(float *scores, int64_t count, float scale) {
  * stay near. */
 KERNEL(attend_cached) {
     const float *cache = call->in[1].data;
-    const int64_t heads = *(const int64_t *)call->attrs, longest = et_width(&call->in[2].shape);
+    const int64_t heads = ((const et_attend_cached_attrs *)call->attrs)->heads,
+                  longest = et_width(&call->in[2].shape);
     const int64_t width = et_width(&call->out[0].shape), size = width / heads;
     et_range rows = et_worker_share(worker, et_height(&call->out[0].shape), 1);
     for (int64_t row = rows.begin; row < rows.end; row++) {
@@ -66,8 +67,12 @@ KERNEL(attend_cached) {
                 scratch[head * length + j] = v_sum(sum);
             }
         }
-        for (int64_t head = 0; head < heads; head++)
-            softmax_in_place(scratch + head * length, length, 1 / sqrtf((float)size));
+        for (int64_t head = 0; head < heads; head++) {
+            float *scores = scratch + head * length;
+            for (int64_t j = 0; call->in[3].data && j < length; j++)
+                scores[j] += et_cached_bias(call, head, length - 1 - j);
+            softmax_in_place(scores, length, et_cached_scale(call));
+        }
         for (int64_t j = 0; j < length; j++) {
             const float *value = cache + 2 * width * list[j] + width;
             const float *coming = cache + 2 * width * list[ET_MIN(j + 2, length - 1)] + width;

@@ -56,7 +56,8 @@ INLINE float log_probability(softmax_terms terms, float score) {
 }
 
 KERNEL(token_loss) {
-    const float smoothing = *(const float *)call->attrs, *weights = call->in[2].data;
+    const et_token_loss_attrs *attrs = call->attrs;
+    const float smoothing = attrs->smoothing, *weights = call->in[2].data;
     const int32_t *targets = call->in[1].data;
     float *losses = call->out[0].data;
     int64_t width = et_width(&call->in[0].shape);
@@ -64,7 +65,7 @@ KERNEL(token_loss) {
     for (int64_t step = steps.begin; step < steps.end; step++) {
         const float *scores = (const float *)call->in[0].data + step * width, weight = weights[step];
         float *dscores = (float *)call->out[1].data + step * width;
-        if (weight == 0 || !et_is_target(targets[step])) {
+        if (weight == 0 || !et_is_target(targets[step], attrs->pretrained)) {
             losses[step] = 0;
             memset(dscores, 0, (size_t)width * sizeof *dscores);
             continue;
@@ -87,8 +88,9 @@ static void find_best(const float *scores, int64_t width, et_best_tokens_attrs w
         ids[i] = ET_END_TOKEN;
         best[i] = -INFINITY;
     }
-    if (wanted.may_end) et_rank_token(ET_END_TOKEN, scores[ET_END_TOKEN], ids, best, wanted.count);
-    for (int64_t first = ET_FIRST_TOKEN; first < width; first += run) {
+    if (wanted.may_end && !wanted.pretrained)
+        et_rank_token(ET_END_TOKEN, scores[ET_END_TOKEN], ids, best, wanted.count);
+    for (int64_t first = wanted.pretrained ? 0 : ET_FIRST_TOKEN; first < width; first += run) {
         int64_t end = ET_MIN(first + run, width);
         if (largest_of(scores + first, end - first) <= best[wanted.count - 1]) continue;
         for (int64_t token = first; token < end; token++)
@@ -97,17 +99,18 @@ static void find_best(const float *scores, int64_t width, et_best_tokens_attrs w
 }
 
 KERNEL(mark_tokens) {
+    const bool pretrained = *(const bool *)call->attrs;
     const int32_t *targets = call->in[1].data, *offsets = call->in[2].data;
     int64_t width = et_width(&call->in[0].shape);
     et_range rows = et_worker_share(worker, et_packed_rows(&call->in[2]), 1);
     for (int64_t row = rows.begin; row < rows.end; row++) {
         float *marks = memset((float *)call->out[0].data + row * ET_MARKS, 0, ET_MARKS * sizeof *marks);
         for (int64_t step = offsets[row]; step < offsets[row + 1]; step++) {
-            if (!et_is_target(targets[step])) continue;
+            if (!et_is_target(targets[step], pretrained)) continue;
             const float *scores = (const float *)call->in[0].data + step * width;
             int32_t id;
             float best;
-            find_best(scores, width, (et_best_tokens_attrs){1, true}, &id, &best);
+            find_best(scores, width, (et_best_tokens_attrs){1, true, pretrained}, &id, &best);
             marks[ET_MARK_LOSS] -= log_probability(exponentiate(scores, width, NULL), scores[targets[step]]);
             marks[ET_MARK_RIGHT] += (float)(id == targets[step]);
             marks[ET_MARK_TARGETS]++;
