@@ -1,5 +1,6 @@
 #include "api/configure.h"
 
+#include "api/data.h"
 #include "api/schema.h"
 #include "base/json.h"
 #include "config/ludwig.h"
@@ -125,6 +126,7 @@ et_status et_configure_start(et_config **out, const json_t *options, const et_no
         ET_TRY(et_config_read_file(*out, file, err));
     ET_TRY(assign(*out, options, AT_ONCE, err));
     ET_TRY(check(*out, notices, err));
+    ET_TRY(et_adopt_batch_size(*out, options, err));
     return apply_shorthands(*out, options, err);
 }
 

@@ -6,6 +6,7 @@
 #include "api/search.h"
 #include "base/json.h"
 #include "base/machine.h"
+#include "data/kept_name.h"
 #include "tune/hyperopt.h"
 #include "tune/program.h"
 
@@ -42,7 +43,7 @@ static const char *find_file(const json_t *options, bool (*test)(const char *nam
 }
 
 static bool is_missing(const char *name) {
-    return !strpbrk(name, "*?[{") && !et_path_exists(name);
+    return !et_is_kept_name(name) && !strpbrk(name, "*?[{") && !et_path_exists(name);
 }
 
 static bool is_stream(const char *name) {

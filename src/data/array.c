@@ -92,20 +92,27 @@ static et_status add(et_arrays *arrays, const et_array *array, et_error *err) {
     return ET_OK;
 }
 
-static et_status add_branches(et_arrays *arrays, const et_array *array, uint32_t axis, et_error *err) {
+et_status et_array_branch(et_array *out, const et_array *array, uint32_t axis, uint32_t index, et_pool *pool,
+                          et_error *err) {
     if (axis >= array->rank)
         return et_fail(err, ET_INVALID,
                        "%s: preprocessing.reader.split_axis: array '%.60s' has no axis %u; its last is %u",
                        array->path, array->name, axis, array->rank - 1);
-    et_array branch = *array;
-    branch.rank--;
-    for (uint32_t i = axis; i < branch.rank; i++) {
-        branch.shape[i] = array->shape[i + 1];
-        branch.strides[i] = array->strides[i + 1];
+    *out = *array;
+    out->rank--;
+    for (uint32_t i = axis; i < out->rank; i++) {
+        out->shape[i] = array->shape[i + 1];
+        out->strides[i] = array->strides[i + 1];
     }
-    for (uint32_t i = 0; i < array->shape[axis]; i++) {
-        ET_ALLOC(branch.name, et_pool_printf(&arrays->builder->draft->pool, "%s_%u", array->name, i), err);
-        branch.values = array->values + i * array->strides[axis];
+    out->values = array->values + index * array->strides[axis];
+    ET_ALLOC(out->name, et_pool_printf(pool, "%s_%u", array->name, index), err);
+    return ET_OK;
+}
+
+static et_status add_branches(et_arrays *arrays, const et_array *array, uint32_t axis, et_error *err) {
+    for (uint32_t i = 0; !i || i < array->shape[axis]; i++) {
+        et_array branch;
+        ET_TRY(et_array_branch(&branch, array, axis, i, &arrays->builder->draft->pool, err));
         ET_TRY(add(arrays, &branch, err));
     }
     return ET_OK;
@@ -121,11 +128,8 @@ static et_status add_whole(et_arrays *arrays, const et_array *array, et_error *e
 }
 
 static bool is_chosen(et_arrays *arrays, const char *name) {
-    const json_t *chosen = arrays->options->arrays;
     if (arrays->offered.length < 300) et_text_printf(&arrays->offered, " '%.60s'", name);
-    for (size_t i = 0; i < json_array_size(chosen); i++)
-        if (!strcmp(json_string_value(json_array_get(chosen, i)), name)) return true;
-    return !chosen;
+    return et_reader_chooses(arrays->options, name);
 }
 
 /* Names become JSON, so bytes that may not be UTF-8 are replaced. */

@@ -73,11 +73,11 @@ static bool as_plain(double value, et_element element, et_plain *out) {
     return element.kind == 'f';
 }
 
-static void spell(const char *at, double value, et_element element, et_text *out) {
+void et_spell_element(et_text *out, const char *at, et_element element) {
+    double value = is_text(element) ? 0 : load_number(at, element);
     et_cell_buffer buffer;
     et_plain plain;
     uint32_t code;
-    out->length = 0;
     et_text_puts(out, "");
     if (is_text(element)) {
         spell_text(at, element, out);
@@ -93,15 +93,16 @@ static void spell(const char *at, double value, et_element element, et_text *out
     }
 }
 
-static void add_cell(const et_builder *builder, et_piece *piece, const char *at, et_element element,
-                     et_text *scratch) {
+void et_add_element(const et_builder *builder, et_piece *piece, const char *at, et_element element,
+                    et_text *scratch) {
     double value = is_text(element) ? 0 : load_number(at, element);
     et_plain plain;
     if (!builder->listed_missing && as_plain(value, element, &plain)) {
         et_piece_add_plain(piece, plain);
         return;
     }
-    spell(at, value, element, scratch);
+    scratch->length = 0;
+    et_spell_element(scratch, at, element);
     if (!scratch->failed)
         et_piece_add(piece, et_trim((et_span){scratch->data, scratch->length}), builder->listed_missing);
 }
@@ -127,19 +128,25 @@ static bool holds_bytes(const et_array *array) {
     return array->element.kind == 'u' && array->element.size == 1;
 }
 
+et_status et_describe_array(et_stored_column *stored, const et_array *array, et_error *err) {
+    stored->flags = array->column_flags;
+    if (width_of(array) <= 1) return ET_OK;
+    if (is_text(array->element))
+        return et_fail(err, ET_INVALID,
+                       "%s: array '%.60s' has several texts in a row; set "
+                       "preprocessing.reader.split_axis={%.60s: 1} to make a column of each",
+                       array->path, array->name, array->name);
+    stored->kind = holds_bytes(array) ? ET_COLUMN_BYTES : ET_COLUMN_FLOATS;
+    stored->width = (uint32_t)width_of(array);
+    stored->rank = array->rank - 1;
+    for (uint32_t axis = 0; axis < stored->rank; axis++)
+        stored->shape[axis] = (uint32_t)array->shape[axis + 1];
+    return ET_OK;
+}
+
 static et_status describe(et_stored_column *stored, const et_array *array, bool first, et_error *err) {
-    et_stored_column own = {.name = stored->name, .flags = array->column_flags};
-    if (width_of(array) > 1) {
-        if (is_text(array->element))
-            return et_fail(err, ET_INVALID,
-                           "%s: array '%.60s' has several texts in a row; set "
-                           "preprocessing.reader.split_axis={%.60s: 1} to make a column of each",
-                           array->path, array->name, array->name);
-        own.kind = holds_bytes(array) ? ET_COLUMN_BYTES : ET_COLUMN_FLOATS;
-        own.width = (uint32_t)width_of(array);
-        own.rank = array->rank - 1;
-        for (uint32_t axis = 0; axis < own.rank; axis++) own.shape[axis] = (uint32_t)array->shape[axis + 1];
-    }
+    et_stored_column own = {.name = stored->name};
+    ET_TRY(et_describe_array(&own, array, err));
     if (!first && (own.kind != stored->kind || memcmp(own.shape, stored->shape, sizeof own.shape) != 0))
         return et_fail(err, ET_INVALID,
                        "%s: the rows of array '%.60s' differ in shape or type from those in the files before",
@@ -199,16 +206,21 @@ static bool write_values(et_sink *sink, const et_array *array, uint32_t axis, co
     return finite;
 }
 
+bool et_write_array(et_sink *sink, const et_array *array) {
+    return write_values(sink, array, 0, array->values);
+}
+
+uint64_t et_reserve_arrays(et_draft *draft, et_stored_column *stored, uint64_t rows) {
+    uint64_t *offset = stored->kind == ET_COLUMN_BYTES ? &stored->bytes : &stored->floats;
+    return *offset = et_draft_reserve(draft, rows * et_row_bytes(stored));
+}
+
 static et_status write_arrays(et_draft *draft, et_stored_column *stored, const array_column *column,
                               et_error *err) {
-    bool bytes = stored->kind == ET_COLUMN_BYTES;
-    uint64_t offset = et_draft_reserve(draft, column->rows * stored->width * (bytes ? 1 : sizeof(float)));
-    *(bytes ? &stored->bytes : &stored->floats) = offset;
     et_sink sink;
-    et_sink_open(&sink, draft, offset);
+    et_sink_open(&sink, draft, et_reserve_arrays(draft, stored, column->rows));
     for (const array_link *link = column->first; link; link = link->next)
-        if (!write_values(&sink, link->array, 0, link->array->values))
-            stored->flags |= ET_COLUMN_OUT_OF_RANGE;
+        if (!et_write_array(&sink, link->array)) stored->flags |= ET_COLUMN_OUT_OF_RANGE;
     return et_sink_close(&sink, err);
 }
 
@@ -224,8 +236,8 @@ static et_status add_rows(et_builder *builder, array_column *columns, uint32_t r
         for (uint32_t row = 0; row < rows && column->first;) {
             const et_array *array = column->first->array;
             for (; row < rows && column->row < array->shape[0]; row++, column->row++)
-                add_cell(builder, &out->piece, array->values + column->row * array->strides[0],
-                         array->element, &chunk->scratch);
+                et_add_element(builder, &out->piece, array->values + column->row * array->strides[0],
+                               array->element, &chunk->scratch);
             if (row == rows) break;
             column->first = column->first->next;
             column->row = 0;

@@ -108,12 +108,12 @@ typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t turned;
     size_t turn;
-    et_cursor cursor;
+    et_bookmark cursor;
     et_status status;
     et_error *err;
 } parsing;
 
-static et_status parse_and_pack(const parsing *work, et_chunk *chunk, et_cursor *cursor, const char *limit,
+static et_status parse_and_pack(const parsing *work, et_chunk *chunk, et_bookmark *cursor, const char *limit,
                                 et_error *err) {
     clear(chunk);
     ET_TRY(work->format->parse(work->format->user, chunk, cursor, limit, err));
@@ -121,12 +121,12 @@ static et_status parse_and_pack(const parsing *work, et_chunk *chunk, et_cursor 
 }
 
 /* `parsed_from` is where the chunk was parsed from without error, or NULL; its lines count from 0. */
-static et_status keep_chunk(parsing *work, et_chunk *chunk, const char *parsed_from, et_cursor parsed_to,
+static et_status keep_chunk(parsing *work, et_chunk *chunk, const char *parsed_from, et_bookmark parsed_to,
                             const char *limit) {
     uint32_t first_line = 0;
     if (parsed_from == work->cursor.at) {
         first_line = work->cursor.line;
-        work->cursor = (et_cursor){parsed_to.at, first_line + parsed_to.line};
+        work->cursor = (et_bookmark){parsed_to.at, first_line + parsed_to.line};
     } else {
         ET_TRY(parse_and_pack(work, chunk, &work->cursor, limit, work->err));
     }
@@ -142,7 +142,7 @@ static void parse_chunks(void *user, et_worker worker) {
         const char *limit = work->text.text + ET_MIN((index + 1) * work->chunk_size, work->text.length);
         const char *guess =
             index && worker.count > 1 ? work->format->guess(work->format->user, from, limit) : NULL;
-        et_cursor cursor = {guess, 0};
+        et_bookmark cursor = {guess, 0};
         et_error ignored;
         if (guess && parse_and_pack(work, &chunk, &cursor, limit, &ignored) != ET_OK) guess = NULL;
 
@@ -157,7 +157,7 @@ static void parse_chunks(void *user, et_worker worker) {
     et_chunk_free(&chunk);
 }
 
-et_status et_builder_parse(et_builder *builder, const et_text_format *format, et_cursor start,
+et_status et_builder_parse(et_builder *builder, const et_text_format *format, et_bookmark start,
                            const char *end, et_error *err) {
     size_t columns = format->column_count;
     parsing work = {.builder = builder,

@@ -70,7 +70,7 @@ et_status et_builder_add(et_builder *builder, et_chunk *chunk, et_error *err);
 typedef struct {
     const char *at;
     uint32_t line;
-} et_cursor;
+} et_bookmark;
 
 /* A format whose text can be parsed from the start of any record. */
 typedef struct {
@@ -79,13 +79,13 @@ typedef struct {
     /* The likely start of the first record from `from` on, or NULL if there is none before `limit`. */
     const char *(*guess)(void *user, const char *from, const char *limit);
     /* Reads the records that start before `limit` into an empty chunk. Called on any thread. */
-    et_status (*parse)(void *user, et_chunk *chunk, et_cursor *cursor, const char *limit, et_error *err);
+    et_status (*parse)(void *user, et_chunk *chunk, et_bookmark *cursor, const char *limit, et_error *err);
     /* Sets the chunk's `column`s. Called for one chunk at a time, in order. */
     et_status (*keep)(void *user, et_chunk *chunk, uint32_t first_line, et_error *err);
 } et_text_format;
 
 /* Parses in parallel, with the result and the errors of parsing in order. */
-et_status et_builder_parse(et_builder *builder, const et_text_format *format, et_cursor start,
+et_status et_builder_parse(et_builder *builder, const et_text_format *format, et_bookmark start,
                            const char *end, et_error *err);
 
 /* Writes every column of the draft that does not hold arrays. */

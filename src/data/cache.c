@@ -228,7 +228,8 @@ static et_status reuse(const request *work, et_error *err) {
 }
 
 static et_status build(const request *work, int fd, const char *folder, et_error *err) {
-    ET_TRY(et_store_build(fd, work->key, work->inputs, work->options, folder, work->threads, err));
+    et_digest key = work->key;
+    ET_TRY(et_store_build(fd, &key, work->inputs, work->options, folder, work->threads, err));
     return et_store_map(work->store, fd, work->key, err) == ET_OK ? ET_OK : ET_FAILED;
 }
 
@@ -325,4 +326,46 @@ et_status et_cache_open_store(const et_cache *cache, et_store *store, const et_i
         et_notice(notices, "%s: prepared %u rows in %.0f ms", inputs->title, store->table.rows,
                   1000 * (et_now() - start));
     return ET_OK;
+}
+
+/* ---- Stores that were built elsewhere ---- */
+
+et_status et_cache_reuse(const et_cache *cache, et_store *store, et_digest key, int threads, et_error *err) {
+    request work = {cache, store, .threads = threads, .key = key};
+    ET_TRY(reuse(&work, err));
+    return store->table.reused ? offer_derived_folder(&work, err) : ET_OK;
+}
+
+/* For file systems that cannot give a nameless file a name. */
+static void copy_in(const et_cache *cache, const et_store *built, et_digest key, const char *path) {
+    et_path part;
+    et_error ignored;
+    int fd =
+        path_of(&part, cache, key, ".table.XXXXXX", &ignored) == ET_OK ? mkostemp(part.text, O_CLOEXEC) : -1;
+    if (fd < 0) return;
+    flock(fd, LOCK_SH);
+    bool whole = et_write_all(fd, part.text, built->mapping.data, built->mapping.size, &ignored) == ET_OK;
+    if (whole) put_seal(fd, seal_of_this_boot());
+    if (!whole || rename(part.text, path) != 0) unlink(part.text);
+    close(fd);
+}
+
+void et_cache_keep(const et_cache *cache, et_store *store, const et_store *built, int fd, et_digest key,
+                   int threads) {
+    request work = {cache, store, .threads = threads, .key = key};
+    et_path path;
+    et_error ignored;
+    char own[32];
+    if (reuse(&work, &ignored) != ET_OK || store->table.reused || built->mapping.size > cache->limit ||
+        path_of(&path, cache, key, ".table", &ignored) != ET_OK)
+        return;
+    snprintf(own, sizeof own, "/proc/self/fd/%d", fd);
+    flock(fd, LOCK_SH);
+    put_seal(fd, seal_of_this_boot());
+    linkat(AT_FDCWD, own, AT_FDCWD, path.text, AT_SYMLINK_FOLLOW); /* or another process was first */
+    if (reuse(&work, &ignored) == ET_OK && !store->table.reused) {
+        copy_in(cache, built, key, path.text);
+        reuse(&work, &ignored);
+    }
+    trim(cache);
 }

@@ -18,6 +18,12 @@ et_status et_cache_open_store(const et_cache *cache, et_store *store, const et_i
                               const et_reader_options *options, int threads, const et_notices *notices,
                               et_error *err);
 
+/* Maps the store of that key into a zeroed `store`, which stays zeroed if there is none. */
+et_status et_cache_reuse(const et_cache *cache, et_store *store, et_digest key, int threads, et_error *err);
+/* As et_cache_reuse, but first offers the cache `built`, which is mapped from the nameless file `fd`. */
+void et_cache_keep(const et_cache *cache, et_store *store, const et_store *built, int fd, et_digest key,
+                   int threads);
+
 typedef struct {
     const char *name; /* in the folder */
     uint64_t bytes;

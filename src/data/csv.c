@@ -142,7 +142,7 @@ static void add_row(const csv_file *file, et_chunk *chunk, const et_record *reco
     et_chunk_end_row(chunk, record->line);
 }
 
-static et_status parse(void *user, et_chunk *chunk, et_cursor *cursor, const char *limit, et_error *err) {
+static et_status parse(void *user, et_chunk *chunk, et_bookmark *cursor, const char *limit, et_error *err) {
     const csv_file *file = user;
     size_t most_fields = et_most_fields((size_t)(file->body.end - file->body.at));
     if (!chunk->fields) ET_ALLOC(chunk->fields, malloc(most_fields * sizeof(et_field)), err);
@@ -167,7 +167,7 @@ static et_status parse(void *user, et_chunk *chunk, et_cursor *cursor, const cha
         else if (!skipped->headers.count++)
             skipped->headers.first_line = record.line;
     }
-    *cursor = (et_cursor){scanner.at, scanner.line};
+    *cursor = (et_bookmark){scanner.at, scanner.line};
     return ET_OK;
 }
 
@@ -230,8 +230,8 @@ et_status et_read_csv(et_builder *builder, et_span text, const et_reader_options
     et_status status = read_head(&file, text, *options, err);
     et_text_format format = {&file, file.dialect.columns, guess, parse, keep};
     if (status == ET_OK)
-        status =
-            et_builder_parse(builder, &format, (et_cursor){file.body.at, file.body.line}, file.body.end, err);
+        status = et_builder_parse(builder, &format, (et_bookmark){file.body.at, file.body.line},
+                                  file.body.end, err);
     remark_on_skipped(builder->draft, file.skipped);
     et_dictionary_free(&file.names);
     et_text_free(&file.scratch);

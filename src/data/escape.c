@@ -55,6 +55,18 @@ void et_append_unescaped(et_text *out, et_span escaped) {
     et_text_append(out, at, (size_t)(end - at));
 }
 
+void et_append_quoted(et_text *out, et_span text) {
+    et_text_puts(out, "\"");
+    for (const char *at = text.text; at < text.text + text.length; at++) {
+        if (*at == '"' || *at == '\\') et_text_puts(out, "\\");
+        if ((unsigned char)*at < ' ')
+            et_text_printf(out, "\\u%04x", *at);
+        else
+            et_text_append(out, at, 1);
+    }
+    et_text_puts(out, "\"");
+}
+
 bool et_list_next(const char **at, et_text *item) {
     const char *begin = *at + strspn(*at, "[], \t\r\n"), *end = begin;
     if (!*begin) return false;

@@ -3,6 +3,7 @@
 #include "data/compression.h"
 #include "data/decode.h"
 #include "data/folder.h"
+#include "data/intake.h"
 
 static bool contains(et_span content, const char *text) {
     return memmem(content.text, content.length, text, strlen(text));
@@ -151,8 +152,13 @@ static et_status read_all(reading *work, const et_inputs *inputs, et_error *err)
     }
     if (listed) work->builder.listed_missing = &work->listed_missing;
     ET_NEW(&draft->pool, draft->first_rows, inputs->count, err);
-    ET_TRY(are_lines(inputs, work->options) ? et_read_lines(&work->builder, inputs, work->options, err)
-                                            : read_files(work, inputs, err));
+    draft->path = inputs->title;
+    if (inputs->items->feed.run)
+        ET_TRY(et_read_feed(&work->builder, &inputs->items->feed, work->options, err));
+    else if (are_lines(inputs, work->options))
+        ET_TRY(et_read_lines(&work->builder, inputs, work->options, err));
+    else
+        ET_TRY(read_files(work, inputs, err));
     ET_TRY(et_builder_finish(&work->builder, err));
     if (!draft->column_count) return et_fail(err, ET_INVALID, "%s: the file holds no table", inputs->title);
     et_text_append(&draft->remarks, "", 1);

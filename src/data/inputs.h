@@ -4,6 +4,17 @@
 
 #include "data/spool.h"
 
+#include <stdatomic.h>
+
+struct et_intake;
+
+/* Rows that come from memory, not from a file: see intake.h. */
+typedef struct {
+    et_status (*run)(void *user, struct et_intake *intake, et_error *err);
+    void *user;
+    const atomic_bool *cancelled; /* may be NULL */
+} et_feed;
+
 typedef struct {
     const char *path; /* as messages name it */
     et_span content;  /* as it is on disk */
@@ -11,6 +22,7 @@ typedef struct {
     et_spool copy;   /* of what cannot be mapped, such as a pipe */
     bool is_listing; /* of a folder's images, or of one image; that is then the content */
     bool is_folder;
+    et_feed feed; /* in place of the content, for the only input */
 } et_input;
 
 typedef struct {

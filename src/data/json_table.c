@@ -252,11 +252,11 @@ static et_status read_rows(json_parser *p, const char *limit) {
     return ET_OK;
 }
 
-static et_status parse(void *file, et_chunk *chunk, et_cursor *cursor, const char *limit, et_error *err) {
+static et_status parse(void *file, et_chunk *chunk, et_bookmark *cursor, const char *limit, et_error *err) {
     json_parser parser = {file, cursor->at, cursor->line, chunk, .err = err};
     et_status status = read_rows(&parser, limit);
     et_text_free(&parser.name);
-    *cursor = (et_cursor){parser.at, parser.line};
+    *cursor = (et_bookmark){parser.at, parser.line};
     return status;
 }
 
@@ -336,5 +336,5 @@ et_status et_read_json(et_builder *builder, et_span text, et_error *err) {
     draft->has_header = true;
     if (!builder->decimal_mark) builder->decimal_mark = '.';
     et_text_format format = {&file, .guess = guess, .parse = parse, .keep = keep};
-    return et_builder_parse(builder, &format, (et_cursor){start.at, start.line}, file.end, err);
+    return et_builder_parse(builder, &format, (et_bookmark){start.at, start.line}, file.end, err);
 }

@@ -69,6 +69,12 @@ et_status et_reader_options_read(et_reader_options *out, const json_t *section, 
     return read_delimiter(&out->delimiter, section, err);
 }
 
+bool et_reader_chooses(const et_reader_options *options, const char *name) {
+    for (size_t i = 0; i < json_array_size(options->arrays); i++)
+        if (!strcmp(json_string_value(json_array_get(options->arrays, i)), name)) return true;
+    return !options->arrays;
+}
+
 static uint64_t hash_texts(const json_t *texts, uint64_t hash) {
     hash = et_hash(&(size_t){json_array_size(texts)}, sizeof(size_t), hash + !texts);
     for (size_t i = 0; i < json_array_size(texts); i++) {

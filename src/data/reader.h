@@ -48,6 +48,8 @@ typedef struct {
 } et_reader_options;
 
 et_status et_reader_options_read(et_reader_options *out, const json_t *section, et_error *err);
+/* Whether `arrays` lets that one become a column. */
+bool et_reader_chooses(const et_reader_options *options, const char *name);
 /* A hash of everything in the options that can change the parsed columns. */
 uint64_t et_reader_options_hash(const et_reader_options *options, uint64_t seed);
 

@@ -35,7 +35,7 @@ static et_status hash_arrays(const et_draft *draft, directory *out, et_error *er
     return status;
 }
 
-static et_status write_directory(const et_draft *draft, et_digest key, const et_inputs *inputs,
+static et_status write_directory(const et_draft *draft, et_digest *key, const et_inputs *inputs,
                                  et_error *err) {
     directory head = {draft->rows,       draft->column_count,      inputs->count,
                       draft->has_header, draft->side_by_side,      ET_STORE_VERSION,
@@ -47,8 +47,9 @@ static et_status write_directory(const et_draft *draft, et_digest key, const et_
     et_text_append(&text, (const char *)draft->first_rows, inputs->count * sizeof *draft->first_rows);
     et_text_append(&text, draft->names.text.data, head.name_bytes);
     et_text_append(&text, draft->remarks.data, head.remark_bytes);
+    if (!*key->hex) *key = et_digest_of(text.data, text.length, 0);
     et_text_append(&text, inputs->title, strlen(inputs->title) + 1);
-    trailer end = {draft->size, checksum(text.data, text.length, key, draft->size)};
+    trailer end = {draft->size, checksum(text.data, text.length, *key, draft->size)};
     et_sink sink;
     et_sink_open(&sink, draft, draft->size);
     et_sink_put(&sink, text.data, text.length);
@@ -58,7 +59,7 @@ static et_status write_directory(const et_draft *draft, et_digest key, const et_
     return status;
 }
 
-et_status et_store_build(int fd, et_digest key, const et_inputs *inputs, const et_reader_options *options,
+et_status et_store_build(int fd, et_digest *key, const et_inputs *inputs, const et_reader_options *options,
                          const char *folder, int threads, et_error *err) {
     et_draft draft = {.folder = folder, .threads = threads, .fd = fd};
     et_draft_reserve(&draft, sizeof label);

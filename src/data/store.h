@@ -18,8 +18,9 @@ typedef struct {
     et_pool pool;
 } et_store;
 
-/* Reads the inputs into the empty file `fd`. `folder` is for working files, and may be NULL. */
-et_status et_store_build(int fd, et_digest key, const et_inputs *inputs, const et_reader_options *options,
+/* Reads the inputs into the empty file `fd`. `folder` is for working files, and may be NULL. An empty
+ * `key` becomes the digest of the columns. */
+et_status et_store_build(int fd, et_digest *key, const et_inputs *inputs, const et_reader_options *options,
                          const char *folder, int threads, et_error *err);
 /* Fills a zeroed `store`, reading only the directory. ET_INVALID means that the file is no such store. */
 et_status et_store_map(et_store *store, int fd, et_digest key, et_error *err);

@@ -1,6 +1,6 @@
 #include "data/table.h"
 
-#include "data/cache.h"
+#include "data/kept.h"
 #include "data/profile.h"
 #include "data/unicode.h"
 
@@ -27,13 +27,16 @@ static const char *folder_of(const et_input *input, et_pool *pool) {
     return et_pool_printf(pool, "%.*s", (int)(name - path), path);
 }
 
-static et_status name_files(et_store *store, const et_inputs *inputs, et_error *err) {
+static et_status name_files(et_store *store, const et_inputs *inputs, const char *folder, et_error *err) {
     et_table_file *files;
     ET_NEW(&store->pool, files, inputs->count, err);
     for (uint32_t i = 0; i < inputs->count; i++) {
         ET_ALLOC(files[i].path, et_pool_printf(&store->pool, "%s", inputs->items[i].path), err);
         files[i].first_row = store->first_rows[i];
-        ET_ALLOC(files[i].folder, folder_of(&inputs->items[i], &store->pool), err);
+        ET_ALLOC(files[i].folder,
+                 folder ? et_pool_printf(&store->pool, "%s", folder)
+                        : folder_of(&inputs->items[i], &store->pool),
+                 err);
     }
     store->table.files = files;
     ET_ALLOC(store->table.path, et_pool_printf(&store->pool, "%s", inputs->title), err);
@@ -87,23 +90,35 @@ const char *et_shared_file(const et_table *a, const et_table *b) {
     return NULL;
 }
 
-static et_status load(et_store *store, et_inputs *inputs, const json_t *names,
-                      const et_reader_options *options, int threads, const et_notices *notices,
-                      et_error *err) {
+/* `*folder` is set for rows from memory. */
+static et_status open_store(et_store *store, et_inputs *inputs, const char **folder, const json_t *names,
+                            const et_reader_options *options, int threads, const et_notices *notices,
+                            et_error *err) {
     size_t count = json_is_array(names) ? json_array_size(names) : 1;
     const char **texts;
     ET_NEW(&inputs->pool, texts, count, err);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         texts[i] = json_string_value(json_is_array(names) ? json_array_get(names, i) : names);
+        if (!et_is_kept_name(texts[i])) continue;
+        if (count > 1) return et_fail(err, ET_INVALID, "a data set cannot be listed with other data");
+        return et_kept_open(store, inputs, folder, texts[i], options, threads, notices, err);
+    }
     et_cache cache;
     ET_TRY(et_cache_find(&cache, err));
     ET_TRY(et_inputs_open(inputs, texts, count, cache.folder.text, threads, err));
-    ET_TRY(et_cache_open_store(&cache, store, inputs, options, threads, notices, err));
+    return et_cache_open_store(&cache, store, inputs, options, threads, notices, err);
+}
+
+static et_status load(et_store *store, et_inputs *inputs, const json_t *names,
+                      const et_reader_options *options, int threads, const et_notices *notices,
+                      et_error *err) {
+    const char *folder = NULL;
+    ET_TRY(open_store(store, inputs, &folder, names, options, threads, notices, err));
     store->table.digest = inputs->digest;
     store->table.threads = threads;
     ET_TRY(index_names(&store->table, &store->pool, err));
     ET_NEW(&store->pool, store->table.profiles, 2 * (size_t)store->table.column_count, err);
-    ET_TRY(name_files(store, inputs, err));
+    ET_TRY(name_files(store, inputs, folder, err));
     tell_remarks(store, notices);
     warn_of_odd_sets(&store->table, notices);
     return ET_OK;

@@ -40,7 +40,7 @@ static void read_files(et_input *files, uint32_t count, const et_reader_options 
     et_error err = {""};
     int fd = memfd_create("store", 0);
     require(fd >= 0);
-    if (accepted(et_store_build(fd, key, &inputs, options, NULL, 1, &err), &err)) {
+    if (accepted(et_store_build(fd, &key, &inputs, options, NULL, 1, &err), &err)) {
         et_store store = {0};
         require(et_store_map(&store, fd, key, &err) == ET_OK && et_store_verify(&store, 1, &err) == ET_OK);
         store.table.path = "data";

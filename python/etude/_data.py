@@ -1,0 +1,291 @@
+"""Python's tables and arrays as the library's columns or as an Arrow stream, and columns back as arrays."""
+
+import ctypes
+import glob
+import json
+import numbers
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
+from typing import Any
+
+from ._errors import InvalidError
+
+TEXT, LIST = 7, 8
+_DTYPES = {1: "bool", 2: "uint8", 3: "int32", 4: "int64", 5: "float32", 6: "float64"}
+_TYPES = {dtype: code for code, dtype in _DTYPES.items()}
+_ARROW_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".feather": "ipc", ".arrow": "ipc"}
+_CLOCK = "%Y-%m-%d %H:%M:%S"
+
+
+class Column(ctypes.Structure):
+    """An etude_column. `owner` holds what it points to."""
+
+    _fields_ = (
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("type", c_int),
+        ("values", c_void_p),
+        ("rows", c_size_t),
+        ("stride", c_size_t),
+        ("rank", c_size_t),
+        ("shape", POINTER(c_size_t)),
+    )
+    owner: object
+
+
+def _is_from(package: str, value: object) -> bool:
+    return any(kind.__module__.partition(".")[0] == package for kind in type(value).__mro__)
+
+
+# ---- One column ----
+
+
+def _is_missing(cell: Any) -> bool:
+    if isinstance(cell, numbers.Real):
+        return bool(cell != cell)
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType")
+
+
+def _is_list(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | set | frozenset) or getattr(cell, "ndim", 0) > 0
+
+
+def _in_json(item: Any) -> Any:
+    if isinstance(item, set | frozenset):
+        return sorted(item, key=str)
+    return item.tolist() if hasattr(item, "tolist") else str(item)
+
+
+def _spell(cell: Any) -> str | None:
+    if isinstance(cell, str):
+        return cell
+    if _is_list(cell) or isinstance(cell, dict):
+        return json.dumps(cell, default=_in_json, ensure_ascii=False)
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    if _is_missing(cell):
+        return None
+    return str(cell.total_seconds() if hasattr(cell, "total_seconds") else cell)
+
+
+def _texts(cells: list[Any]) -> tuple[Any, Any]:
+    """An array of C strings, and the one buffer that they lie in."""
+    import numpy as np
+
+    spelt = [cell if type(cell) is str else _spell(cell) for cell in cells]
+    joined = "\0".join([text or "" for text in spelt])
+    if joined.count("\0") >= len(spelt):
+        joined = "\0".join([(text or "").replace("\0", " ") for text in spelt])
+    buffer = np.frombuffer(f"\0{joined}\0".encode(errors="replace"), np.uint8)
+    pointers = np.flatnonzero(buffer == 0)[: len(spelt)] + buffer.ctypes.data + 1
+    pointers[np.fromiter((text is None for text in spelt), bool, len(spelt))] = 0
+    return pointers, buffer
+
+
+def _stacked(cells: list[Any]) -> Any:
+    """The cells as one array of numbers, or None. Rows of integers are tokens, whose number may vary."""
+    import numpy as np
+
+    kinds = set(map(type, cells))
+    if kinds and kinds <= {bool, np.bool_}:
+        return np.array(cells)
+    if all(issubclass(kind, numbers.Real) and kind is not bool for kind in kinds - {type(None)}):
+        array = np.array([np.nan if cell is None else cell for cell in cells])
+        return array if array.dtype.kind in "iuf" else None
+    if not all(hasattr(kind, "__array__") or hasattr(kind, "__array_interface__") for kind in kinds):
+        return None
+    rows = [np.asarray(cell) for cell in cells]
+    first = rows[0]
+    if first.dtype.kind not in "biuf" or (first.ndim == 1 and first.dtype.kind == "i"):
+        return None
+    return np.stack(rows) if all(row.shape == first.shape for row in rows) else None
+
+
+def _array_or_cells(name: str, values: Any) -> Any:
+    """An array of numbers where the values are those, without a copy if possible; otherwise a list."""
+    import numpy as np
+
+    if hasattr(values, "toarray"):
+        values = values.toarray()
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise InvalidError(f"column '{name}' must have a value for each row, not be one {type(values).__name__}")
+    if not hasattr(values, "__array__"):
+        return list(values)
+    if np.ma.is_masked(values):
+        return values.tolist()
+    array = np.asarray(values)
+    if array.ndim == 0 or array.dtype.kind in "cV":
+        raise InvalidError(f"column '{name}' must have real numbers, text, dates or lists, one for each row")
+    if array.dtype.kind == "m":
+        return array / np.timedelta64(1, "s")
+    if array.dtype.kind in "biuf":
+        return array
+    for listing in ("to_pylist", "to_list"):  # these keep a time zone
+        if hasattr(values, listing) and not isinstance(getattr(values, "dtype", None), np.dtype):
+            return getattr(values, listing)()
+    if array.dtype.kind == "M":
+        return np.where(np.isnat(array), np.array(None), np.datetime_as_string(array, "auto")).tolist()
+    return array.tolist()
+
+
+def _native(array: Any) -> Any:
+    """In a type that the library takes, with each row dense."""
+    import numpy as np
+
+    if array.dtype.name not in _TYPES or not array.dtype.isnative:
+        small, large = ("float32", "float64") if array.dtype.kind == "f" else ("int32", "int64")
+        array = array.astype(small if np.can_cast(array.dtype, small) else large)
+    is_dense = len(array) and array[:1].flags.c_contiguous and array.strides[0] >= array[:1].nbytes
+    return array if is_dense else np.ascontiguousarray(array)
+
+
+def column_of(name: str, values: Any) -> Column:
+    values = _array_or_cells(name, values)
+    if not isinstance(values, list) and values.dtype.name == "uint64" and values.max(initial=0) >> 63:
+        values = [_spell(cell) for cell in values.tolist()]
+    array, buffer = _stacked(values) if isinstance(values, list) else values, None
+    if array is None:
+        present = next((cell for cell in values if not _is_missing(cell)), None)
+        are_lists = _is_list(present) and all(_is_list(cell) or _is_missing(cell) for cell in values)
+        kind, (array, buffer) = LIST if are_lists else TEXT, _texts(values)
+    else:
+        array = _native(array)
+        kind = _TYPES[array.dtype.name]
+    shape = (c_size_t * (array.ndim - 1))(*array.shape[1:])
+    stride = array.strides[0] if len(array) > 1 else 0
+    label = name.encode(errors="replace")
+    column = Column(ctypes.sizeof(Column), label, kind, array.ctypes.data, len(array), stride, len(shape), shape)
+    column.owner = array, buffer
+    return column
+
+
+def array_of(column: Column) -> Any:
+    """A copy. Texts and lists are objects, and None where missing."""
+    import numpy as np
+
+    dtype = np.dtype(_DTYPES.get(column.type, "uintp"))
+    array = np.empty((column.rows, *column.shape[: column.rank]), dtype)
+    if array.size:
+        stride = column.stride or array[:1].nbytes
+        memory = (ctypes.c_char * (stride * (column.rows - 1) + array[:1].nbytes)).from_address(column.values)
+        array[...] = np.ndarray(array.shape, dtype, memory, strides=(stride, *array.strides[1:]))
+    if column.type in _DTYPES:
+        return array
+    parse = _parse_list if column.type == LIST else str
+    cells = (parse(ctypes.string_at(at).decode()) if at else None for at in array.tolist())
+    return np.fromiter(cells, object, column.rows)
+
+
+def _parse_list(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:  # JSON has no infinity
+        return text
+
+
+# ---- Tables ----
+
+
+def columns_of_rows(rows: Sequence[Mapping[Any, Any]]) -> dict[str, Any]:
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {str(name): [row.get(name) for row in rows] for name in names}
+
+
+def _by_name(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+    columns = {}
+    for name, values in pairs:
+        if str(name) in columns:
+            raise InvalidError(f"the data set: column '{name}' appears twice")
+        columns[str(name)] = values
+    return columns
+
+
+def columns_of(source: Any) -> dict[str, Any]:
+    """A table's columns, without a copy. Those of a matrix are column_1, column_2 and so on."""
+    import numpy as np
+
+    if isinstance(source, Mapping) or (_is_from("pandas", source) and source.ndim == 2):
+        return _by_name(source.items())
+    if hasattr(source, "column_names"):
+        return _by_name((name, source[name]) for name in source.column_names)
+    if hasattr(source, "get_columns"):
+        return _by_name((series.name, series) for series in source.get_columns())
+    if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
+        return columns_of_rows(source)
+    if isinstance(source, list | tuple):
+        source = np.array(source, object)
+    source = source.toarray() if hasattr(source, "toarray") else source
+    if not hasattr(source, "__array__"):
+        raise InvalidError(
+            f"a {type(source).__name__} is no data; give a path, a data frame, an array or a dict of columns"
+        )
+    if fields := getattr(getattr(source, "dtype", None), "names", None):
+        return {name: source[name] for name in fields}
+    rank = np.ndim(source)
+    if rank == 2:
+        matrix = np.asarray(source) if not np.ma.is_masked(source) else source
+        return {f"column_{i + 1}": matrix[:, i] for i in range(matrix.shape[1])}
+    return {"array" if rank > 2 else str(getattr(source, "name", None) or "column_1"): source}
+
+
+def paths_of(source: Any) -> list[str]:
+    """Empty for data in memory."""
+    paths = source if isinstance(source, list | tuple) else [source]
+    return list(map(os.fsdecode, paths)) if all(isinstance(path, str | os.PathLike) for path in paths) else []
+
+
+def arrow_format(paths: Sequence[str]) -> str | None:
+    """Of files that pyarrow must read."""
+    return next((kind for end, kind in _ARROW_FORMATS.items() if paths and paths[0].lower().endswith(end)), None)
+
+
+def _read_with_pyarrow(paths: Sequence[str], kind: str) -> Any:
+    try:
+        import pyarrow.dataset
+    except ImportError:
+        raise InvalidError(f"{paths[0]}: reading it needs pyarrow; run: pip install pyarrow") from None
+    files = [os.path.abspath(file) for path in paths for file in sorted(glob.glob(path)) or [path]]  # noqa: PTH100, PTH207
+    try:
+        found = pyarrow.dataset.dataset(files if len(files) > 1 else files[0], format=kind, partitioning="hive")
+    except FileNotFoundError as error:
+        raise InvalidError(f"cannot open {error}: No such file or directory") from None
+    except (OSError, pyarrow.ArrowException) as error:
+        raise InvalidError(f"{paths[0]}: {error}") from None
+    names = [name for name in found.schema.names if not name.startswith("__index_level_")]  # pandas adds it
+    return found.scanner(names, batch_readahead=2, fragment_readahead=1).to_reader()
+
+
+def _with_local_clocks(table: Any) -> Any:
+    """The library knows no time zones by name, so such times become text with their offsets."""
+    if _is_from("polars", table):
+        zoned = [name for name, kind in table.schema.items() if getattr(kind, "time_zone", None)]
+        return table.with_columns(table[name].dt.to_string(f"{_CLOCK}%.f%:z") for name in zoned) if zoned else table
+    if not _is_from("pyarrow", table) or not any(getattr(field.type, "tz", None) for field in table.schema):
+        return table
+    import pyarrow.compute
+
+    arrow = sys.modules["pyarrow"]
+
+    def spell(column: Any) -> Any:
+        return pyarrow.compute.strftime(column, f"{_CLOCK}%z") if getattr(column.type, "tz", None) else column
+
+    reader = arrow.RecordBatchReader.from_stream(table)
+    schema = arrow.schema(f.with_type(arrow.string()) if getattr(f.type, "tz", None) else f for f in reader.schema)
+    batches = (arrow.record_batch(list(map(spell, batch.columns)), schema=schema) for batch in reader)
+    return arrow.RecordBatchReader.from_batches(schema, batches)
+
+
+def arrow_stream(source: Any) -> tuple[int, object] | None:
+    """The address of an ArrowArrayStream and its owner, if that is the way to read `source`."""
+    if kind := arrow_format(paths := paths_of(source)):
+        source = _read_with_pyarrow(paths, kind)
+    elif _is_from("polars", source) and hasattr(source, "collect"):
+        source = source.collect()
+    is_column = hasattr(source, "__array__") and not hasattr(source, "schema")
+    if _is_from("pandas", source) or is_column or not hasattr(source, "__arrow_c_stream__"):
+        return None
+    capsule = _with_local_clocks(source).__arrow_c_stream__()
+    address = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+    return address(capsule, b"arrow_array_stream"), capsule
