@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 import checkpoints
 from support import ROOT, each_step, etude, evaluate, features, floats, predict, refused, train, write_table
@@ -21,7 +21,7 @@ RANDOM = np.random.default_rng(0)
 WORDS = CORPUS.split()[:24]
 SOURCES = [" ".join(RANDOM.choice(WORDS, count)) for count in (1, 30, 4, 7, 2, 11, 3, 5)]
 TARGETS = [" ".join(RANDOM.choice([*WORDS, "{"], count)) for count in (1, 2, 6, 1, 2, 3, 1, 2)]
-PREFIX, STEPS, RATE, MOST_TOKENS = "summarize: ", 10, 0.03, 12
+PREFIX, STEPS, RATE, MOST_TOKENS = "summarize: ", 10, 0.3, 12
 
 
 def stack(name, blocks, attentions, widening):
@@ -63,6 +63,11 @@ def t5(flan=False, **changes):
         shapes["lm_head"] = (TOKENS, WIDTH)
     named = {f"{name}.weight": shape for name, shape in shapes.items()}
     checkpoints.write("base", config | changes, named, tokenizer=TOKENIZER)
+    # With other sizes than T5's first ones, training is so chaotic that float32 alone changes the tenth loss.
+    tensors = load_file("base/model.safetensors")
+    for name, values in tensors.items():
+        values *= HEAD_WIDTH**-0.5 if ".q." in name else WIDTH**0.5 if name == "shared.weight" else 1
+    save_file(tensors, "base/model.safetensors", {"format": "pt"})
 
 
 def task(encoder=None, output=None, steps=STEPS, trainer=None, **inputs):
