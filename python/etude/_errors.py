@@ -4,22 +4,14 @@
 class Error(Exception):
     """The base of Etude's exceptions."""
 
-    __module__ = "etude"
-
 
 class FailedError(Error, RuntimeError):
     """Something went wrong while running: a write failed, memory ran out, or training diverged."""
-
-    __module__ = "etude"
 
 
 class InvalidError(Error, ValueError):
     """Wrong options, config or data."""
 
-    __module__ = "etude"
-
 
 class CancelledError(Error):
     """The work was asked to stop before it had a result."""
-
-    __module__ = "etude"

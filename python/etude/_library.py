@@ -24,6 +24,13 @@ def _location() -> str:
     return str(min(Path(__file__).parent.glob(f"lib/{_NAME}*"), default=_NAME))
 
 
+def program() -> str:
+    """The command, which lies beside the library or in ../bin."""
+    folder = Path(_location()).parent
+    places = (folder / "etude", folder.parent / "bin/etude") if folder != Path() else ()
+    return next((str(place) for place in places if place.is_file()), "etude")
+
+
 @functools.cache
 def _library() -> ctypes.CDLL:
     try:
