@@ -101,7 +101,6 @@ etude_status et_run_call(etude_context *context, et_call_body *body, void *user)
     if (!plain) return (etude_status)et_fail_memory(err);
     locale_t hosts = uselocale(plain);
     et_status status = body(context, user, err);
-    if (context->display) et_progress_finish(context->display);
     uselocale(hosts);
     freelocale(plain);
 
@@ -133,6 +132,7 @@ static et_status invoke(etude_context *context, void *user, et_error *err) {
 
 etude_status et_run_command(etude_context *context, const et_command *command, const char *options) {
     etude_status status = et_run_call(context, invoke, &(invocation){command, options});
+    if (context->display) et_progress_finish(context->display);
     context->cancelled = context->checkpoint_requested = context->stop_requested = false;
     return status;
 }

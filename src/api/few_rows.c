@@ -1,5 +1,7 @@
 #include "api/few_rows.h"
 
+#include "api/data.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,17 +13,6 @@ typedef struct {
     size_t next; /* after the latest that was found; inputs mostly come in order */
     bool silently;
 } request;
-
-static size_t value_bytes(etude_type type) {
-    static const size_t bytes[] = {[ETUDE_BOOL] = 1,
-                                   [ETUDE_UINT8] = 1,
-                                   [ETUDE_INT32] = 4,
-                                   [ETUDE_INT64] = 8,
-                                   [ETUDE_FLOAT32] = 4,
-                                   [ETUDE_FLOAT64] = 8,
-                                   [ETUDE_TEXT] = sizeof(char *)};
-    return (size_t)type < ET_COUNT(bytes) ? bytes[type] : 0;
-}
 
 #define READ(type, at) (*(type *)memcpy(&(type){0}, at, sizeof(type))) /* it need not be aligned */
 
@@ -35,28 +26,28 @@ static double number_at(etude_type type, const char *at) {
     }
 }
 
-static const char *row_at(const etude_column *column, size_t row, size_t width) {
+static const char *row_at(const etude_column *column, size_t row) {
     return (const char *)column->values +
-           row * (column->stride ? column->stride : width * value_bytes(column->type));
+           row * (column->stride ? column->stride : et_column_row_bytes(column));
 }
 
 static const etude_column *find(request *self, const char *name) {
     for (size_t tried = 0; tried < self->count; tried++) {
         const etude_column *column = &self->columns[self->next];
         self->next = self->next + 1 < self->count ? self->next + 1 : 0;
-        if (strcmp(column->name, name) == 0) return value_bytes(column->type) ? column : NULL;
+        if (strcmp(column->name, name) == 0) return column->type == ETUDE_LIST ? NULL : column;
     }
     return NULL;
 }
 
 static bool take_cell(request *self, int input, bool is_label, const etude_column *column, size_t row,
                       size_t place) {
-    const char *at = row_at(column, row, 1), *text = NULL;
+    const char *at = row_at(column, row), *text = NULL;
     char spelt[24];
     if (column->type == ETUDE_TEXT) {
         text = READ(const char *, at);
     } else if (column->type == ETUDE_BOOL) {
-        text = *at ? "true" : "false";
+        text = *at ? "True" : "False";
     } else {
         double value = number_at(column->type, at);
         if (!is_label) return et_slate_put_number(self->slate, input, row, place, value);
@@ -75,12 +66,10 @@ static bool take_cells(request *self, int input, bool is_label, const etude_colu
 }
 
 static bool take_vectors(request *self, int input, size_t width, const etude_column *column) {
-    if (!column || column->rank != 1 || !column->shape || column->shape[0] != width ||
-        column->type == ETUDE_TEXT || column->type == ETUDE_BOOL)
-        return false;
-    size_t bytes = value_bytes(column->type);
+    if (!column || column->rank != 1 || column->shape[0] != width || column->type == ETUDE_BOOL) return false;
+    size_t bytes = et_column_row_bytes(column) / width;
     for (size_t row = 0; row < column->rows; row++) {
-        const char *values = row_at(column, row, width);
+        const char *values = row_at(column, row);
         for (size_t i = 0; i < width; i++)
             if (!et_slate_put_number(self->slate, input, row, i, number_at(column->type, values + i * bytes)))
                 return false;
@@ -104,10 +93,13 @@ static bool take_input(request *self, const et_features *features, int input) {
 bool et_take_few_rows(et_slate *slate, const et_features *features, const etude_column *columns, size_t count,
                       bool silently) {
     if (!slate || !columns || !count) return false;
-    for (const etude_column *column = columns; column < columns + count; column++)
-        if (column->size != sizeof *column || !column->name || !column->values || !column->rows ||
-            column->rows > ET_FEW_ROWS || column->rows != columns->rows)
+    for (size_t i = 0; i < count; i++) {
+        etude_column checked;
+        et_error unheeded; /* making a table finds it again */
+        if (columns[i].size != sizeof checked || et_read_column(&checked, columns, i, &unheeded) != ET_OK ||
+            !checked.rows || checked.rows > ET_FEW_ROWS || checked.rows != columns->rows)
             return false;
+    }
     request self = {slate, columns, count, .silently = silently};
     for (int input = 0; input < features->input_count; input++)
         if (!take_input(&self, features, input)) return false;

@@ -51,7 +51,8 @@ static json_t *describe_outputs(const et_features *features) {
     return outputs;
 }
 
-static et_status describe(etude_context *context, const et_blend *blend, et_error *err) {
+static et_status describe(etude_context *context, const etude_model *model, et_error *err) {
+    const et_blend *blend = &model->blend;
     const et_saved_model *first = &blend->members->saved;
     et_answers answers = {0};
     et_status status = et_answers_open(&answers, first->model, err);
@@ -60,9 +61,10 @@ static et_status describe(etude_context *context, const et_blend *blend, et_erro
     for (size_t i = 0; i < answers.count; i++) append(&columns, json_string(answers.columns[i].name));
     for (size_t i = 0; i < blend->count; i++) parameters += blend->members[i].saved.model->weights.parameters;
     et_answers_close(&answers);
-    json_t *result = json_pack("{so so so sI sI}", "inputs", describe_inputs(first->features), "outputs",
-                               describe_outputs(first->features), "columns", columns, "parameters",
-                               parameters, "members", (json_int_t)blend->count);
+    json_t *result =
+        json_pack("{so so so sI sI sO}", "inputs", describe_inputs(first->features), "outputs",
+                  describe_outputs(first->features), "columns", columns, "parameters", parameters, "members",
+                  (json_int_t)blend->count, "reader", et_reader_of(model->overrides));
     if (status == ET_OK && !result) status = et_fail_memory(err);
     if (status == ET_OK) et_deliver(context, result);
     json_decref(result);
@@ -85,7 +87,7 @@ static et_status open_model(etude_context *context, void *user, et_error *err) {
     ET_TRY(et_blend_open(&model->blend, et_get_text(options, "model"), err));
     ET_TRY(et_override_reader(&model->overrides, &model->blend, options, &context->notices, err));
     ET_TRY(et_blend_start(&model->blend, 1, 1, err));
-    return describe(context, &model->blend, err);
+    return describe(context, model, err);
 }
 
 etude_status etude_model_open(etude_context *context, const char *options, etude_model **out) {

@@ -6,6 +6,7 @@
 #include "api/trials.h"
 #include "base/json.h"
 #include "base/machine.h"
+#include "report/leaderboard.h"
 #include "tune/hyperopt.h"
 #include "tune/record.h"
 #include "tune/study.h"
@@ -38,6 +39,7 @@ struct etude_study {
     et_study *study;
     double deadline;
     et_text params;
+    et_leaderboard board;
     open_job *jobs;
     size_t job_count;
 };
@@ -93,7 +95,6 @@ static double seconds_allowed(const json_t *options, const json_t *executor) {
 }
 
 static et_status open_study(etude_context *context, void *user, et_error *err) {
-    (void)context;
     arguments *call = user;
     ET_ALLOC(call->self, calloc(1, sizeof *call->self), err);
     etude_study *self = call->self;
@@ -110,6 +111,7 @@ static et_status open_study(etude_context *context, void *user, et_error *err) {
                                et_is_chosen(options, "seed") ? (uint64_t)et_get_int(options, "seed") : 42,
                                et_get_int(options, "trials"), isfinite(self->deadline)};
     ET_TRY(open_folder(self, options, err));
+    self->board = et_leaderboard_on(context->display);
     return et_study_open(&self->study, self->folder.path ? self->folder.logbook.text : NULL, &wanted, err);
 }
 
@@ -135,9 +137,19 @@ void etude_study_free(etude_study *study) {
 
 /* ---- Jobs ---- */
 
-static et_status ask(etude_context *context, void *user, et_error *err) {
-    (void)context;
-    const arguments *call = user;
+/* The table stays on the screen between calls, until the study is finished. */
+static et_status show_progress(etude_context *context, etude_study *self, et_error *err) {
+    if (!context->display) return ET_OK;
+    if (!self->job_count) {
+        et_progress_finish(context->display);
+        return ET_OK;
+    }
+    if (self->board.display != context->display) self->board = et_leaderboard_on(context->display);
+    return et_leaderboard_update(&self->board, et_study_logbook(self->study), et_study_budget(self->study),
+                                 err);
+}
+
+static et_status hand_out(const arguments *call, et_error *err) {
     etude_study *self = call->self;
     if (!call->job || call->job->size != sizeof *call->job)
         return et_fail(err, ET_INVALID, "set the job's `size` to sizeof(etude_job); this release's is %zu",
@@ -162,17 +174,23 @@ static et_status ask(etude_context *context, void *user, et_error *err) {
     return ET_OK;
 }
 
+static et_status ask(etude_context *context, void *user, et_error *err) {
+    const arguments *call = user;
+    ET_TRY(hand_out(call, err));
+    return show_progress(context, call->self, err);
+}
+
 etude_status etude_study_ask(etude_context *context, etude_study *study, etude_job *job) {
     return run(context, ask, &(arguments){study, .job = job});
 }
 
 static et_status tell(etude_context *context, void *user, et_error *err) {
-    (void)context;
     arguments *call = user;
     if (call->epoch < 1 || call->epoch > ET_MOST_EPOCHS)
         return et_fail(err, ET_INVALID, "trial %lld: an epoch is from 1 to %d, and this is %lld",
                        (long long)call->trial, ET_MOST_EPOCHS, (long long)call->epoch);
-    return et_study_tell(call->self->study, call->trial, call->epoch, call->score, &call->go_on, err);
+    ET_TRY(et_study_tell(call->self->study, call->trial, call->epoch, call->score, &call->go_on, err));
+    return show_progress(context, call->self, err);
 }
 
 etude_status etude_study_tell(etude_context *context, etude_study *study, int64_t trial, int64_t epoch,
@@ -205,6 +223,7 @@ etude_status etude_study_end(etude_context *context, etude_study *study, int64_t
 
 static et_status list(etude_context *context, void *user, et_error *err) {
     const arguments *call = user;
+    if (context->display) et_progress_finish(context->display);
     return et_list_trials(context, et_study_logbook(call->self->study), false, err);
 }
 
