@@ -154,7 +154,7 @@ def test_any_command_can_be_run():
     ("options", "kind", "message"),
     [
         ({"set": {"trainer.learning_rat": 1}}, ValueError, "learning_rate"),
-        ({"sed": 1}, etude.InvalidError, "seed"),
+        ({"thread": 1}, etude.InvalidError, "threads"),
         ({"resume": True}, etude.InvalidError, "output"),
         ({"seed": object()}, TypeError, "object"),
         ({"callbacks": [etude.Callback]}, TypeError, "instance"),
