@@ -19,3 +19,7 @@ foreach(run table images)
   endif()
   set_tests_properties(faults_${run} PROPERTIES TIMEOUT 300)
 endforeach()
+
+# Each of these trials also times steps, so there are fewer.
+add_test(NAME faults_inspection COMMAND faults inspection 11 3001 2)
+set_tests_properties(faults_inspection PROPERTIES TIMEOUT 300)

@@ -120,11 +120,11 @@ static et_status add_alive(json_t *alive, const et_step_facts *maker, size_t byt
 static et_status describe_peak(json_t *result, const et_run_plans *plans, et_error *err) {
     et_plan_facts facts = et_plan_describe(plans->largest);
     et_step_facts at = et_plan_step(plans->largest, facts.peak_step);
+    size_t scratch = facts.scratch_bytes + et_align(at.workspace_bytes);
     json_t *peak =
         json_pack("{ss so sI sI sI s[]}", "during", plans->largest_trains ? "training" : "evaluation", "at",
                   name_step(&at), "arena_bytes", (json_int_t)facts.arena_bytes, "alive_bytes",
-                  (json_int_t)at.alive_bytes, "scratch_bytes",
-                  (json_int_t)(facts.scratch_bytes + et_align(at.workspace_bytes)), "alive");
+                  (json_int_t)at.alive_bytes, "scratch_bytes", (json_int_t)scratch, "alive");
     ET_TRY(et_json_set(result, "peak", peak, err));
     for (int n = 0; n <= facts.peak_step; n++) {
         et_step_facts maker = et_plan_step(plans->largest, n);

@@ -1,6 +1,7 @@
 #include "api/budget.h"
 
 #include "api/engine.h"
+#include "api/frozen.h"
 #include "base/json.h"
 #include "model/pretrained/frozen.h"
 #include "report/display.h"
@@ -44,7 +45,7 @@ static bool fits(const budget *room, const et_footprint *memory) {
 /* A limit that would do, with a little for what differs from one start to the next. */
 static et_figure limit_for(const budget *room, const et_footprint *memory) {
     size_t need = need_under(room, et_footprint_total(memory), memory);
-    return et_figure_bytes((double)(need + need / 200 + (1 << 20)));
+    return et_figure_bytes(1.005 * (double)need + 0x1p20);
 }
 
 static et_status refuse(const budget *room, const char *task, const et_footprint *least, const char *remedy,
@@ -105,10 +106,13 @@ static void count_resumed(et_footprint *memory, et_holdings held, const et_check
 }
 
 /* A frozen encoder's weights are held before training and after it, in place of the optimizer and
- * activations. */
-static void count_borrowed(et_footprint *memory, const et_model *model) {
-    size_t meanwhile = memory->parts[ET_PART_OPTIMIZER] + memory->parts[ET_PART_ACTIVATIONS];
-    memory->parts[ET_PART_WEIGHTS] += ET_MAX(et_borrowing_bytes(model), meanwhile) - meanwhile;
+ * activations. Its outputs stay. */
+static void count_frozen(et_footprint *memory, const et_preparation *prepared) {
+    size_t meanwhile = memory->parts[ET_PART_OPTIMIZER] + memory->parts[ET_PART_ACTIVATIONS],
+           outputs = et_frozen_output_bytes(prepared);
+    memory->parts[ET_PART_WEIGHTS] += ET_MAX(et_borrowing_bytes(prepared->model), meanwhile) - meanwhile;
+    memory->parts[ET_PART_DATA] += outputs;
+    memory->mapped += outputs;
 }
 
 static et_status count_dry(fitting *fit, const et_onlooker *onlooker, et_error *err) {
@@ -121,7 +125,7 @@ static et_status count_dry(fitting *fit, const et_onlooker *onlooker, et_error *
     et_engine_close(&engine);
     if (!fit->room.held.own)
         fit->room.held = et_process_holdings(); /* with the code that oneDNN has generated */
-    count_borrowed(&fit->latest.memory, fit->prepared->model);
+    count_frozen(&fit->latest.memory, fit->prepared);
     count_resumed(&fit->latest.memory, fit->room.held, fit->prepared->resumed);
     return status;
 }
@@ -202,7 +206,8 @@ static int64_t rows_for_statistics(const et_weights *weights) {
  * Unless some fit, `latest` ends as the least. */
 static et_status try_shards(fitting *fit, bool *fitting_now, et_error *err) {
     int64_t rows = ET_MIN(et_get_int(fit->trainer, "batch_size"), fit->prepared->epoch_rows.count),
-            fewest_rows = ET_MAX(1, rows_for_statistics(&fit->prepared->model->weights));
+            for_statistics = rows_for_statistics(&fit->prepared->model->weights),
+            fewest_rows = ET_MAX(1, for_statistics);
     int64_t most =
         ET_MIN(rows / fewest_rows, ET_MAX_SHARDS / et_accumulation(fit->trainer)) / fit->first_shards;
     int64_t factor = 1, too_few = 1;

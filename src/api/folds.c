@@ -139,6 +139,21 @@ static const char *overall_status(const json_t *summaries) {
     return "completed";
 }
 
+/* The folds' phases added up. What lies between their runs counts as preparation. */
+static json_t *time_split(const json_t *summaries, double total) {
+    json_t *split = json_deep_copy(et_get(json_array_get(summaries, 0), "seconds")), *sum;
+    const char *phase;
+    json_object_foreach(split, phase, sum) {
+        for (size_t i = 1; i < json_array_size(summaries); i++)
+            json_real_set(sum, json_real_value(sum) +
+                                   et_get_real(et_get(json_array_get(summaries, i), "seconds"), phase));
+    }
+    double between = total - et_get_real(split, "total");
+    json_real_set(json_object_get(split, "preparation"), et_get_real(split, "preparation") + between);
+    json_real_set(json_object_get(split, "total"), total);
+    return split;
+}
+
 static et_status run_all(cross_validation *work, json_t **summary, et_error *err) {
     const char *path = et_get_text(work->options, "output");
     if (reads_standard_input(et_get(work->options, "data")) ||
@@ -152,10 +167,10 @@ static et_status run_all(cross_validation *work, json_t **summary, et_error *err
     ET_ALLOC(work->summaries, json_array(), err);
     for (int number = 1; number <= work->count; number++) ET_TRY(run_fold(work, number, err));
     ET_ALLOC(*summary,
-             json_pack("{ss so so so sO s{sf}}", "status", overall_status(work->summaries), "run",
+             json_pack("{ss so so so sO so}", "status", overall_status(work->summaries), "run",
                        et_json_text(path), "metrics", aggregate(work->summaries, false), "deviations",
-                       aggregate(work->summaries, true), "folds", work->summaries, "seconds", "total",
-                       et_now() - work->started),
+                       aggregate(work->summaries, true), "folds", work->summaries, "seconds",
+                       time_split(work->summaries, et_now() - work->started)),
              err);
     return coordinates ? et_save_summary(&work->folder, *summary, err) : ET_OK;
 }

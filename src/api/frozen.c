@@ -24,3 +24,24 @@ et_status et_prepare_frozen(et_preparation *prepared, const json_t *options, con
     et_device_free(device);
     return status;
 }
+
+static size_t steps_in(et_dataset data, const et_feature *feature) {
+    size_t steps = 0;
+    for (uint32_t i = 0; i < data.rows.count; i++)
+        steps += et_sequence_length(data.source, feature, et_row_at(data.rows, i));
+    return steps;
+}
+
+size_t et_frozen_output_bytes(const et_preparation *prepared) {
+    const et_model *model = prepared->model;
+    size_t bytes = 0;
+    for (int i = 0; model->stored && i < model->features->input_count; i++) {
+        const et_stored *stored = &model->stored[i];
+        for (const et_dataset *data = prepared->splits; data < prepared->splits + ET_SPLIT_COUNT; data++) {
+            size_t steps =
+                stored->has_steps ? steps_in(*data, &model->features->inputs[i]) : data->rows.count;
+            if (stored->encoder) bytes += steps * (size_t)stored->width * sizeof(float);
+        }
+    }
+    return bytes;
+}

@@ -7,5 +7,7 @@
 /* Makes the model ready for the rows of all splits. It does nothing if the model borrows no weights. */
 et_status et_prepare_frozen(et_preparation *prepared, const json_t *options, const et_notices *notices,
                             et_error *err);
+/* The size of those outputs, known before they are computed. They are mapped, like the prepared data. */
+size_t et_frozen_output_bytes(const et_preparation *prepared);
 
 #endif

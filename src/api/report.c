@@ -57,6 +57,8 @@ static et_status draw(report *work, et_error *err) {
 static et_status check_output(const char *path, et_error *err) {
     const char *extension = strrchr(path, '.');
     struct stat found;
+    if (strcmp(path, "-") == 0)
+        return et_fail(err, ET_INVALID, "a report goes to a file, not to standard output; name one with -o");
     if (stat(path, &found) != 0) return ET_OK;
     if (S_ISDIR(found.st_mode))
         return et_fail(err, ET_INVALID, "%s is a folder; -o names the page's file", path);

@@ -65,11 +65,14 @@ static json_t *describe_confusion(const et_output_mistakes *own) {
     bool failed = false;
     for (size_t i = 0; i + 1 < own->side; i++)
         failed |= json_array_append_new(labels, et_json_text(feature->labels[i])) != 0;
-    for (size_t i = 0; i < own->side * own->side; i++)
-        if (own->counts[i])
-            failed |=
-                json_array_append_new(counts, json_pack("[iiI]", (int)(i / own->side), (int)(i % own->side),
-                                                        (json_int_t)own->counts[i])) != 0;
+    for (size_t actual = 0; actual < own->side; actual++) {
+        for (size_t predicted = 0; predicted < own->side; predicted++) {
+            json_int_t count = (json_int_t)own->counts[actual * own->side + predicted];
+            if (count)
+                failed |= json_array_append_new(counts,
+                                                json_pack("[iiI]", (int)actual, (int)predicted, count)) != 0;
+        }
+    }
     json_t *description = json_pack("{ss so so}", "unit", feature->type == ET_IMAGE ? "pixels" : "rows",
                                     "labels", labels, "counts", counts);
     if (!failed) return description;

@@ -29,9 +29,11 @@ static inline double et_step_seconds(const et_forecast *forecast, const et_speed
     return et_load_seconds(forecast->gradient, speeds) + et_load_seconds(forecast->update, speeds);
 }
 
+/* The loop's own work, such as logs and checkpoints, is most of a tiny model's time. */
 static inline double et_epoch_seconds(const et_forecast *forecast, const et_speeds *speeds) {
-    return (double)forecast->steps_per_epoch * et_step_seconds(forecast, speeds) +
-           et_load_seconds(forecast->evaluation, speeds);
+    const double around_a_step = 2e-6, around_an_epoch = 2e-4;
+    return (double)forecast->steps_per_epoch * (et_step_seconds(forecast, speeds) + around_a_step) +
+           et_load_seconds(forecast->evaluation, speeds) + around_an_epoch;
 }
 
 #endif

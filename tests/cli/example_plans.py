@@ -2,19 +2,23 @@
 
 import json
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
+import checkpoints
 from support import ROOT, etude, write_table
 
 RECORD = Path(__file__).with_suffix(".json")
-EXAMPLES = sorted(
-    path
-    for kind in ("tables", "text", "signals", "images")
-    for path in (ROOT / "examples" / kind).glob("*.yaml")
-)
+EXAMPLES = sorted(path for path in ROOT.glob("examples/*/*.yaml") if path.stem != "program")
+# A tiny checkpoint of the same architecture stands in for each pretrained one, under the input of this name.
+STAND_INS = {
+    "flowers": (checkpoints.timm_resnet18, "image"),
+    "frozen": (checkpoints.headless_bert, "text"),
+    "sst2": (checkpoints.distilbert, "text"),
+}
 ON_DEVICE = ("weights", "optimizer", "activations", "scratch")
 
 
@@ -31,9 +35,23 @@ def texts(rows, shift):
     return [" ".join(f"w{(row * 31 + at * shift) % 97}" for at in range(5 + row % 9)) for row in range(rows)]
 
 
+def pretrained_task(name, rows, labels):
+    write_checkpoint, column = STAND_INS[name]
+    shutil.rmtree("base", ignore_errors=True)
+    base = ["--set", f"{column}.encoder.pretrained_model_name_or_path={write_checkpoint()}"]
+    if column != "image":
+        return [write_table("data.csv", {column: texts(rows, 3), "label": labels}), *base]
+    np.savez("data.npz", image=counting(rows, 32, 32, 3).astype(np.uint8), label=labels)
+    return ["data.npz", *base]
+
+
 def task(example, rows):
     """Writes data for the example, and gives the arguments that train it."""
     kind, name, labels = example.parent.name, example.stem, np.arange(rows) % 3 // 2
+    if kind == "pretrained":
+        return pretrained_task(name, rows, labels)
+    if kind == "search":  # planned without its parameters
+        kind = {"mlp": "tables", "branches": "signals"}[name]
     if kind == "tables":
         columns = {f"x{at}": counting(rows, 4)[:, at] / 7 for at in range(4)}
         columns |= {"kind": [f"k{row % 5}" for row in range(rows)], "y": labels}

@@ -17,6 +17,11 @@ def error_of(*arguments, status=2, **options):
 def test_folds_resume_only_with_their_own_command():
     task = [*fruit_task(), "--k-fold", 3]
     whole = train(*task, "--set", "combiner.dropout=0.2")
+    *phases, total = whole["seconds"].values()
+    assert sum(phases) == pytest.approx(total)
+    assert whole["seconds"]["update"] == pytest.approx(
+        sum(fold["seconds"]["update"] for fold in whole["folds"])
+    )
     shutil.rmtree("run/fold_3")
     assert "resumes only with" in error_of("train", *task, "--resume")
     assert train(*task, "--set", "combiner.dropout=0.2", "--resume")["metrics"] == whole["metrics"]

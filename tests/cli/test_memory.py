@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 import yaml
 
-from example_plans import counting, task
+import checkpoints
+from example_plans import counting, task, texts
 from support import BINARY, ROOT, etude, evaluate, fruit_task, refused, start, train, weights, write_table
 
 MIB = 2**20
@@ -113,6 +114,17 @@ def test_the_longest_batch_is_planned_for():
     arguments += settings(epochs=1, batch_size=32, eval_batch_size=1, bucketing_field="words")
     memory = train(*arguments)["memory"]
     assert 30 * MIB < memory["peak_bytes"] <= memory["planned_bytes"] <= memory["peak_bytes"] + 16e6
+
+
+@pytest.mark.large
+def test_a_frozen_encoders_stored_outputs_are_planned_for():
+    def mapped(setting):
+        return sized(*arguments, "--set", f"text.encoder.{setting}")["memory"]["mapped_bytes"]
+
+    arguments = example("pretrained/frozen", 90)
+    tokens, without = sum(len(text.split()) + 2 for text in texts(90, 3)), mapped("trainable=true")
+    assert mapped("reduce_output=mean") - without == 90 * checkpoints.WIDTH * 4
+    assert mapped("reduce_output=attention") - without == tokens * checkpoints.WIDTH * 4
 
 
 SMALL_IMAGES = [word for side in ("height", "width") for word in ("--set", f"image.preprocessing.{side}=32")]

@@ -249,6 +249,7 @@ def test_the_page_goes_where_it_is_told_but_not_over_data():
     assert Path("a.html").read_text() == Page().source
     assert "only a file named *.html" in etude("report", "run", "-o", "data.csv", status=2).stderr
     assert "is a folder" in etude("report", "run", "-o", "run", status=2).stderr
+    assert "not to standard output" in etude("report", "run", "-o", "-", status=2).stderr
     assert "No such file" in etude("report", "missing", status=2).stderr
     assert "run is not a study" in etude("trials", "run", status=2).stderr
     assert "either --csv or --json" in etude("trials", "run", "--csv", "--json", status=2).stderr

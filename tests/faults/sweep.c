@@ -1,9 +1,10 @@
 /* Fails each allocation and each write of a small run in turn, once and lastingly. Every fault must give a
  * clear error or do no harm, leak nothing, and leave a run that resumes to the same bits.
  *
- * Usage: faults table|images WRITE_STRIDE ALLOCATION_STRIDE FIRST
+ * Usage: faults table|images|inspection WRITE_STRIDE ALLOCATION_STRIDE FIRST
  * tries the calls FIRST, FIRST + STRIDE and so on; `faults table 1 1 1` tries them all. */
 #include "base/file.h"
+#include "faults/inspection.h"
 #include "faults/trial.h"
 
 #include <stdio.h>
@@ -19,14 +20,16 @@ enum {
     MOST_FAILURES = 20
 };
 
+typedef bool work(fault chosen, trial_outcome *outcome);
+
 /* Each trial is a process, so that a crash is one more finding and the leak check sees that trial alone. */
-static bool run_apart(fault chosen, trial_outcome *outcome) {
+static bool run_apart(work *run, fault chosen, trial_outcome *outcome) {
     int channel[2], status = -1;
     if (pipe(channel) != 0) return false;
     pid_t child = fork();
     if (child == 0) {
         alarm(SECONDS_UNTIL_HUNG);
-        bool right = trial_run(chosen, outcome);
+        bool right = run(chosen, outcome);
         exit(right && write(channel[1], outcome, sizeof *outcome) == sizeof *outcome ? 0 : 1);
     }
     close(channel[1]);
@@ -41,9 +44,9 @@ typedef struct {
     long calls, trials, noticed, failures;
 } tally;
 
-static void try_fault(fault chosen, uint64_t expected, tally *count) {
+static void try_fault(work *run, fault chosen, uint64_t expected, tally *count) {
     trial_outcome outcome = {0};
-    bool ended = run_apart(chosen, &outcome);
+    bool ended = run_apart(run, chosen, &outcome);
     count->trials++;
     count->noticed += outcome.noticed;
     if (ended && outcome.digest == expected) return;
@@ -51,16 +54,16 @@ static void try_fault(fault chosen, uint64_t expected, tally *count) {
     fprintf(stderr, "FAILED: %s %ld, %s%s\n", KIND_NAMES[chosen.kind], chosen.call,
             chosen.lasting ? "and all after it" : "once", ended ? ": the results differ" : "");
     chosen.traced = true;
-    run_apart(chosen, &outcome);
+    run_apart(run, chosen, &outcome);
 }
 
-static tally sweep(fault_kind kind, long stride, long first) {
+static tally sweep(work *run, fault_kind kind, long stride, long first) {
     trial_outcome unharmed = {0};
-    if (!run_apart((fault){.kind = kind}, &unharmed) || unharmed.noticed) return (tally){.failures = 1};
+    if (!run_apart(run, (fault){.kind = kind}, &unharmed) || unharmed.noticed) return (tally){.failures = 1};
     tally count = {.calls = unharmed.calls};
     for (long call = first; call <= count.calls && count.failures < MOST_FAILURES; call += stride) {
-        try_fault((fault){.kind = kind, .call = call}, unharmed.digest, &count);
-        try_fault((fault){.kind = kind, .call = call, .lasting = true}, unharmed.digest, &count);
+        try_fault(run, (fault){.kind = kind, .call = call}, unharmed.digest, &count);
+        try_fault(run, (fault){.kind = kind, .call = call, .lasting = true}, unharmed.digest, &count);
     }
     if (!count.noticed) count.failures++; /* nothing is wrapped */
     return count;
@@ -71,14 +74,15 @@ int main(int argc, char **argv) {
     for (int i = 0; i < 3 && argc == 5; i++) numbers[i] = strtol(argv[2 + i], NULL, 10);
     long write_stride = numbers[0], allocation_stride = numbers[1], first = numbers[2];
     if (write_stride < 1 || allocation_stride < 1 || first < 1) {
-        fputs("Usage: faults table|images WRITE_STRIDE ALLOCATION_STRIDE FIRST\n", stderr);
+        fputs("Usage: faults table|images|inspection WRITE_STRIDE ALLOCATION_STRIDE FIRST\n", stderr);
         return 2;
     }
     char folder[] = "/tmp/etude-faults-XXXXXX";
     if (!mkdtemp(folder) || chdir(folder) != 0 || !trial_prepare(strcmp(argv[1], "images") == 0)) return 1;
+    work *run = strcmp(argv[1], "inspection") == 0 ? inspection_run : trial_run;
     tally counts[FAULT_KINDS];
-    counts[FAULT_WRITE] = sweep(FAULT_WRITE, write_stride, first);
-    counts[FAULT_ALLOCATION] = sweep(FAULT_ALLOCATION, allocation_stride, first);
+    counts[FAULT_WRITE] = sweep(run, FAULT_WRITE, write_stride, first);
+    counts[FAULT_ALLOCATION] = sweep(run, FAULT_ALLOCATION, allocation_stride, first);
     for (int kind = 0; kind < FAULT_KINDS; kind++)
         printf("%s\"%s\": {\"calls\": %ld, \"trials\": %ld, \"errors\": %ld, \"failures\": %ld}",
                kind ? ", " : "{", KIND_NAMES[kind], counts[kind].calls, counts[kind].trials,

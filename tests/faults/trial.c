@@ -88,7 +88,7 @@ static etude_status work_with_a_stop(stopper *stop, int log) {
     return status == ETUDE_CANCELLED ? train_and_predict(stop->context) : status;
 }
 
-static bool is_clear(etude_status status, const char *message, fault_kind kind) {
+bool trial_is_clear(etude_status status, const char *message, fault_kind kind) {
     bool clear = kind == FAULT_ALLOCATION ? strstr(message, "memory") != NULL
                                           : strstr(message, "No space left") && strstr(message, "work");
     return (status == ETUDE_FAILED && clear) || wrong("status %d, with the message: %s", status, message);
@@ -102,7 +102,7 @@ static bool work_under(fault chosen, trial_outcome *outcome) {
     outcome->calls = fault_disarm();
     outcome->noticed = status != ETUDE_OK;
     bool right =
-        status == ETUDE_OK || !stop.context || is_clear(status, etude_error(stop.context), chosen.kind);
+        status == ETUDE_OK || !stop.context || trial_is_clear(status, etude_error(stop.context), chosen.kind);
     etude_context_free(stop.context);
     close(log);
     return right;
@@ -137,20 +137,23 @@ static bool digest_results(uint64_t *digest) {
     return true;
 }
 
-static int open_descriptors(void) {
+int trial_open_descriptors(void) {
     int count = 0;
     for (int fd = 0; fd < 64; fd++) count += fcntl(fd, F_GETFD) >= 0;
     return count;
+}
+
+bool trial_closed_all(int descriptors) {
+    if (trial_open_descriptors() != descriptors) return wrong("a file was left open");
+    return fault_open_mappings() == 0 || wrong("a mapping was left");
 }
 
 bool trial_run(fault chosen, trial_outcome *outcome) {
     et_error err;
     if (et_remove_tree("work", &err) != ET_OK) return wrong("%s", err.message);
     setenv("ETUDE_CACHE", "work/cache", 1);
-    int descriptors = open_descriptors();
+    int descriptors = trial_open_descriptors();
     if (!work_under(chosen, outcome)) return false;
     if (outcome->noticed && !recover()) return false;
-    if (open_descriptors() != descriptors) return wrong("a file was left open");
-    if (fault_open_mappings() != 0) return wrong("a mapping was left");
-    return digest_results(&outcome->digest);
+    return trial_closed_all(descriptors) && digest_results(&outcome->digest);
 }

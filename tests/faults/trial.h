@@ -2,6 +2,7 @@
 #ifndef ET_TESTS_FAULTS_TRIAL_H
 #define ET_TESTS_FAULTS_TRIAL_H
 
+#include "etude/etude.h"
 #include "faults/inject.h"
 
 #include <stdint.h>
@@ -15,5 +16,10 @@ typedef struct {
 /* Each works in the current folder. On a wrong outcome it says why on standard error and returns false. */
 bool trial_prepare(bool with_images);
 bool trial_run(fault chosen, trial_outcome *outcome);
+
+/* Checks that other work under a fault shares. */
+bool trial_is_clear(etude_status status, const char *message, fault_kind kind);
+int trial_open_descriptors(void);
+bool trial_closed_all(int descriptors); /* as many are open as before, and nothing is mapped */
 
 #endif

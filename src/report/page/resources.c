@@ -189,7 +189,7 @@ void et_page_ops(et_text *page, const json_t *profile) {
     if (json_array_size(et_get(profile, "ops")) == 0) return;
     et_grid layers = {0}, ops = {0};
     char note[128];
-    snprintf(note, sizeof note, "For one step, as the mean of %s that were timed.",
+    snprintf(note, sizeof note, "For one step, as the median of %s that were timed.",
              et_figure_count(et_get_int(profile, "sampled_steps")).text);
     et_html_section(page, "Layers and ops");
     et_layer_grid(&layers, profile, MOST_ROWS);
