@@ -1,5 +1,6 @@
 #include "api/answers.h"
 
+#include "data/escape.h"
 #include "data/spacing.h"
 #include "model/decoders.h"
 #include "train/metrics.h"
@@ -92,19 +93,6 @@ et_status et_answers_start(et_answers *answers, size_t rows, et_error *err) {
     return ET_OK;
 }
 
-/* A JSON string. */
-static void append_quoted(et_text *out, const char *text) {
-    et_text_puts(out, "\"");
-    for (; *text; text++) {
-        if (*text == '"' || *text == '\\') et_text_puts(out, "\\");
-        if ((unsigned char)*text < ' ')
-            et_text_printf(out, "\\u%04x", *text);
-        else
-            et_text_append(out, text, 1);
-    }
-    et_text_puts(out, "\"");
-}
-
 static void spell_set(et_text *list, const et_output *output, const float *probabilities) {
     double threshold = et_get_real(output->config, "threshold");
     list->length = 0;
@@ -112,7 +100,7 @@ static void spell_set(et_text *list, const et_output *output, const float *proba
     for (int64_t id = 0; id < output->width; id++) {
         if (!(probabilities[id] >= threshold)) continue;
         if (list->length > 1) et_text_puts(list, ", ");
-        append_quoted(list, output->feature->labels[id]);
+        et_append_quoted(list, et_span_of(output->feature->labels[id]));
     }
     et_text_puts(list, "]");
 }

@@ -1,5 +1,6 @@
 /* Our code allocates nothing while stepping. The linker sends this program's calls through the wrappers
  * below; those of shared libraries, such as oneDNN's, pass them by. */
+#include "etude/model.h"
 #include "models.h"
 
 #include <stdatomic.h>
@@ -78,9 +79,36 @@ TEST(tabnet_and_sparse_tables_allocate_nothing) {
     close_model(&m);
 }
 
+TEST(a_predictor_allocates_nothing_for_plain_rows) {
+    static const char *const colours[] = {"red", "green", "unheard of", NULL};
+    const char *colour = "the longest so far";
+    double size = 50;
+    etude_column row[] = {{sizeof *row, "colour", ETUDE_TEXT, &colour, .rows = 1},
+                          {sizeof *row, "size", ETUDE_FLOAT64, &size, .rows = 1}};
+    etude_context *context = etude_context_new();
+    etude_model *model;
+    etude_predictor *predictor;
+    assert_int_equal(
+        etude_model_open(context, "{\"model\": \"" ET_SOURCE_DIR "/tests/cli/fixtures/1/ensemble\"}", &model),
+        ETUDE_OK);
+    assert_int_equal(etude_predictor_new(context, model, &predictor), ETUDE_OK);
+    assert_int_equal(etude_predictor_run(context, predictor, row, 2), ETUDE_OK);
+    allocations = 0;
+    for (size_t i = 0; i < ET_COUNT(colours); i++) {
+        colour = colours[i];
+        size = i % 2 ? NAN : 40;
+        assert_int_equal(etude_predictor_run(context, predictor, row, 2), ETUDE_OK);
+    }
+    assert_int_equal(allocations, 0);
+    etude_predictor_free(predictor);
+    etude_model_free(model);
+    etude_context_free(context);
+}
+
 int main(void) {
     json_set_alloc_funcs(malloc, free); /* what Jansson allocates for us counts as ours */
     const struct CMUnitTest tests[] = {cmocka_unit_test(prepared_steps_and_predictions_allocate_nothing),
-                                       cmocka_unit_test(tabnet_and_sparse_tables_allocate_nothing)};
+                                       cmocka_unit_test(tabnet_and_sparse_tables_allocate_nothing),
+                                       cmocka_unit_test(a_predictor_allocates_nothing_for_plain_rows)};
     return cmocka_run_group_tests(tests, write_table, remove_table);
 }

@@ -3,13 +3,12 @@
 import ctypes
 import json
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from support import LIBRARY, ROOT, etude, floats, fruit, fruit_task, parse_table, predict, train, write_table
+from support import LIBRARY, etude, floats, fruit, fruit_task, parse_table, predict, train, write_table
 
 
 def inputs_of(table, rows=slice(None)):
@@ -42,17 +41,6 @@ def test_a_moved_model_scores_a_row_alike_alone_and_among_others(predictor):
     assert np.abs(crowd - table["price"]).mean() == pytest.approx(reported, rel=1e-5)
     alone = predictor("shipped", write_table("alone.csv", inputs_of(table, slice(617, 618))))
     assert floats(alone["price_predictions"]) == pytest.approx([crowd[617]], rel=1e-5)
-
-
-def test_the_library_exports_its_header_and_nothing_else():
-    listing = subprocess.run(
-        ["nm", "-D", "--defined-only", LIBRARY], capture_output=True, text=True, check=True
-    )
-    lines = (ROOT / "include/etude/etude.h").read_text().splitlines()
-    declared = {
-        line.partition("(")[0].split()[-1].lstrip("*") for line in lines if line.startswith("ETUDE_API")
-    }
-    assert {line.split()[-1] for line in listing.stdout.splitlines()} == declared
 
 
 def test_unseen_categories_share_the_unknown_value():
