@@ -153,10 +153,18 @@ static et_status add_change(const comparing *work, json_t *list, json_t *change,
     return et_json_set(change, "fails", json_boolean(fails), work->err);
 }
 
+/* Shards that run side by side have a thread each, and share only the update. */
+static bool is_shared(const json_t *profile, const json_t *op) {
+    return et_get_int(field_of(profile, "config", "trainer"), "threads") != 1 ||
+           et_text_is(op, "phase", "update");
+}
+
 static quantity timed(const comparing *work, const json_t *before, const json_t *after, double floor,
                       double step) {
     /* Threads that are pushed onto one core add a turn of waiting to even the shortest op. */
-    double least_seconds = fmax(2e-6, 1e-4 * stretching(work->lost));
+    double least_seconds = fmax(2e-6, is_shared(work->before, before) || is_shared(work->after, after)
+                                          ? 1e-4 * stretching(work->lost)
+                                          : 0);
     /* What is not bound by arithmetic depends on caches and memory, which the machine's neighbours share
      * unseen. */
     double least_share = et_get_real(before, "peak_share") > 0.25 ? 0.01 : 0.03;
@@ -260,7 +268,7 @@ static double most_resident(const json_t *profile, bool while_training) {
     return most;
 }
 
-/* The planned parts are exact, but for the runtime, which is a measurement. */
+/* The planned parts are exact, but for the data and the runtime, which hold measurements. */
 static et_status compare_memory(const comparing *work, json_t *list) {
     const double allocators_drift = 32 << 20;
     bool while_training = has_timed_steps(work);
@@ -275,7 +283,7 @@ static et_status compare_memory(const comparing *work, json_t *list) {
         quantity q = {
             "bytes", json_number_value(before), json_number_value(after), 1, 0.01, 0.005 * whole, whole,
             true};
-        if (after && strcmp(part, "runtime") != 0)
+        if (after && strcmp(part, "runtime") != 0 && strcmp(part, "data") != 0)
             ET_TRY(add_change(work, list, json_pack("{ss}", "name", part), q));
     }
     return ET_OK;
