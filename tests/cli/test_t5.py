@@ -118,12 +118,14 @@ CLASSIFIER = {"type": "category", "column": "label", "decoder": {"weights_initia
 def test_t5_trains_writes_and_exports_as_in_transformers(name):
     flan, encoder = CASES[name]
     t5(flan)
-    train(*task(encoder))
+    assert ("once, as its encoder is frozen" in etude("train", *task(encoder)).stderr) == (name == "frozen")
     shutil.rmtree("base")  # the saved model is self-contained
     expected = recorded(name)
     assert losses() == pytest.approx(expected["losses"], rel=1e-4)
     assert evaluate("run", "data.csv")["y"]["loss"] == pytest.approx(expected["loss"], rel=1e-4)
-    assert predict("run", "data.csv")["y_predictions"] == expected["texts"]
+    written = predict("run", "data.csv")
+    assert written["y_predictions"] == expected["texts"]
+    assert floats(written["y_log_probability"]) == pytest.approx(expected["scores"], rel=1e-4)
     etude("export", "run", "--format", "huggingface", "-o", "out")
     assert lengths_of(load_file("out/model.safetensors")) == pytest.approx(expected["tensors"], abs=2e-3)
     described = json.loads(Path("out/config.json").read_text())
@@ -230,3 +232,17 @@ def test_the_decoder_needs_its_encoder():
     arguments = task(output={"type": "text", "decoder": {"type": "t5"}})
     plain = "input_features=[{name: x, type: text, encoder: {type: embed}}]"
     assert "needs a text input with the encoder t5" in refused("train", *arguments, "--set", plain)
+
+
+def test_the_example_tunes_rate_decay_and_batch_for_rouge():
+    t5()
+    data = write_table("data.csv", {"source": SOURCES * 2, "target": TARGETS * 2})
+    base = "source.encoder.pretrained_model_name_or_path=base"
+    example = ["-c", ROOT / "examples/pretrained/scitldr.yaml", "--set", base]
+    etude("tune", data, "--validation", data, *example, "--trials", 2, "-o", "study")
+    summary = json.loads(Path("study/best/summary.json").read_text())
+    assert "rougeL" in summary["metrics"]["validation"]["target"]
+    trainer = yaml.safe_load(Path("study/best/config.yaml").read_text())["trainer"]
+    assert (trainer["validation_metric"], trainer["optimizer"]["type"]) == ("rougeL", "adamw")
+    assert trainer["learning_rate_scheduler"]["decay"] == "linear"
+    assert len(predict("study/best", data)["target_predictions"]) == 16

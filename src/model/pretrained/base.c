@@ -121,12 +121,17 @@ static et_status load_weight(const loading *work, const et_weight *weight, float
     return ET_OK;
 }
 
+/* To encode rows, a model without borrowing also needs the frozen weights that a decoder shares. */
+static bool is_lent(const et_model *model, const et_weights *layout, int w) {
+    return layout == &model->weights ? layout->items[w].borrowed : layout->items[w].frozen;
+}
+
 static void load_weights(void *user, char *host) {
     loading *work = user;
     work->status = open_bases(work, work->err);
     for (int w = 0; w < work->layout->count && work->status == ET_OK; w++) {
         const et_weight *weight = &work->layout->items[w];
-        if (work->model->weights.items[w].borrowed == work->borrowed)
+        if (work->borrowed ? is_lent(work->model, work->layout, w) : !weight->borrowed)
             work->status = load_weight(work, weight, (float *)(host + weight->offset), work->err);
     }
     close_bases(work);
@@ -152,7 +157,7 @@ static et_status read_initial(const et_model *model, const et_weights *layout, c
     ET_TRY(et_safetensors_open(&file, path.text, err));
     et_status status = ET_OK;
     for (int w = 0; w < layout->count && status == ET_OK; w++) {
-        if (!model->weights.items[w].borrowed) continue;
+        if (!is_lent(model, layout, w)) continue;
         const et_weight *weight = &layout->items[w];
         et_named_tensor tensor = et_weight_tensor(weight);
         status = et_safetensors_get(file, &tensor, err);

@@ -56,7 +56,7 @@ static bool can_be_stored(const et_model *model, const et_feature *feature) {
     }
     for (const et_output *output = model->outputs; output < model->outputs + model->output_count; output++)
         if (is_image && output->feature->type == ET_IMAGE) return false;
-    return !et_has_decoding_half(model, (int)(feature - model->features->inputs));
+    return true;
 }
 
 /* The first build declares the trunk's weights and learns its shape. Nothing reads its nodes, so they go. */

@@ -76,7 +76,12 @@ et_sequence et_build_t5_encoder(et_builder *builder, const json_t *config, const
     builder->steps = et_build_packing(builder, feature);
     et_value ids = et_build_packed_field(builder, feature, builder->steps, ET_FIELD_TOKENS);
     et_build_layer(builder, "%s.embedding", owner);
+    bool borrows =
+        builder->borrows; /* the decoder reads the table even if the encoder's outputs are stored */
+    builder->borrows &=
+        !et_has_decoding_half(builder->model, (int)(feature - builder->model->features->inputs));
     et_value x = embed(builder, ids, table_of(builder, config, ET_INIT_NORMAL), &t);
+    builder->borrows = borrows;
     for (int i = 0; i < et_get_int(config, "num_layers"); i++) {
         et_build_layer(builder, "%s.blocks.%d.attention", owner, i);
         et_value y = et_build_sublayer_in(builder, x, &t, 3 * attention_width(config));

@@ -38,14 +38,17 @@ def text_to_text(name):
     labels[labels == 0] = -100
     model.encoder.requires_grad_(name != "frozen")
     losses = descend(model.parameters(), lambda: model(**batch, labels=labels).loss)
-    texts = tokenizer.batch_decode(
-        model.generate(**batch, max_new_tokens=MOST_TOKENS), skip_special_tokens=True
+    written = model.generate(
+        **batch, max_new_tokens=MOST_TOKENS, output_scores=True, return_dict_in_generate=True
     )
+    scores = model.compute_transition_scores(written.sequences, written.scores, normalize_logits=True)
+    ended = (written.sequences[:, :-1] == 1).cumsum(1) > 0
     tensors = {key: model.state_dict()[key].numpy() for key in load_file("base/model.safetensors")}
     return {
         "losses": losses,
         "loss": round(model(**batch, labels=labels).loss.item(), 7),
-        "texts": texts,
+        "texts": tokenizer.batch_decode(written.sequences, skip_special_tokens=True),
+        "scores": scores.masked_fill(ended, 0).sum(1).double().numpy().round(5).tolist(),
         "tensors": np.round(lengths_of(tensors), 5).tolist(),
     }
 
