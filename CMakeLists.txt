@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.16)
-project(etude VERSION 0.1.0 LANGUAGES C)
+project(etude VERSION 0.1.0 DESCRIPTION "Trains and tunes neural networks" LANGUAGES C)
 
 option(ETUDE_TESTS "Build the tests (needs cmocka)" ON)
 option(ETUDE_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
@@ -54,8 +54,11 @@ target_link_options(libetude PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DI
 
 # The command holds its own copy of the library: it starts sooner, and runs from any folder.
 etude_sources(command_sources src/cli)
+list(REMOVE_ITEM command_sources src/cli/manual.c)
 add_executable(etude ${command_sources})
 target_link_libraries(etude PRIVATE et_api)
+
+include(cmake/install.cmake)
 
 add_executable(floor EXCLUDE_FROM_ALL bench/floor.c)
 target_link_libraries(floor PRIVATE et_base oneDNN)

@@ -1,22 +1,29 @@
 # make          build/etude and build/libetude.so
 # make demo     train on Fashion-MNIST
+# make install  into PREFIX (default /usr/local), under DESTDIR if set; `make uninstall` takes it out again
+# make wheel    a self-contained Python wheel in build/dist (needs conda, mamba or micromamba)
 # make test     every test, plain and under the sanitizers
+#               `make test-pretrained` downloads real models and compares them with transformers and timm
 # make lint     every linter; `make format` mends the layout
 # make fuzz     a short run of each libFuzzer target (FUZZ_SECONDS=60 TARGETS="csv json" for a longer one)
 # make bench    measure against the peers and rewrite docs/performance.md (some parts: PARTS="steps kills")
-# On Debian and Ubuntu, each but plain `make` first installs what it lacks.
+# On Debian and Ubuntu, each but `make`, `make install` and `make wheel` first installs what it lacks.
 
 BUILD_DIR ?= build
 CMAKE_FLAGS ?=
 DEMO_DATA ?= /usr/share/datasets/fashion-mnist
 FUZZ_SECONDS ?= 0
 JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
 
 MAKEFLAGS += --no-print-directory
 export CMAKE_GENERATOR ?= $(if $(shell command -v ninja),Ninja,Unix Makefiles)
 VENV = $(BUILD_DIR)/venv
 SANITIZED = -DETUDE_TESTS=ON -DETUDE_SANITIZE=ON -DETUDE_HOST_ONLY=ON
-C_FILES = $(shell find include src tests bench -name '*.[ch]')
+C_FILES = $(shell find include src tests bench examples -name '*.[ch]')
+BENCH_PROGRAMS = etude libetude floor open_table tokenize
+PRETRAINED_PARTS = tokenizers pretrained_results t5_results
+INSTALL_PREFIX = $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 # Tests run side by side, so threads that wait must not spin.
 PYTEST = OMP_WAIT_POLICY=passive ETUDE_LIBRARY=$(BUILD_DIR)/libetude.so $(VENV)/bin/pytest -q -n $(JOBS)
 
@@ -27,11 +34,22 @@ define build
 	@cmake --build $(1) --parallel $(JOBS) --target $(3)
 endef
 
-.PHONY: all demo test lint format fuzz bench clean
+.PHONY: all install uninstall wheel demo test test-pretrained lint format fuzz bench clean
 .NOTPARALLEL:
 
 all:
 	$(call build,$(BUILD_DIR),-DETUDE_TESTS=OFF,all)
+
+install: all
+	DESTDIR="$(DESTDIR)" cmake --install $(BUILD_DIR) --prefix "$(INSTALL_PREFIX)"
+
+# By name, so that it needs no build folder.
+uninstall:
+	cd "$(DESTDIR)$(INSTALL_PREFIX)" && rm -rf bin/etude include/etude lib/libetude.so* lib/libetude_*.so \
+		lib/cmake/etude lib/pkgconfig/etude.pc share/doc/etude share/man/man1/etude.1
+
+wheel:
+	scripts/build_wheel $(BUILD_DIR)/wheel $(BUILD_DIR)/dist
 
 demo:
 	@scripts/install_packages build demo
@@ -47,11 +65,19 @@ test: $(VENV)/installed
 	cd $(BUILD_DIR)/sanitize && ctest --output-on-failure --parallel $(JOBS)
 	ETUDE_BINARY=$(BUILD_DIR)/etude $(PYTEST)
 	ETUDE_BINARY=$(BUILD_DIR)/sanitize/etude $(PYTEST) -m "not large"
+	ETUDE_BINARY=$(BUILD_DIR)/etude $(PYTEST) tests/python
+
+test-pretrained: $(VENV)/installed
+	@scripts/install_packages build
+	$(call build,$(BUILD_DIR),,$(BENCH_PROGRAMS))
+	$(VENV)/bin/python bench/run.py --build $(BUILD_DIR) --dry-run $(PRETRAINED_PARTS) >$(BUILD_DIR)/pretrained.md
+	@cat $(BUILD_DIR)/pretrained.md
+	@! grep -F '**missed**' $(BUILD_DIR)/pretrained.md
 
 lint: $(VENV)/installed
 	@scripts/install_packages build test lint
 	scripts/check_layers
-	shellcheck .ci/run scripts/*
+	shellcheck .ci/run $(filter-out %.py %/__pycache__,$(wildcard scripts/*))
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
@@ -73,7 +99,7 @@ fuzz: $(VENV)/installed
 
 bench: $(VENV)/installed
 	@scripts/install_packages build test bench
-	$(call build,$(BUILD_DIR),-DETUDE_TESTS=OFF,etude floor open_table)
+	$(call build,$(BUILD_DIR),-DETUDE_TESTS=OFF,$(BENCH_PROGRAMS))
 	$(call build,$(BUILD_DIR)/sanitize,$(SANITIZED),faults)
 	$(VENV)/bin/python bench/run.py --build $(BUILD_DIR) $(PARTS)
 

@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - c-compiler
+  - sysroot_linux-64=2.28 # so that the result runs on glibc 2.28 and later
   - cmake
   - make
   - ninja

@@ -49,9 +49,16 @@ etude_require(DNNL_FOUND oneDNN libdnnl-dev)
 if(missing_names)
   list(JOIN missing_names ", " missing_names)
   list(JOIN missing_packages " " missing_packages)
+  # Spelt out, since whoever installs from a git URL has no environment.yml at hand.
+  file(READ ${PROJECT_SOURCE_DIR}/environment.yml environment)
+  string(REGEX REPLACE "^.*dependencies:|# For `make test`.*$" "" environment "${environment}")
+  string(REGEX MATCHALL "\n  - [^ \n]+" conda_packages "${environment}")
+  list(TRANSFORM conda_packages REPLACE "\n  - " "")
+  list(TRANSFORM conda_packages REPLACE "(.*\\*.*)" "'\\1'")
+  list(JOIN conda_packages " " conda_packages)
   message(FATAL_ERROR "Missing: ${missing_names}.\n"
     "On Debian or Ubuntu:\n  sudo apt-get install ${missing_packages}\n"
-    "Without root:\n  conda env create -f environment.yml && conda activate etude\n")
+    "Without root:\n  conda create -n etude -c conda-forge pip ${conda_packages}\n  conda activate etude\n")
 endif()
 
 add_library(oneDNN INTERFACE IMPORTED)

@@ -2,6 +2,9 @@
 
 find_package(CURL QUIET)
 if(CURL_FOUND AND CURL_INCLUDE_DIRS)
+  if(SKBUILD)
+    get_filename_component(CURL_LIBRARIES "${CURL_LIBRARIES}" NAME) # a wheel goes to other machines
+  endif()
   target_include_directories(et_data SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
   set_source_files_properties(src/data/hub/http.c PROPERTIES
     COMPILE_DEFINITIONS "ET_HAVE_CURL;ET_CURL_PATH=\"${CURL_LIBRARIES}\"")

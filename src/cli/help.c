@@ -9,19 +9,17 @@ enum {
 };
 
 void cli_print_overview(FILE *out) {
-    fputs("Etude trains neural networks from a data file and, if you like, a short config.\n\n"
-          "Usage: etude COMMAND [ARGUMENTS]\n\n"
-          "Commands:\n",
+    fputs(CLI_PURPOSE "\n\nUsage: etude COMMAND [ARGUMENTS]\n\n"
+                      "Commands:\n",
           out);
     for (const cli_command *command = cli_commands; command->name; command++)
         fprintf(out, "  %-10s%s\n", command->name, command->summary);
-    fputs(
-        "\nExamples:\n"
-        "  etude train housing.csv --target price -o run\n"
-        "  etude predict run new.csv\n\n"
-        "`etude COMMAND --help` describes a command, and `etude --version` prints the version.\n"
-        "Exit status: 0 done, 1 failed while running, 2 wrong usage, config or data, 128+n after signal n.\n",
-        out);
+    fputs("\nExamples:\n"
+          "  etude train housing.csv --target price -o run\n"
+          "  etude predict run new.csv\n\n"
+          "`etude COMMAND --help` describes a command, and `etude --version` prints the version.\n"
+          "Exit status: " CLI_EXIT_STATUS "\n",
+          out);
 }
 
 /* Returns the number of characters printed. */

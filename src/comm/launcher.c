@@ -10,15 +10,16 @@
 
 typedef struct {
     const char *sign, *size; /* variables: one that shows this launcher, and one that counts its workers */
-    const char *modules[2];  /* that may suit it, the likelier first */
+    const char *modules[3];  /* that may suit it, the likelier first */
 } launcher;
 
-/* An mpirun inside a Slurm job inherits Slurm's variables, so it comes first. */
+/* An mpirun inside a Slurm job inherits Slurm's variables, so it comes first. Only the wheel has
+ * mpich_debian: Debian gives MPICH's library another name. */
 static const launcher launchers[] = {
     {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", {"openmpi"}},
     {"MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", {"mpich"}},
-    {"PMI_SIZE", "PMI_SIZE", {"mpich", "openmpi"}},
-    {"PMIX_RANK", "SLURM_STEP_NUM_TASKS", {"openmpi", "mpich"}},
+    {"PMI_SIZE", "PMI_SIZE", {"mpich", "mpich_debian", "openmpi"}},
+    {"PMIX_RANK", "SLURM_STEP_NUM_TASKS", {"openmpi", "mpich", "mpich_debian"}},
 };
 
 static const launcher *find_launcher(void) {
