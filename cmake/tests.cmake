@@ -37,3 +37,6 @@ endforeach()
 foreach(allocator malloc calloc realloc aligned_alloc mmap)
   target_link_options(test_api_allocation PRIVATE LINKER:--wrap=${allocator})
 endforeach()
+
+target_sources(test_api_data PRIVATE tests/faults/inject.c)
+target_link_options(test_api_data PRIVATE $<TARGET_PROPERTY:faults,LINK_OPTIONS>)
