@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Config = Mapping[str, Any] | PathLike | None
-Target = str | Sequence[str] | None
+Target = str | int | Sequence[str | int] | None
 Command = Literal[
     "cache", "compare", "download", "evaluate", "export", "init", "keys", "plan", "predict", "profile",
     "report", "train", "trials", "tune",

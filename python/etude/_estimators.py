@@ -162,8 +162,9 @@ class EtudeRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         _check_given(y)
         y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
         self._is_flat = y.ndim == 1
-        targets = {"y": y} if self._is_flat else {f"y_{index}": values for index, values in enumerate(y.T)}
-        self._fit(X, targets, "number", sample_weight)
+        columns = y.reshape(len(y), -1).T
+        names = [f"y_{index}" for index in range(len(columns))] if len(columns) > 1 else ["y"]
+        self._fit(X, dict(zip(names, columns, strict=True)), "number", sample_weight)
         return self
 
     def predict(self, X: Any) -> Any:

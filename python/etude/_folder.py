@@ -57,7 +57,7 @@ def _remove(path: Path, kept: list[bool]) -> None:
 
 
 class Stored:
-    """Something that lives in a folder. A pickle of it holds the folder's files."""
+    """Something that lives in a folder, and stands for it as a path. A pickle of it holds the files."""
 
     def __init__(self, folder: "PathLike | Folder") -> None:
         self._folder = folder if isinstance(folder, Folder) else Folder(folder)
@@ -65,6 +65,9 @@ class Stored:
     @property
     def folder(self) -> Path:
         return self._folder.path
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
 
     def save(self, folder: PathLike) -> None:
         """Copies the files to a new or empty folder."""

@@ -69,7 +69,10 @@ def _plain(value: Any) -> Any:
 
 
 def to_json(value: Any) -> str:
-    return json.dumps(value, default=_plain, ensure_ascii=False)
+    try:
+        return json.dumps(value, default=_plain, ensure_ascii=False, allow_nan=False)
+    except ValueError as error:
+        raise InvalidError(f"a config or an option holds NaN, an infinity or itself: {error}") from None
 
 
 def encode_options(options: Mapping[str, Any]) -> bytes:

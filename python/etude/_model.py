@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
 from typing import TYPE_CHECKING, Any
 
 from ._calls import call
-from ._data import Column, array_of, arrow_format, paths_of
+from ._data import Column, array_of, arrow_format, column_of, columns_of, paths_of
 from ._dataset import Dataset, as_dataset
 from ._folder import Folder, PathLike, Stored
 from ._frames import frame
@@ -42,20 +42,24 @@ class _Loaded:
         when_unused(self, function("etude_model_free", None, c_void_p), self._as_parameter_)
         self.about: dict[str, Any] = context.result
 
-    def _read(self, data: Any) -> Dataset:
-        """Files are read as those of the training were."""
+    def _run(self, context: Context, predictor: c_void_p, data: Any) -> int:
+        """Plain columns need not be stored first. Files are read as those of the training were."""
+        if isinstance(data, Mapping) or hasattr(data, "iloc"):
+            columns = [column_of(name, values) for name, values in columns_of(data).items()]
+            run = function("etude_predictor_run", c_int, c_void_p, c_void_p, c_void_p, c_size_t)
+            return context.wait(run, predictor, (Column * len(columns))(*columns), len(columns))
         paths = paths_of(data)
-        if paths and not arrow_format(paths):
-            return Dataset(paths, reader=self.about.get("reader"))
-        return as_dataset(data)
+        are_files = paths and not arrow_format(paths)
+        dataset = Dataset(paths, reader=self.about["reader"]) if are_files else as_dataset(data)
+        run = function("etude_predictor_run_data", c_int, c_void_p, c_void_p, c_void_p)
+        return context.wait(run, predictor, dataset.handle())
 
     def predict(self, data: Any) -> dict[str, Any]:
-        dataset, context, predictor = self._read(data), Context(), c_void_p()
+        context, predictor = Context(), c_void_p()
         new = function("etude_predictor_new", c_int, c_void_p, c_void_p, c_void_p)
-        run = function("etude_predictor_run_data", c_int, c_void_p, c_void_p, c_void_p)
         context.check(new(context, self, byref(predictor)))
         try:
-            context.check(context.wait(run, predictor, dataset.handle()))
+            context.check(self._run(context, predictor, data))
             return {column.name.decode(): array_of(column) for column in _columns(predictor)}
         finally:
             function("etude_predictor_free", None, c_void_p)(predictor)

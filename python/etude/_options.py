@@ -54,7 +54,7 @@ def translate(given: Mapping[str, Any]) -> tuple[dict[str, Any], list[object]]:
             held.append(data)
     if "target" in options:
         target = options.pop("target")
-        options["targets"] = [target] if isinstance(target, str) else target
+        options["targets"] = [str(name) for name in ([target] if isinstance(target, str | int) else target)]
     if isinstance(options.get("set"), Mapping):
         options["set"] = [f"{path}={to_json(value)}" for path, value in options["set"].items()]
     if "memory_limit" in options:

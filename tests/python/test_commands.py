@@ -156,6 +156,7 @@ def test_any_command_can_be_run():
         ({"set": {"trainer.learning_rat": 1}}, ValueError, "learning_rate"),
         ({"thread": 1}, etude.InvalidError, "threads"),
         ({"resume": True}, etude.InvalidError, "output"),
+        ({"time_limit": float("inf")}, etude.InvalidError, "infinity"),
         ({"seed": object()}, TypeError, "object"),
         ({"callbacks": [etude.Callback]}, TypeError, "instance"),
         ({"set": {"trainer.learning_rate": 1e30}}, etude.FailedError, "diverged"),

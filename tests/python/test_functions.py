@@ -90,6 +90,12 @@ def test_a_failure_ends_only_its_trial(jobs, capsys):
         etude.Study(GRID).optimize(lambda trial: trial["y"], jobs=jobs)
 
 
+def test_overwriting_leaves_no_trials_state():
+    etude.Study(GRID, output="study").optimize(lambda trial: (trial.folder / "state").write_text("old"))
+    study = etude.Study(GRID, output="study", overwrite=True)
+    assert study.optimize(lambda trial: -len(list(trial.folder.iterdir()))).best_score == 0
+
+
 def test_misuse_is_refused():
     with pytest.raises(etude.InvalidError, match="uniform"):
         etude.Study({"x": {"space": "unifrom"}})
