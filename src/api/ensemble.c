@@ -3,7 +3,9 @@
 #include "api/ensemble.h"
 
 #include "api/blend.h"
+#include "base/copy.h"
 #include "base/json.h"
+#include "base/machine.h"
 #include "train/objective.h"
 
 #include <math.h>
@@ -26,8 +28,8 @@ typedef struct {
     et_pool pool;
     et_rows rows;
     candidate *candidates;
-    size_t count;
-    et_blend first; /* its model scores every average */
+    size_t count, seen; /* the second includes those that were passed over */
+    et_blend first;     /* its model scores every average */
     et_evaluator evaluator;
     et_objective objective;
     float **sums; /* of the picks' predictions */
@@ -108,9 +110,9 @@ static et_status admit(selection *s, et_blend *blend, const json_t *request, et_
 static et_status gather(selection *s, et_error *err) {
     const json_t *requests = s->request->candidates;
     ET_NEW(&s->pool, s->candidates, json_array_size(requests), err);
-    for (size_t i = 0; i < json_array_size(requests); i++) {
+    for (; s->seen < json_array_size(requests) && (!s->count || et_now() < s->request->deadline); s->seen++) {
         et_blend other = {0};
-        et_status status = admit(s, s->count ? &other : &s->first, json_array_get(requests, i), err);
+        et_status status = admit(s, s->count ? &other : &s->first, json_array_get(requests, s->seen), err);
         et_blend_close(s->count ? &other : &s->first);
         ET_TRY(status);
     }
@@ -204,17 +206,6 @@ static et_status choose(selection *s, et_error *err) {
 
 /* ---- Delivering ---- */
 
-static et_status copy_file(const char *from_folder, const char *to_folder, const char *name, et_error *err) {
-    et_path from, to;
-    et_blob file;
-    ET_TRY(et_path_join(&from, from_folder, name, err));
-    ET_TRY(et_path_join(&to, to_folder, name, err));
-    ET_TRY(et_blob_open(&file, from.text, err));
-    et_status status = et_write_file(to.text, file.data, file.size, err);
-    et_blob_close(&file);
-    return status;
-}
-
 static et_status write_members(const selection *s, const char *folder, json_t *members, et_error *err) {
     double picks = 0;
     for (size_t i = 0; i < s->count; i++) picks += s->candidates[i].best_picks;
@@ -223,9 +214,7 @@ static et_status write_members(const selection *s, const char *folder, json_t *m
         json_int_t trial = et_get_int(one->request, "trial");
         et_path home;
         ET_TRY(et_member_folder(&home, folder, trial, err));
-        ET_TRY(et_make_folders(home.text, err));
-        ET_TRY(copy_file(et_get_text(one->request, "model"), home.text, "model.safetensors", err));
-        ET_TRY(copy_file(et_get_text(one->request, "model"), home.text, "model.json", err));
+        ET_TRY(et_copy_tree(et_get_text(one->request, "model"), home.text, err));
         if (json_array_append_new(members,
                                   json_pack("{sI sf}", "trial", trial, "weight", one->best_picks / picks)))
             return et_fail_memory(err);
@@ -246,14 +235,16 @@ static et_status score(const char *folder, const et_ensemble_request *request, e
 }
 
 static et_status select_and_write(selection *s, const char *folder, json_t **summary, et_error *err) {
-    size_t offered = json_array_size(s->request->candidates);
     ET_TRY(et_remove_tree(folder, err));
     ET_TRY(gather(s, err));
-    if (s->count < offered)
+    if (s->seen < json_array_size(s->request->candidates))
+        et_notice(s->request->notices, "the time limit leaves the ensemble only its first %zu candidates",
+                  s->seen);
+    if (s->count < s->seen)
         et_notice(s->request->notices,
                   "the ensemble passes over %zu of %zu trials, which have other splits or code their outputs "
                   "otherwise",
-                  offered - s->count, offered);
+                  s->seen - s->count, s->seen);
     if (!s->count) {
         et_notice(s->request->notices, "there is no ensemble, as no trial could join one");
         return ET_OK;

@@ -14,6 +14,7 @@ typedef struct {
     const json_t *search;           /* for the metric */
     const json_t *options;          /* threads and memory_limit */
     const et_notices *notices;
+    double deadline; /* by et_now: after it, no further candidate is looked at */
 } et_ensemble_request;
 
 /* Replaces `folder`. `*summary` is {members: [{trial, weight}], metrics: SPLIT.OUTPUT.METRIC}, and the

@@ -73,7 +73,8 @@ static et_status open_table(et_preparation *work, et_split split, const json_t *
                             const et_notices *notices, et_error *err) {
     const json_t *names = et_get(options, split == ET_TRAINING ? "data" : et_split_name(split));
     const json_t *reader = et_get(section_of(work, "preprocessing"), "reader");
-    if (!names || json_is_null(names) || work->tables[split]) return ET_OK;
+    bool is_absent = split != ET_TRAINING && (!names || json_is_null(names));
+    if (is_absent || work->tables[split]) return ET_OK;
     const char *digest = et_get_text(et_get(options, ET_KNOWN_DIGESTS), et_split_name(split));
     if (digest)
         return et_table_reopen(&work->tables[split], digest, names, reader, et_core_budget(options), err);

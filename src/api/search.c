@@ -48,6 +48,16 @@ et_status et_search_assignments(json_t *set, const json_t *search, const json_t 
     return ET_OK;
 }
 
+void et_hide_assignments(const json_t *set, et_error *err) {
+    for (size_t i = 0; i < json_array_size(set); i++) {
+        et_error source;
+        et_error_set(&source, "--set %.294s: ", json_string_value(json_array_get(set, i)));
+        size_t length = strlen(source.message);
+        if (strncmp(err->message, source.message, length) == 0)
+            et_error_set(err, "%s", err->message + length);
+    }
+}
+
 /* ---- The section ---- */
 
 static et_status check_section(const json_t *search, const et_config *config, et_error *err) {

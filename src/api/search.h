@@ -17,4 +17,7 @@ et_status et_search_complete(json_t *search, const et_config *config, const et_c
 /* Appends to the list `set` the PATH=VALUE assignments that make a trial's config of the study's. */
 et_status et_search_assignments(json_t *set, const json_t *search, const json_t *params, et_error *err);
 
+/* The user wrote no `--set` for a parameter, so a message should not start with one. */
+void et_hide_assignments(const json_t *set, et_error *err);
+
 #endif

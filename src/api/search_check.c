@@ -6,6 +6,8 @@
 #include "base/json.h"
 #include "base/random.h"
 #include "config/ludwig.h"
+#include "config/words.h"
+#include "tune/hyperopt.h"
 #include "tune/space.h"
 
 #include <math.h>
@@ -51,9 +53,30 @@ static bool has_typed_feature(const json_t *root, const char *assignment) {
     return false;
 }
 
+/* The keys of `trainer` that a study sets for every trial, after its parameters. */
+static const char *overruled_keys(const json_t *search) {
+    const json_t *scheduler = et_scheduler_section(search);
+    return scheduler && !et_text_is(scheduler, "type", "fifo")
+               ? "validation_field validation_metric threads epochs train_steps early_stop"
+               : "validation_field validation_metric threads";
+}
+
+static et_status refuse_overruled(const audit *a, const json_t *trainer, et_error *err) {
+    et_word key;
+    for (const char *keys = overruled_keys(a->search); et_words_next(&keys, &key);)
+        if (et_get(trainer, key.name))
+            return et_fail(err, ET_INVALID,
+                           "trainer.%s cannot be searched, since `hyperopt` decides it for all trials",
+                           key.name);
+    return ET_OK;
+}
+
 static et_status check_with(const audit *a, et_config *copy, const json_t *set, et_error *err) {
     json_t *root = et_config_root(copy);
     json_object_del(root, "hyperopt");
+    et_word key;
+    for (const char *keys = overruled_keys(a->search); et_words_next(&keys, &key);)
+        json_object_del(json_object_get(root, "trainer"), key.name);
     ET_TRY(list_features(a, root, "input_features", err));
     ET_TRY(list_features(a, root, "output_features", err));
     for (size_t i = 0; i < json_array_size(set); i++) {
@@ -63,20 +86,10 @@ static et_status check_with(const audit *a, et_config *copy, const json_t *set, 
     }
     if (et_get(root, "hyperopt"))
         return et_fail(err, ET_INVALID, "a parameter cannot set the search's own keys");
+    ET_TRY(refuse_overruled(a, et_get(root, "trainer"), err));
     ET_TRY(et_ludwig_upgrade(copy, &et_root_schema, err));
     ET_TRY(et_ludwig_apply_defaults(copy, &et_root_schema, err));
     return et_config_check(copy, &et_root_schema, NULL, err);
-}
-
-/* The user wrote no `--set`, so a message does not start with one. */
-static void drop_source(const json_t *set, et_error *err) {
-    for (size_t i = 0; i < json_array_size(set); i++) {
-        et_error source;
-        et_error_set(&source, "--set %.294s: ", json_string_value(json_array_get(set, i)));
-        size_t length = strlen(source.message);
-        if (strncmp(err->message, source.message, length) == 0)
-            et_error_set(err, "%s", err->message + length);
-    }
 }
 
 static et_status check_point(const audit *a, const double *point, et_error *err) {
@@ -89,7 +102,7 @@ static et_status check_point(const audit *a, const double *point, et_error *err)
         json_object_update_new(et_config_root(copy), json_deep_copy(et_config_root(a->config))) != 0)
         status = et_fail_memory(err);
     if (status == ET_OK) status = check_with(a, copy, set, err);
-    if (status == ET_INVALID) drop_source(set, err);
+    if (status == ET_INVALID) et_hide_assignments(set, err);
     et_config_free(copy);
     json_decref(params);
     json_decref(set);

@@ -3,10 +3,12 @@
 #include "api/trial.h"
 #include "api/winners.h"
 #include "base/json.h"
+#include "base/machine.h"
 
 typedef struct {
     const et_winners *winners;
     const et_notices *notices;
+    double deadline;
     et_lab lab;
     et_preparation base;
     json_t *candidates;
@@ -37,6 +39,7 @@ static et_status gather(gathering *self, et_error *err) {
         if (kept->trial == leader) continue;
         ET_TRY(add_candidate(self, kept->trial, err));
         wanted++;
+        if (et_now() >= self->deadline) break;
     }
     if (json_array_size(self->candidates) < wanted)
         et_notice(self->notices,
@@ -51,21 +54,23 @@ static et_status choose(gathering *self, const json_t *given, json_t *summary, e
     const json_t *options = et_get(winners->setup, "options");
     ET_TRY(et_prepare_config(&self->base, options, NULL, err));
     ET_TRY(et_prepare_model(&self->base, options, NULL, err));
-    et_ensemble_request request = {&self->base, self->candidates, et_get(winners->setup, "search"), given,
-                                   self->notices};
+    et_ensemble_request request = {&self->base, self->candidates, et_get(winners->setup, "search"),
+                                   given,       self->notices,    self->deadline};
     json_t *chosen = NULL;
     ET_TRY(et_ensemble_deliver(&chosen, winners->folder->ensemble.text, &request, err));
     return chosen ? et_json_set(summary, "ensemble", chosen, err) : ET_OK;
 }
 
-et_status et_deliver_ensemble(const et_winners *winners, const json_t *options, const et_notices *notices,
-                              json_t *summary, et_error *err) {
-    gathering self = {winners, notices, .lab.setup = winners->setup};
+et_status et_deliver_ensemble(const et_winners *winners, const json_t *options, double deadline,
+                              const et_notices *notices, json_t *summary, et_error *err) {
+    const double seconds_of_grace = 2; /* the time that was left for this is only an estimate */
+    gathering self = {winners, notices, deadline + seconds_of_grace, .lab.setup = winners->setup};
     et_status status = gather(&self, err);
     et_lab_close(&self.lab);
     if (status == ET_OK) status = choose(&self, options, summary, err);
-    for (size_t i = 0; status == ET_OK && i < json_array_size(self.candidates); i++)
-        status = et_remove_tree(et_get_text(json_array_get(self.candidates, i), "model"), err);
+    et_error ignored;
+    for (size_t i = 0; i < json_array_size(self.candidates); i++)
+        et_remove_tree(et_get_text(json_array_get(self.candidates, i), "model"), &ignored);
     et_preparation_free(&self.base);
     json_decref(self.candidates);
     return status;

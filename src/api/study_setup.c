@@ -3,10 +3,12 @@
 #include "api/budget.h"
 #include "api/configure.h"
 #include "api/ensemble.h"
+#include "api/frozen.h"
 #include "api/search.h"
 #include "base/json.h"
 #include "base/machine.h"
 #include "data/kept_name.h"
+#include "train/pretrained_recipe.h"
 #include "tune/hyperopt.h"
 #include "tune/program.h"
 
@@ -175,7 +177,7 @@ static et_status check_network_options(const builder *self, et_error *err) {
 
 /* A decaying rate would put every trial at another stage of its schedule than it will be judged by. So where
  * Etude chose one, trials get a short warm-up and a constant rate, whose noise the averaged weights take out.
- */
+ * Fine-tuning averages none and takes few epochs, so it keeps its schedule. */
 static et_status choose_defaults(const builder *self, int64_t horizon, et_error *err) {
     const json_t *written = et_get(et_config_root(self->written), "trainer"),
                  *own = et_get(written, "learning_rate_scheduler");
@@ -187,12 +189,21 @@ static et_status choose_defaults(const builder *self, int64_t horizon, et_error 
     if (!horizon) return ET_OK;
     if (!et_is_chosen(written, "schedule_epochs"))
         ET_TRY(append(set, json_sprintf("trainer.schedule_epochs=%lld", (long long)horizon), err));
-    if (et_get(own, "decay") || !et_is_chosen(chosen, "decay")) return ET_OK;
+    if (et_get(own, "decay") || !et_is_chosen(chosen, "decay") || et_fine_tunes(self->base.model))
+        return ET_OK;
     ET_TRY(append(set, json_string("trainer.learning_rate_scheduler.decay=null"), err));
     if (et_get(own, "warmup_fraction") || et_get(own, "warmup_evaluations")) return ET_OK;
     return append(
         set, json_sprintf("trainer.learning_rate_scheduler.warmup_evaluations=%g", horizon > 2 ? 0.5 : 0.1),
         err);
+}
+
+static void notice_overruled(const builder *self) {
+    const json_t *written = et_get(et_config_root(self->written), "trainer");
+    if (et_get_int(written, "early_stop") > 0)
+        et_notice(self->notices, "trainer.early_stop is off in trials, since the scheduler stops them");
+    if (et_is_chosen(written, "train_steps"))
+        et_notice(self->notices, "trainer.train_steps gives way to the scheduler's max_t, in whole epochs");
 }
 
 /* The epoch that a trial would deliver is the one that the study scores it by. */
@@ -250,6 +261,13 @@ static et_status record_data(builder *self, et_error *err) {
                        json_integer((json_int_t)(self->base.image_files >> 1)), err);
 }
 
+static et_status record_rows(const builder *self, et_error *err) {
+    const et_dataset *splits = self->base.splits;
+    ET_TRY(et_json_set(self->setup->shared, "validation_rows", json_integer(splits[ET_VALIDATION].rows.count),
+                       err));
+    return et_json_set(self->setup->shared, "test_rows", json_integer(splits[ET_TEST].rows.count), err);
+}
+
 static et_status prepare_base(builder *self, et_error *err) {
     et_preparation *base = &self->base;
     base->is_searched = true;
@@ -276,8 +294,12 @@ static et_status set_up_network(builder *self, et_error *err) {
     self->setup->seed = (uint64_t)et_get_int(et_config_root(self->base.config), "seed");
     ET_TRY(choose_defaults(self, horizon, err));
     ET_TRY(lay_down_rules(self, horizon, err));
+    if (horizon) notice_overruled(self);
     ET_TRY(record_data(self, err));
-    return share_memory(self, err);
+    ET_TRY(record_rows(self, err));
+    ET_TRY(share_memory(self, err));
+    /* On all cores, or else one worker would encode while the others wait. */
+    return et_prepare_frozen(&self->base, self->given, self->notices, err);
 }
 
 static et_status build(builder *self, et_error *err) {

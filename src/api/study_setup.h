@@ -14,7 +14,7 @@ typedef struct {
      *   search    the `hyperopt` section, with nothing left open
      *   options   etude_train's, for a trial that no parameter changes
      *   rules     assignments that follow the parameters'
-     *   speeds, k_fold, program */
+     *   speeds, k_fold, program, validation_rows, test_rows */
     json_t *shared;
     json_t *identity; /* what else the scores depend on */
     uint64_t seed;

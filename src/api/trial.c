@@ -7,6 +7,7 @@
 #include "api/study_setup.h"
 #include "base/json.h"
 #include "base/machine.h"
+#include "model/pretrained/frozen.h"
 #include "report/history.h"
 #include "report/tensorboard.h"
 
@@ -90,25 +91,39 @@ static et_status check_limit(const trial *self, const char *key, double value, c
                    et_get_real(executor, key));
 }
 
+/* What frozen encoders add to a prediction. Trials read their stored outputs instead. */
+static et_status count_frozen_flops(double *out, const et_preparation *prepared, et_error *err) {
+    et_model *whole;
+    *out = 0;
+    if (!et_stores_outputs(prepared->model)) return ET_OK;
+    ET_TRY(et_model_new(&whole, et_config_root(prepared->config), prepared->features, NULL, err));
+    *out = whole->flops_per_row - prepared->model->flops_per_row;
+    et_model_free(whole);
+    return ET_OK;
+}
+
 /* The forecast is that of the fold which was prepared last, and so counts the others' data. */
 static et_status describe(const trial *self, json_t *facts, et_job_memory *memory, et_error *err) {
     const et_preparation *prepared = self->lab->folds;
     const et_forecast *forecast = &self->forecast;
     const json_t *trainer = et_get(et_config_root(prepared->config), "trainer");
     et_speeds speeds = et_setup_speeds(self->lab->setup);
-    double folds = self->lab->fold_count, scored = 0;
+    double folds = self->lab->fold_count, scored = 0, frozen_flops;
     for (et_split split = 0; split < ET_SPLIT_COUNT; split++)
         if (split == ET_VALIDATION ||
             et_get_bool(trainer, split == ET_TEST ? "evaluate_test_set" : "evaluate_training_set"))
             scored += prepared->splits[split].rows.count;
-    double prediction = 1e6 * et_load_seconds(forecast->evaluation, &speeds) / fmax(1, scored);
+    ET_TRY(count_frozen_flops(&frozen_flops, prepared, err));
+    double prediction = 1e6 * (et_load_seconds(forecast->evaluation, &speeds) / fmax(1, scored) +
+                               frozen_flops / speeds.flops_per_second);
     int64_t parameters = prepared->model->weights.parameters;
     *memory = et_memory_of_job(&forecast->memory);
-    if (json_object_update_new(
-            facts, json_pack("{sI sf sI sf sf}", "parameters", (json_int_t)parameters, "flops",
-                             folds * forecast->flops_per_epoch, "planned_bytes",
-                             (json_int_t)(memory->bytes + forecast->memory.mapped), "expected_epoch_seconds",
-                             folds * et_epoch_seconds(forecast, &speeds), "prediction_us", prediction)) != 0)
+    size_t planned = et_footprint_total(&forecast->memory);
+    if (json_object_update_new(facts, json_pack("{sI sf sI sf sf}", "parameters", (json_int_t)parameters,
+                                                "flops", folds * forecast->flops_per_epoch, "planned_bytes",
+                                                (json_int_t)planned, "expected_epoch_seconds",
+                                                folds * et_epoch_seconds(forecast, &speeds), "prediction_us",
+                                                prediction)) != 0)
         return et_fail_memory(err);
     ET_TRY(check_limit(self, "max_parameters", (double)parameters, "parameters", err));
     return check_limit(self, "max_prediction_us", prediction, "microseconds to predict a row", err);
@@ -272,6 +287,7 @@ et_status et_trial_run(et_lab *lab, const et_job *job, et_channel *link, const a
                        json_t *facts, et_error *err) {
     trial self = {lab, job, link, .cancelled = cancelled};
     et_status status = run(&self, facts, err);
+    if (status == ET_INVALID) et_hide_assignments(et_get(self.options, "set"), err);
     json_decref(self.options);
     return status;
 }

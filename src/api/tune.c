@@ -49,6 +49,17 @@ static const json_t *executor_of(const tuning *work) {
     return et_get(et_get(work->setup.shared, "search"), "executor");
 }
 
+/* Once asked for, it stays, so that a later sitting does not throw the candidates away. */
+static et_status wants_ensemble(bool *out, const tuning *work, et_error *err) {
+    et_logbook *book = et_study_logbook(work->study);
+    json_t *about;
+    if (et_get_bool(work->options, "ensemble")) ET_TRY(et_logbook_put(book, "ensemble", json_true(), err));
+    ET_TRY(et_logbook_about(book, &about, err));
+    *out = et_get_bool(about, "ensemble");
+    json_decref(about);
+    return ET_OK;
+}
+
 static et_status open_study(tuning *work, et_error *err) {
     const json_t *options = work->options, *executor = executor_of(work);
     work->deadline =
@@ -60,9 +71,15 @@ static et_status open_study(tuning *work, et_error *err) {
     ET_TRY(et_study_folder_claim(&work->folder, err));
     ET_TRY(et_study_open(&work->study, work->folder.logbook.text, &wanted, err));
     ET_TRY(et_remove_tree(work->folder.summary.text, err));
-    work->winners = (et_winners){work->study, work->setup.shared, &work->folder,
-                                 .for_ensemble = et_get_bool(options, "ensemble")};
+    work->winners = (et_winners){work->study, work->setup.shared, .folder = &work->folder};
+    ET_TRY(wants_ensemble(&work->winners.for_ensemble, work, err));
     return et_study_calibrate(&work->setup, et_study_logbook(work->study), err);
+}
+
+/* A study that only a clock ends would otherwise spend all of its time on trials that fail. */
+static bool is_hopeless(const tuning *work) {
+    return work->winners.first_failures == ET_FIRST_TRIALS && !et_study_budget(work->study) &&
+           !et_study_leader(work->study);
 }
 
 /* The time limit covers the delivery too. */
@@ -75,7 +92,7 @@ static et_status watch(void *user, bool *stop, et_error *err) {
         work->estimated_at = now;
         ET_TRY(et_delivery_seconds(&work->delivery_seconds, &work->winners, err));
     }
-    *stop |= now + work->delivery_seconds >= work->deadline;
+    *stop |= now + work->delivery_seconds >= work->deadline || is_hopeless(work);
     return et_leaderboard_update(&work->board, et_study_logbook(work->study), et_study_budget(work->study),
                                  err);
 }
@@ -110,7 +127,8 @@ static et_status explain_no_winner(const tuning *work, et_error *err) {
     if (work->interrupted)
         return et_fail(err, ET_CANCELLED,
                        "interrupted before any trial had a score; --resume goes on from here");
-    ET_TRY(et_logbook_trials(et_study_logbook(work->study), ET_TRIALS_BY_SCORE, 1, &trials, err));
+    et_trial_order order = is_hopeless(work) ? ET_TRIALS_BY_ID : ET_TRIALS_BY_SCORE;
+    ET_TRY(et_logbook_trials(et_study_logbook(work->study), order, 1, &trials, err));
     const json_t *first = json_array_get(trials, 0);
     if (et_text_is(first, "status", "failed"))
         et_error_set(
@@ -125,7 +143,6 @@ static et_status explain_no_winner(const tuning *work, et_error *err) {
 
 static et_status deliver(tuning *work, et_error *err) {
     const char *status = work->interrupted ? "interrupted" : work->finished ? "completed" : "time_limit";
-    ET_TRY(et_remove_tree(work->folder.ensemble.text, err));
     if (!et_study_leader(work->study)) {
         ET_TRY(et_remove_tree(work->folder.best.text, err));
         return explain_no_winner(work, err);
@@ -136,7 +153,8 @@ static et_status deliver(tuning *work, et_error *err) {
     ET_TRY(et_json_set(summary, "study", et_json_text(work->folder.path), err));
     ET_TRY(et_deliver_best(&work->winners, work->context, summary, err));
     if (work->winners.for_ensemble && !work->interrupted)
-        ET_TRY(et_deliver_ensemble(&work->winners, work->options, &work->context->notices, summary, err));
+        ET_TRY(et_deliver_ensemble(&work->winners, work->options, work->deadline, &work->context->notices,
+                                   summary, err));
     ET_TRY(et_json_set(summary, "seconds", json_pack("{sf}", "total", et_now() - work->started), err));
     ET_TRY(et_json_save(summary, work->folder.summary.text, err));
     et_deliver(work->context, summary);

@@ -187,6 +187,7 @@ static et_status add_all(draft *d, const json_t *resolved, et_error *err) {
     ET_TRY(add_section(d, trainer_rules, "trainer", trainer, own, NULL, err));
     ET_TRY(add_section(d, optimizer_rules, "trainer.optimizer", et_get(trainer, "optimizer"),
                        et_get(own, "optimizer"), NULL, err));
+    if (et_is_chosen(trainer, "initial_model")) return ET_OK; /* which keeps its layers */
     ET_TRY(add_section(d, combiner_rules, "combiner", et_get(resolved, "combiner"),
                        et_get(d->written, "combiner"), NULL, err));
     et_word type;

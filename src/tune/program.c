@@ -162,13 +162,19 @@ static et_status hear_line(run *self, et_error *err) {
     return ET_OK;
 }
 
+static void keep_second_half(et_text *line) {
+    size_t dropped = line->length / 2;
+    line->length -= dropped;
+    memmove(line->data, line->data + dropped, line->length + 1);
+}
+
 static et_status hear(run *self, const char *bytes, size_t size, et_error *err) {
     ET_TRY(et_write_all(self->log, self->program->log, bytes, size, err));
     for (const char *at = bytes; at < bytes + size; at++) {
-        if (*at == '\r' && self->line.length > LONGEST_LINE / 2) self->line.length = 0;
+        if (self->line.length == LONGEST_LINE) keep_second_half(&self->line);
         if (*at == '\n')
             ET_TRY(hear_line(self, err));
-        else if (self->line.length < LONGEST_LINE)
+        else
             et_text_append(&self->line, *at ? at : " ", 1);
     }
     return self->line.failed ? et_fail_memory(err) : ET_OK;
@@ -203,16 +209,25 @@ static et_status explain_exit(const run *self, et_error *err) {
     return length > 0 ? et_fail(err, ET_INVALID, "%s: %s", err->message, line ? line + 1 : tail) : ET_INVALID;
 }
 
+/* The study was killed right after the job's last score. Only a program that ends by itself may have more to
+ * do. */
+static bool has_nothing_left(const run *self) {
+    const et_job *job = self->job;
+    return job->to && job->from == job->to && !et_command_uses(self->program->command, "epochs");
+}
+
 static et_status run_to_end(run *self, et_error *err) {
     const char *metric = et_get_text(self->program->search, "metric");
+    if (has_nothing_left(self)) return ET_OK;
     ET_TRY(start(self, err));
     ET_TRY(follow(self, err));
     if (self->enough) return ET_OK;
     if (self->wait_status != 0) return explain_exit(self, err);
     if (self->epoch > 0) return ET_OK;
     return et_fail(err, ET_INVALID,
-                   "the program printed no line with %s=VALUE or %s: VALUE; hyperopt.metric names it", metric,
-                   metric);
+                   "the program printed no line with %s=VALUE or %s: VALUE on its standard output; "
+                   "hyperopt.metric names it",
+                   metric, metric);
 }
 
 et_status et_program_run(const et_program *program, const et_job *job, et_error *err) {

@@ -39,8 +39,8 @@ static et_status find_program(et_path *out, et_error *err) {
     Dl_info own, main;
     et_path library;
     if (!dladdr(places, &own)) return et_fail(err, ET_FAILED, "cannot tell where Etude is installed");
-    if (dladdr((void *)getauxval(AT_PHDR), &main) &&
-        main.dli_fbase == own.dli_fbase) // NOLINT(performance-no-int-to-ptr)
+    const void *headers = (const void *)getauxval(AT_PHDR); // NOLINT(performance-no-int-to-ptr)
+    if (dladdr(headers, &main) && main.dli_fbase == own.dli_fbase)
         return et_path_join(out, "", "/proc/self/exe", err);
     if (!realpath(own.dli_fname, library.text)) return et_fail_errno(err, ET_FAILED, "find", own.dli_fname);
     const char *folder = dirname(library.text);

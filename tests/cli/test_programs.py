@@ -1,6 +1,8 @@
 """Any program as a trial."""
 
+import contextlib
 import json
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -90,6 +92,21 @@ def test_a_killed_study_leaves_no_program_and_resumes():
     assert_all_end([int(word) for word in Path("pids").read_text().split()])
     assert tune(*arguments)["status"] == "completed"
     assert json.loads(Path("study/summary.json").read_text())["leaders"][0]["score"] == 7
+
+
+def test_a_program_whose_last_score_was_heard_is_not_run_again():
+    search = section(grid(x=[7]), HYPERBAND | {"type": "asha"})
+    arguments = ["--resume", *shell('echo >>runs; while :; do echo "loss=$1"; done', search, "{x}", "{done}")]
+    tune(*arguments)
+    with contextlib.closing(sqlite3.connect("study/study.db")) as book, book:
+        book.execute("UPDATE trials SET status = 'running'")  # as a kill right after that score leaves it
+    tune(*arguments)
+    assert (trials()[0]["status"], Path("runs").read_text()) == ("completed", "\n")
+
+
+def test_the_end_of_a_long_line_is_read():
+    tune(*shell('printf "loss=9 %0200000d loss=%s\\n" 0 "$1"', section(grid(x=[7])), "{x}"))
+    assert trials()[0]["score"] == 7
 
 
 def test_a_command_that_cannot_work_is_refused():

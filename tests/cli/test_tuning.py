@@ -5,14 +5,18 @@ import ctypes
 import itertools
 import json
 import os
+import re
 import shutil
 import signal
+import sqlite3
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
 
+import checkpoints
 from studies import (
     HYPERBAND,
     RATE,
@@ -30,6 +34,7 @@ from studies import (
     tune,
 )
 from support import (
+    BINARY,
     LIBRARY,
     ROOT,
     etude,
@@ -176,6 +181,12 @@ def test_a_limit_rules_a_trial_out_before_it_runs(key, limit):
 
 
 @pytest.mark.large
+def test_a_timed_study_gives_up_when_all_trials_fail():
+    arguments = fruit_study(RATE, None, {"type": "random"}, {"max_parameters": 1}, rows=40)
+    assert "every trial failed" in etude("tune", *arguments, "--time-limit", "1h", status=1).stderr
+
+
+@pytest.mark.large
 def test_trials_wait_for_memory_and_one_that_cannot_fit_fails_alone():
     widths = [[{"output_size": 1000}, {"output_size": size}] for size in (1001, 1002, 1003, 100_000)]
     arguments = fruit_study(grid(combiner__fc_layers=widths), rows=100, trainer={"epochs": 2})
@@ -253,6 +264,21 @@ def test_an_interrupt_or_the_time_limit_delivers_the_best_so_far():
     assert summary["metrics"]["validation"]["combined"]["loss"] == pytest.approx(
         trials()[0]["score"], rel=1e-9
     )
+
+
+@pytest.mark.parametrize("folds", [[], ["--k-fold", 2]])
+def test_a_leader_without_a_checkpoint_is_trained_only_as_far_as_it_came(folds):
+    decay = {"learning_rate_scheduler": {"decay": "linear"}}
+    arguments = [*fruit_study(RATE, trainer=ENDLESS | decay), *folds, "--resume", "--trials", 1]
+    with start("tune", *arguments) as process:
+        wait_until(lambda: has_scored("1/fold_2" if folds else 1), process)
+        workers = children(process.pid)
+        process.kill()
+    assert_all_end(workers)
+    assert tune(*arguments, "--time-limit", "0.001s")["status"] == "time_limit"
+    assert len(history("study/best")) == trials()[0]["epochs"]
+    assert best_config()["trainer"]["schedule_epochs"] == ENDLESS["epochs"]
+    assert folds or min(validation_losses("study/best")) == pytest.approx(trials()[0]["score"], rel=1e-12)
 
 
 def test_a_study_can_be_moved_and_grown_but_not_changed():
@@ -349,12 +375,70 @@ def test_the_library_finds_its_workers():
 
 def test_the_ensemble_of_the_built_in_space_loads_like_a_model():
     write_table("data.csv", fruit(150))
-    summary = tune("data.csv", "--target", "price", "--set", "trainer.epochs=3", "--trials", 5, "--ensemble")
+    arguments = ["data.csv", "--target", "price", "--set", "trainer.epochs=3", "--trials", 5]
+    summary = tune(*arguments, "--ensemble")
     chosen = summary["ensemble"]["metrics"]["validation"]["combined"]["loss"]
     assert chosen <= trials()[0]["score"] * (1 + 1e-5)
     scored = evaluate("study/ensemble", "data.csv", "--split", "validation")
     assert scored["combined"]["loss"] == pytest.approx(chosen, rel=1e-5)
     assert not list(Path("study/trials").glob("*/model"))
+    assert "pruned" in {trial["status"] for trial in trials()}
+    assert len(list(Path("study/trials").rglob("*.ckpt"))) == 5
+    assert tune(*arguments, "--resume")["ensemble"] == summary["ensemble"]
+
+
+def test_the_built_in_space_of_a_trained_model_keeps_its_layers():
+    train(write_table("data.csv", fruit(150)), "--target", "price", "--set", "trainer.epochs=1")
+    tune("data.csv", "--from", "run", "--set", "trainer.epochs=2", "--trials", 4)
+    assert all(trial["score"] is not None for trial in trials())
+
+
+def test_what_the_scheduler_overrules_is_refused_or_named():
+    for key in ("epochs", "early_stop", "threads"):
+        arguments = fruit_study(RATE | grid(**{f"trainer__{key}": [1, 2]}), HYPERBAND)
+        assert f"trainer.{key} cannot be searched" in refused("tune", *arguments)
+    arguments = fruit_study(
+        grid(combiner__fc_layers__0__dropout=[0, 7]), HYPERBAND, trainer={"early_stop": 3}
+    )
+    assert "early_stop is off" in etude("tune", *arguments).stderr
+    assert trials()[-1]["reason"].startswith("combiner.fc_layers")
+
+
+@pytest.mark.parametrize("trainable", [False, True])
+def test_a_pretrained_model_is_tuned(trainable):
+    checkpoints.bert()
+    random = np.random.default_rng(0)
+    texts = [" ".join(random.choice(checkpoints.WORDS, 14)) for _ in range(60)]
+    write_table("data.csv", {"x": texts, "y": [text < "m" for text in texts]})
+    encoder = {"type": "bert", "pretrained_model_name_or_path": "base", "trainable": trainable}
+    config = {
+        "input_features": [{"name": "x", "type": "text", "encoder": encoder}],
+        "output_features": [{"name": "y", "type": "category"}],
+        "trainer": {"epochs": 3},
+    }
+    Path("config.yaml").write_text(yaml.safe_dump(config))
+    summary = tune("data.csv", "-c", "config.yaml", "--trials", 4, "--ensemble")
+    train("data.csv", "-c", "study/best/config.yaml")
+    assert weights("study/best") == weights()
+    assert best_config()["trainer"]["learning_rate_scheduler"]["decay"] == ("linear" if trainable else None)
+    # A prediction runs the encoder, though a frozen trial never does.
+    with contextlib.closing(sqlite3.connect("study/study.db")) as book:
+        speeds = json.loads(book.execute("SELECT value FROM about WHERE key = 'speeds'").fetchone()[0])
+    assert (
+        1e-6 * trials()[0]["prediction_us"] * speeds["flops_per_second"] > 2 * 14 * 4 * checkpoints.WIDTH**2
+    )
+    shutil.rmtree("base")
+    assert evaluate("study/ensemble", "data.csv", "--split", "test") == summary["ensemble"]["metrics"]["test"]
+
+
+def test_the_command_needs_no_other_program_and_no_mpi():
+    bare = {"env": {"PATH": "", "ETUDE_CACHE": os.environ["ETUDE_CACHE"]}}
+    arguments = fruit_study(RATE)
+    etude("train", *arguments, **bare)
+    etude("tune", *arguments, "--trials", 2, "--jobs", 2, **bare)
+    assert etude("predict", "study/best", "data.csv", **bare).stdout.count("\n") == 401
+    linked = subprocess.check_output(["ldd", BINARY], text=True)
+    assert not re.search(r"lib(mpi|python|curl)", linked)
 
 
 def test_what_cannot_work_is_refused():
