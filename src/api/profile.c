@@ -8,6 +8,7 @@
 #include "report/tables.h"
 #include "report/trace.h"
 #include "train/speed.h"
+#include "tune/logbook.h"
 
 #include <math.h>
 #include <unistd.h>
@@ -61,11 +62,20 @@ static et_status shorten_run(profiling *work, et_error *err) {
                             : ET_OK;
 }
 
+/* A config.yaml alone may be the user's own. */
+static et_status check_folder(const char *folder, et_error *err) {
+    static const char *const results[] = {"summary.json", "metrics.jsonl", "folds.json", ET_STUDY_FILE};
+    if (!*folder) return et_fail(err, ET_INVALID, "the profile's folder has an empty name");
+    for (size_t i = 0; i < ET_COUNT(results); i++)
+        if (et_folder_holds(folder, results[i]))
+            return et_fail(err, ET_INVALID, "%s holds a run or a study (%s); choose another folder with -o",
+                           folder, results[i]);
+    return ET_OK;
+}
+
 static et_status prepare(profiling *work, et_error *err) {
     const et_notices *notices = &work->context->notices;
-    if (!*work->folder) return et_fail(err, ET_INVALID, "the profile's folder has an empty name");
-    if (et_folder_holds(work->folder, "config.yaml") && et_folder_holds(work->folder, "checkpoints"))
-        return et_fail(err, ET_INVALID, "%s holds a run; choose another folder with -o", work->folder);
+    ET_TRY(check_folder(work->folder, err));
     ET_TRY(et_prepare_config(&work->prepared, work->options, notices, err));
     ET_TRY(et_prepare_model(&work->prepared, work->options, notices, err));
     ET_TRY(et_engine_open(&work->engine, &work->prepared, work->options, notices, err));
@@ -103,8 +113,8 @@ static et_status take_steps(profiling *work, et_error *err) {
     et_training training = et_training_of(&work->prepared, &work->engine);
     training.checkpoint_path = checkpoint.text;
     training.identity = work->identity;
-    training.cancelled = &(atomic_bool){false};
-    training.checkpoint_requested = &(atomic_bool){false};
+    atomic_bool never = false;
+    training.cancelled = training.checkpoint_requested = &never;
     training.callbacks = &callbacks;
     training.notices = &context->notices;
     training.ledger = &work->ledger;

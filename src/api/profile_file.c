@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/pool.h"
 #include "report/accounts.h"
+#include "tune/logbook.h"
 
 #include <sys/stat.h>
 
@@ -25,6 +26,8 @@ static et_status fill(json_t *profile, const json_t *summary, const et_monitor *
 static et_status write_profile(const json_t *profile, const char *folder, et_error *err) {
     et_path path;
     ET_TRY(et_path_join(&path, folder, ET_PROFILE_FILE, err));
+    /* A finished run that is resumed has nothing to put in place of its measurements. */
+    if (et_get_int(profile, "steps") == 0 && et_path_exists(path.text)) return ET_OK;
     et_text text = {0};
     et_json_write(&text, profile, JSON_INDENT(1) | JSON_REAL_PRECISION(9));
     et_text_puts(&text, "\n");
@@ -79,6 +82,9 @@ et_status et_load_profile(json_t **out, const char *path, et_error *err) {
     struct stat facts;
     *out = NULL;
     if (stat(path, &facts) != 0 || !S_ISDIR(facts.st_mode)) return load(out, path, err);
+    if (et_folder_holds(path, ET_STUDY_FILE))
+        return et_fail(err, ET_INVALID,
+                       "%s is a study; name the run of its best trial, the folder best in it", path);
     bool whole = et_folder_holds(path, ET_PROFILE_FILE);
     if (!whole && !et_folder_holds(path, "summary.json"))
         return et_fail(err, ET_INVALID,

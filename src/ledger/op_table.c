@@ -64,6 +64,7 @@ void et_op_table_add(et_op_table *table, const char *layer, const et_op_facts *f
 }
 
 void et_op_table_add_phase(et_op_table *table, et_phase phase, double start, double end) {
+    if (!table->spans) return;
     et_interval *last = table->span_count ? &table->spans[table->span_count - 1] : NULL;
     if (last && !last->row && last->phase == phase && last->end == start)
         last->end = end;

@@ -14,7 +14,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-endian");
 
@@ -313,10 +312,8 @@ et_status et_safetensors_get(const et_safetensors *file, et_named_tensor *wanted
     return ET_OK;
 }
 
-void et_safetensors_release(const et_safetensors *file, const et_named_tensor *tensor) {
-    size_t bytes, into_page = (uintptr_t)tensor->bytes % (size_t)sysconf(_SC_PAGESIZE);
-    if (file->blob.mapped && file->takes_any && count_bytes(tensor, &bytes))
-        madvise((char *)tensor->bytes - into_page, into_page + bytes, MADV_DONTNEED);
+void et_safetensors_release(const et_safetensors *file) {
+    if (file->blob.mapped) madvise((void *)file->blob.data, file->blob.size, MADV_DONTNEED);
 }
 
 static float float_from_half(uint16_t half) {

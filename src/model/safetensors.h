@@ -49,8 +49,8 @@ const et_named_tensor *et_safetensors_find(const et_safetensors *file, const cha
 /* Replaces `wanted` with the tensor of its name. Refuses one that is missing, holds no floats or has another
  * shape. */
 et_status et_safetensors_get(const et_safetensors *file, et_named_tensor *wanted, et_error *err);
-/* Lets the tensor's pages leave this process's memory. It can still be read. */
-void et_safetensors_release(const et_safetensors *file, const et_named_tensor *tensor);
+/* Lets the file's pages leave this process's memory. They can still be read. */
+void et_safetensors_release(const et_safetensors *file);
 void et_read_tensor(const et_named_tensor *tensor, int64_t first, int64_t count, float *out);
 
 #endif

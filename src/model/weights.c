@@ -110,6 +110,16 @@ et_status et_weights_save(const et_weights *weights, const et_buffer *buffer, co
     return status;
 }
 
+/* In pieces, so that the weights are never resident twice. */
+static void copy_weight(const et_weight *weight, et_buffer *buffer, const et_safetensors *file,
+                        const char *from) {
+    const size_t piece = 1 << 20, bytes = et_bytes(&weight->shape);
+    for (size_t at = 0; at < bytes; at += piece) {
+        et_safetensors_release(file);
+        et_buffer_write(buffer, weight->offset + at, from + at, ET_MIN(piece, bytes - at));
+    }
+}
+
 et_status et_weights_load(const et_weights *weights, et_buffer *buffer, const char *path, et_error *err) {
     et_safetensors *file;
     ET_TRY(et_safetensors_open(&file, path, err));
@@ -118,8 +128,7 @@ et_status et_weights_load(const et_weights *weights, et_buffer *buffer, const ch
         const et_weight *weight = &weights->items[w];
         et_named_tensor tensor = et_weight_tensor(weight);
         status = et_safetensors_get(file, &tensor, err);
-        if (status == ET_OK && !weight->borrowed)
-            et_buffer_write(buffer, weight->offset, tensor.values, et_bytes(&weight->shape));
+        if (status == ET_OK && !weight->borrowed) copy_weight(weight, buffer, file, tensor.bytes);
     }
     if (status == ET_OK && et_safetensors_count(file) != (size_t)weights->count)
         status = et_fail(err, ET_INVALID, "%s: it holds %zu tensors, but the model has %d", path,

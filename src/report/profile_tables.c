@@ -64,8 +64,8 @@ static void begin_row(et_grid *grid, double total, const char *layer, double sec
 }
 
 static int costlier_first(const void *a, const void *b) {
-    double first = et_get_real(*(const json_t *const *)a, "seconds"),
-           second = et_get_real(*(const json_t *const *)b, "seconds");
+    double first = et_get_real(*(const void *const *)a, "seconds"),
+           second = et_get_real(*(const void *const *)b, "seconds");
     return (first < second) - (first > second);
 }
 
@@ -74,7 +74,7 @@ typedef void row_writer(et_grid *grid, const json_t *row, const json_t *profile)
 static void add_rows(et_grid *grid, const json_t *profile, const json_t *list, size_t most_rows,
                      row_writer *add_rest) {
     size_t count = json_array_size(list);
-    const json_t **rows = calloc(count + 1, sizeof *rows);
+    const void **rows = calloc(count + 1, sizeof *rows);
     grid->entries.failed |= !rows;
     if (!rows) return;
     double total = 0;

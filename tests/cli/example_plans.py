@@ -10,6 +10,7 @@ import numpy as np
 
 import checkpoints
 from support import ROOT, etude, write_table
+from test_t5 import t5
 
 RECORD = Path(__file__).with_suffix(".json")
 EXAMPLES = sorted(path for path in ROOT.glob("examples/*/*.yaml") if path.stem != "program")
@@ -17,6 +18,7 @@ EXAMPLES = sorted(path for path in ROOT.glob("examples/*/*.yaml") if path.stem !
 STAND_INS = {
     "flowers": (checkpoints.timm_resnet18, "image"),
     "frozen": (checkpoints.headless_bert, "text"),
+    "scitldr": (t5, "source"),
     "sst2": (checkpoints.distilbert, "text"),
 }
 ON_DEVICE = ("weights", "optimizer", "activations", "scratch")
@@ -38,9 +40,11 @@ def texts(rows, shift):
 def pretrained_task(name, rows, labels):
     write_checkpoint, column = STAND_INS[name]
     shutil.rmtree("base", ignore_errors=True)
-    base = ["--set", f"{column}.encoder.pretrained_model_name_or_path={write_checkpoint()}"]
+    write_checkpoint()
+    base = ["--set", f"{column}.encoder.pretrained_model_name_or_path=base"]
     if column != "image":
-        return [write_table("data.csv", {column: texts(rows, 3), "label": labels}), *base]
+        columns = {column: texts(rows, 3), "label": labels, "target": texts(rows, 5)}
+        return [write_table("data.csv", columns), *base]
     np.savez("data.npz", image=counting(rows, 32, 32, 3).astype(np.uint8), label=labels)
     return ["data.npz", *base]
 

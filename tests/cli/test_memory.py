@@ -219,12 +219,16 @@ def test_the_largest_batch_fits_and_a_larger_one_does_not():
         assert ("to fit" not in notices.stderr) == fits
 
 
+def resident_peak(process):
+    return 1024 * int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
+
+
 def predict_watched(*arguments):
     """The predictions, and the peak while a full pipe holds the rest of them back."""
     with start("predict", "run", "data.npz", *arguments) as process:
         first = process.stdout.readline()
-        peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]
-        return first + process.stdout.read(), int(peak) * 1024
+        peak = resident_peak(process)
+        return first + process.stdout.read(), peak
 
 
 @pytest.mark.large
@@ -247,6 +251,21 @@ def test_evaluation_and_prediction_size_their_own_batches():
     assert limited == free
     assert limited_peak <= 40 * MIB < free_peak
     assert "one row at a time" in etude("predict", "run", "data.npz", "--memory-limit", "1M", status=2).stderr
+
+
+@pytest.mark.large
+def test_loading_a_model_holds_its_weights_once():
+    """They take 34 MiB."""
+    np.savez("data.npz", x=counting(20000, 2) / 100, y=counting(20000) / 100)
+    arguments = ["data.npz", "--target", "y", *PASSED_THROUGH]
+    arguments += ["--set", "combiner={type: concat, fc_layers: [{output_size: 3000}, {output_size: 3000}]}"]
+    arguments += ["--set", "preprocessing.sample_size=8", *settings(train_steps=1, optimizer="{type: sgd}")]
+    train(*arguments)
+    with start("predict", "run", "data.npz", "--memory-limit", "60M") as process:
+        assert process.stdout.readline()
+        peak = resident_peak(process)
+        process.kill()
+    assert peak <= 60 * MIB
 
 
 CONTROL_GROUPS = {

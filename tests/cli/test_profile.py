@@ -45,6 +45,8 @@ def test_a_run_accounts_for_its_time_and_keeps_ops_and_a_timeline():
     assert (first["step"], last["step"]) == (0, summary["steps"])
     assert sum(sum(point["seconds"].values()) for point in kept["timeline"]) == pytest.approx(last["time"])
     assert 0 < last["resident_bytes"] < 1.1 * summary["memory"]["peak_bytes"]
+    train(*fruit_task(), "--resume")  # it has no step left to measure
+    assert stored() == kept
 
 
 def test_a_profile_gives_each_ops_arithmetic_memory_and_time():
@@ -105,6 +107,12 @@ def test_a_profile_spares_a_run_and_stops_when_told():
     task = fruit_task()
     train(*task, "-o", "kept")
     assert "kept holds a run" in refused("profile", *task, "-o", "kept")
+    train(*task, "--k-fold", 2, "-o", "folds")
+    assert "folds holds a run" in refused("profile", *task, "-o", "folds")
+    Path("study").mkdir()
+    Path("study/study.db").touch()
+    assert "study.db" in refused("profile", *task, "-o", "study")
+    assert "study is a study" in refused("compare", "kept", "study")
     assert "steps" in refused("profile", *task, "--steps", 0)
     process = start("profile", *task, "--steps", 10**9)
     wait_until(Path("profile").exists, process)

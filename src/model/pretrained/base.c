@@ -103,7 +103,7 @@ static et_status copy_parts(const base *self, const et_counterpart *counterpart,
         tensor.name = name.text;
         ET_TRY(et_safetensors_get(file, &tensor, err));
         et_copy_from_counterpart(counterpart, part, &tensor, out);
-        et_safetensors_release(file, &tensor);
+        et_safetensors_release(file);
     }
     return ET_OK;
 }
