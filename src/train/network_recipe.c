@@ -257,7 +257,7 @@ const char *et_selection_metric(const et_model *model) {
 int64_t et_scoring_batch(const et_model *model, int64_t shard_rows) {
     const double flops_per_batch = 20e9; /* which stands for the memory that it takes */
     if (writes_tokens(model->features))  /* generation takes one step of each row at a time */
-        return ET_MAX(shard_rows, (int64_t)fmin(512, 10 * flops_per_batch / model->flops_per_row));
+        return ET_MAX(shard_rows, (int64_t)et_clamp(10 * flops_per_batch / model->flops_per_row, 32, 512));
     return ET_MAX(shard_rows,
                   (int64_t)fmin((double)ET_MAX(2 * shard_rows, 64), flops_per_batch / model->flops_per_row));
 }

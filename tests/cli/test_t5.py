@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 import checkpoints
 from support import ROOT, each_step, etude, evaluate, features, floats, predict, refused, train, write_table
-from tiny_tokenizers import CORPUS, unigram, word_piece
+from tiny_tokenizers import CORPUS, unigram
 from twins import FOLDER, digest
 
 WIDTH, HEADS, HEAD_WIDTH, INNER, BUCKETS = 12, 2, 5, 20, 8
