@@ -52,7 +52,12 @@ else:
 
 
 def python(bench: Bench, script: str, *arguments: object) -> str:
-    environment = {"PYTHONPATH": str(ROOT / "python"), "ETUDE_LIBRARY": str(bench.build / "libetude.so")}
+    environment = {
+        "PYTHONPATH": str(ROOT / "python"),
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(bench.work / "bytecode"),
+        "ETUDE_LIBRARY": str(bench.build / "libetude.so"),
+    }
     return run([sys.executable, "-c", script, *map(str, arguments)], environment)
 
 
