@@ -41,14 +41,14 @@ print(json.dumps({"store_seconds": stored - start, "tune_seconds": time.perf_cou
 
 
 def look_at_workers(parent: int, cache: Path, workers: dict[str, Json]) -> None:
-    """Keeps each child's largest memory of its own, and the files of the cache that it maps."""
+    """Keeps each child's largest memory of its own, and the stores that it maps."""
     for worker in Path(f"/proc/{parent}/task/{parent}/children").read_text().split():
         folder = Path("/proc", worker)
         own = re.search(r"RssAnon:\s+(\d+)", (folder / "status").read_text())
         if own and b"worker" in (folder / "cmdline").read_bytes().split(b"\0"):
             seen = workers.setdefault(worker, {"own_bytes": 0, "files": set()})
             seen["own_bytes"] = max(seen["own_bytes"], 1024 * int(own[1]))
-            seen["files"] |= set(re.findall(f"{re.escape(str(cache))}/\\S+", (folder / "maps").read_text()))
+            seen["files"] |= set(re.findall(f"{re.escape(str(cache))}/\\w+\\.table", (folder / "maps").read_text()))
 
 
 def measure(bench: Bench, size: int = FRAME_BYTES) -> Json:
@@ -67,7 +67,7 @@ def measure(bench: Bench, size: int = FRAME_BYTES) -> Json:
         output = process.communicate()[0]
     if process.returncode != 0:
         raise BenchError(f"tuning the frame ended with status {process.returncode}")
-    stores = [path.stat().st_size for path in cache.rglob("*") if path.is_file()]
+    stores = [path.stat().st_size for path in cache.glob("*.table")]
     shutil.rmtree(cache)
     return {
         **json.loads(output),
