@@ -39,6 +39,7 @@ json_t *et_scores_of_any_split(const json_t *metrics) {
         ET_EACH_FIELD(outputs, output, scores) {
             if (!json_is_object(scores)) continue;
             json_t *known = json_object_get(rows, output);
+            if (et_get(scores, "rows")) json_object_del(known, "rows"); /* so that it stays last */
             failed |= (known ? json_object_update(known, scores)
                              : json_object_set_new(rows, output, json_deep_copy(scores))) != 0;
         }
