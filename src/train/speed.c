@@ -59,10 +59,17 @@ static et_status time_graph(double *seconds, et_device *device, et_value (*build
     return status;
 }
 
+/* A product would skip zeros. */
+static void fill_operand(void *user, char *host) {
+    (void)user;
+    for (int i = 0; i < WIDTH * WIDTH; i++) ((float *)host)[i] = 1;
+}
+
 static et_status measure(et_speeds *out, et_device *device, et_buffer **slots, et_error *err) {
     double product, pass, small_ops;
     ET_TRY(et_buffer_new(&slots[SLOT_IN], device, STREAMED_FLOATS * sizeof(float), err));
     ET_TRY(et_buffer_new(&slots[SLOT_OUT], device, STREAMED_FLOATS * sizeof(float), err));
+    et_buffer_fill(slots[SLOT_IN], fill_operand, NULL);
     ET_TRY(time_graph(&product, device, multiply, slots, err));
     ET_TRY(time_graph(&pass, device, stream, slots, err));
     ET_TRY(time_graph(&small_ops, device, idle, slots, err));

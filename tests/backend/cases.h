@@ -14,6 +14,7 @@ typedef enum {
     EXTREME,       /* zeros, kinks, and values at which exponentials overflow */
     ROUNDING_EDGES,
     ZERO_OR_ONE,
+    MOSTLY_ZERO,
     CLASSES,   /* below `number` */
     IDS,       /* within the attrs' columns */
     POSITIONS, /* likewise; some are missing, and some at a bin's edge */

@@ -18,6 +18,7 @@ typedef struct {
     int64_t members; /* 0: one matrix */
     et_dtype dtype;
     unsigned fused; /* bits: bias or gate, ReLU, dropout */
+    bool has_zeros;
 } product;
 
 static void visit_product(case_visitor *visitor, product p) {
@@ -26,17 +27,18 @@ static void visit_product(case_visitor *visitor, product p) {
     et_shape bias = p.members ? F32(p.members, p.outputs) : F32(p.outputs);
     et_shape dy = et_with_width(&x, p.outputs), dx = x, dw = w;
     x.dtype = w.dtype = dy.dtype = p.dtype;
+    content left = p.has_zeros ? MOSTLY_ZERO : NORMAL;
     et_activate_attrs after = {p.fused & 2 ? ET_RELU : ET_IDENTITY, {p.fused & 4 ? 0.3F : 0, 7}};
     if (visitor->op == &et_op_dense)
         CASE(visitor, &after,
-             {LIKE(NORMAL, x), LIKE(NORMAL, w), only_if(p.fused & 1, LIKE(NORMAL, bias)),
+             {LIKE(left, x), LIKE(NORMAL, w), only_if(p.fused & 1, LIKE(NORMAL, bias)),
               draw_for(after.dropout)},
              p.fused > 1 || p.dtype != ET_F32);
     else if (visitor->op == &et_op_dense_input_grad)
         CASE(visitor, &(et_input_grad_attrs){1.25F},
-             .in = {LIKE(NORMAL, dy), LIKE(NORMAL, w), only_if(p.fused & 1, LIKE(EXTREME, dx))});
+             .in = {LIKE(left, dy), LIKE(NORMAL, w), only_if(p.fused & 1, LIKE(EXTREME, dx))});
     else
-        CASE(visitor, &dw, .in = {LIKE(NORMAL, x), LIKE(NORMAL, dy)});
+        CASE(visitor, &dw, .in = {LIKE(left, x), LIKE(NORMAL, dy)});
 }
 
 /* The three ops permute a product's dims, so each size is tried in each place. */
@@ -61,6 +63,9 @@ static void products(case_visitor *visitor) {
         visit_product(visitor, (product){9, 20, 18, 1 + fused % 4, .fused = fused});
     visit_product(visitor, (product){50, 260, 5, 2, .fused = 7});
     visit_product(visitor, (product){53, 270, 275, .fused = 7});
+    visit_product(visitor, (product){259, 70, 64, .fused = 7, .has_zeros = true});
+    visit_product(visitor, (product){21, 323, 305, .fused = 3, .has_zeros = true});
+    visit_product(visitor, (product){67, 64, 101, 2, .has_zeros = true});
     visit_product(visitor, (product){64, 129, 96, .dtype = ET_BF16, .fused = 7});
 }
 

@@ -116,6 +116,9 @@ TEST(a_dense_rows_bits_do_not_depend_on_its_batch) {
                                                         .in = {IN(NORMAL, rows, 300), IN(NORMAL, 300, 37)}});
             check_last_row_alone(isa_name(i), (op_case){&et_op_dense, &plain,
                                                         .in = {IN(NORMAL, rows, 45), IN(NORMAL, 45, 1)}});
+            check_last_row_alone(isa_name(i),
+                                 (op_case){&et_op_dense, &plain, /* only a batch skips the zeros */
+                                           .in = {IN(MOSTLY_ZERO, rows, 150), IN(NORMAL, 150, 130)}});
         }
     }
 }

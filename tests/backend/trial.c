@@ -48,6 +48,7 @@ static float element(const op_case *one, const operand *in, uint64_t key, uint64
     case EXTREME: return (float)extreme(bits);
     case ROUNDING_EDGES: return rounding_edge(bits);
     case ZERO_OR_ONE: return (float)(bits & 1);
+    case MOSTLY_ZERO: return bits % 4 ? 0 : (float)et_random_normal(key, i);
     case CLASSES: return (float)(bits % (uint64_t)in->number);
     case IDS: return (float)(bits % (uint64_t)columns->sizes[i % (uint64_t)columns->count]);
     case POSITIONS:

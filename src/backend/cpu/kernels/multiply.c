@@ -3,6 +3,7 @@
 #include "backend/cpu/kernels/multiply.h"
 
 #include "backend/cpu/kernels/skinny.h"
+#include "backend/cpu/kernels/skipping.h"
 #include "backend/cpu/kernels/tiles.h"
 
 enum {
@@ -145,6 +146,8 @@ static void multiply_shallow(const matrices *of, const et_product *p, const epil
 static void multiply_tiled(const matrices *of, const et_product *p, const epilogue *after, et_worker worker,
                            float *scratch) {
     block part = share_of_product(p, worker);
+    if (pays_to_skip(of, p))
+        part.columns.begin = multiply_skipping(of, p, part.rows, part.columns, after, scratch);
     et_range columns = part.columns;
     if (part.rows.begin == part.rows.end || columns.begin == columns.end) return;
     int64_t width = even_block(columns.end - columns.begin, BLOCK_WIDTH, TILE_WIDTH);
