@@ -106,6 +106,7 @@ typedef struct {
     et_date_rules dates;
     et_tokenizer tokenizer;
     const char *fill_text; /* sets, bags, sequences and texts */
+    bool cleans_up;        /* the spaces in a text that `subwords` have decoded */
     const char *prefix;    /* goes before each text of a feature with `subwords` */
     const char *spacing;   /* [classes] or NULL: see spacing.h */
     /* The columns are one series: an input is `longest` steps up to the row, a target those after it. */

@@ -87,6 +87,7 @@ static bool put_subwords(json_t *out, const et_feature *feature, json_t *tokeniz
             json_array_append_new(tokenizers, json_stringn_nocheck(source.text, source.length)) == 0) &&
            put(out, "subwords", json_integer((json_int_t)place)) &&
            put(out, "prefix", json_string(feature->prefix)) &&
+           (!feature->cleans_up || put(out, "cleans_up", json_true())) &&
            put(out, "lowercase", json_boolean(feature->lowercase)) &&
            put(out, "fill", json_string(feature->fill_text)) && put_lengths(out, feature);
 }
@@ -344,6 +345,7 @@ static et_status read_subwords(et_feature *feature, const json_t *item, tokenize
     ET_TRY(read_whole(et_get(item, "subwords"), "subwords", 0, tokenizers.count - 1, &place, err));
     ET_TRY(et_adopt_subwords(feature, tokenizers.items[place], err));
     ET_TRY(read_text(et_get(item, "prefix"), "prefix", pool, &feature->prefix, err));
+    feature->cleans_up = json_is_true(et_get(item, "cleans_up"));
     ET_TRY(read_flag(item, "lowercase", &feature->lowercase, err));
     ET_TRY(read_text(et_get(item, "fill"), "fill", pool, &feature->fill_text, err));
     int shortest = feature->shortest;

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define MODEL_KEY "pretrained_model_name_or_path"
+#define CLEAN_UP_KEY "clean_up_tokenization_spaces"
 
 /* ---- Fitting ---- */
 
@@ -19,7 +20,10 @@ et_status et_check_subword_keys(const et_fitting *fitting, et_error *err) {
     const json_t *section = fitting->section,
                  *deciding = fitting->leader ? fitting->leader->section : section;
     const char *model = et_get_text(section, MODEL_KEY);
-    const char *key = model ? MODEL_KEY : et_get_text(section, "prefix") ? "prefix" : NULL;
+    const char *key = model                                ? MODEL_KEY
+                      : et_get_text(section, "prefix")     ? "prefix"
+                      : et_get_bool(section, CLEAN_UP_KEY) ? CLEAN_UP_KEY
+                                                           : NULL;
     if (fitting->leader && (model || et_wants_subwords(section)) &&
         (!et_wants_subwords(deciding) || (model && !et_text_is(deciding, MODEL_KEY, model))))
         return et_config_fail(fitting->config, section, "tokenizer", err,
@@ -86,6 +90,7 @@ et_status et_fit_subwords(const et_fitting *first, et_error *err) {
         const char *prefix = et_get_text(each->section, "prefix");
         ET_TRY(et_fit_token_rules(each, err));
         ET_TRY(et_adopt_subwords(each->feature, subwords, err));
+        each->feature->cleans_up = et_get_bool(each->section, CLEAN_UP_KEY);
         ET_ALLOC(each->feature->prefix, et_pool_printf(first->pool, "%s", prefix ? prefix : ""), err);
     }
     return ET_OK;

@@ -47,6 +47,16 @@ static const et_schema prefix_keys = {
         },
 };
 
+static const et_schema clean_up_keys = {
+    .keys =
+        (const et_key[]){
+            {"clean_up_tokenization_spaces", ET_KEY_BOOL, ET_KEY_OPTIONAL,
+             .help = "For `hf_tokenizer`: generated text has no space before `.,?!` and English "
+                     "contractions. T5's decoder follows its checkpoint."},
+            {0},
+        },
+};
+
 #define OLD_NAMES(level)                                                                                     \
     level "tokenizer=tokenizer " level "most_common=most_common " level "vocab_file=vocab_file " level       \
           "sequence_length_limit=max_sequence_length"
@@ -85,7 +95,7 @@ const et_schema et_text_input_preprocessing = VOCABULARY_SCHEMA(
 const et_schema et_text_output_preprocessing =
     VOCABULARY_SCHEMA("text output preprocessing", "How a column becomes a text target.", "drop_row",
                       TEXT_TOKENIZER("the items are right answers, of which training uses the first."), "",
-                      &vocabulary_keys, &subword_keys);
+                      &vocabulary_keys, &subword_keys, &clean_up_keys);
 
 /* ---- The tokens of a cell ---- */
 

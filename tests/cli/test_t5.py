@@ -191,6 +191,23 @@ def test_a_few_lines_get_the_decoder_and_a_recipe_for_fine_tuning():
     assert Path("again/model/model.safetensors").read_bytes() == first
 
 
+@pytest.mark.parametrize(
+    ("cleans_up", "expected"), [(True, "dog, we're's'a."), (False, "dog , we 're 's ' a .")]
+)
+def test_spaces_are_cleaned_up_as_the_checkpoint_says(cleans_up, expected):
+    t5(flan=True)
+    Path("base/tokenizer_config.json").write_text(json.dumps({"clean_up_tokenization_spaces": cleans_up}))
+    adam = {"learning_rate": 0.02, "optimizer": {"type": "adam"}}
+    arguments = task(output="text", steps=100, trainer=adam)
+    write_table("data.csv", {"x": ["dog", "fox"], "y": ["dog , we 're 's ' a .", "fox"]})
+    train(*arguments)
+    assert predict("run", "data.csv")["y_predictions"] == [expected, "fox"]
+    etude("export", "run", "-o", "out")
+    assert (
+        json.loads(Path("out/tokenizer_config.json").read_text())["clean_up_tokenization_spaces"] == cleans_up
+    )
+
+
 def test_a_checkpoint_saved_by_transformers_5_keeps_its_own_head():
     t5(flan=True, tie_word_embeddings=True, scale_decoder_outputs=False)
     train(*task(steps=1))

@@ -214,19 +214,20 @@ static const char *token_or_null(const et_subwords *subwords, int32_t id) {
     return id < 0 ? NULL : subwords->tokens[id];
 }
 
-et_status et_subwords_export(const et_subwords *subwords, int longest, const char *folder, et_error *err) {
+et_status et_subwords_export(const et_subwords *subwords, int longest, bool cleans_up, const char *folder,
+                             et_error *err) {
     et_path path;
     ET_TRY(et_path_join(&path, folder, "tokenizer.json", err));
     ET_TRY(et_write_file(path.text, subwords->source.text, subwords->source.length, err));
     ET_TRY(et_path_join(&path, folder, "tokenizer_config.json", err));
     /* A model's own class would replace some of the file's rules by its defaults. */
     et_special_ids special = subwords->special;
-    json_t *config =
-        json_pack("{ss si s[ss] ss* ss* ss* ss*}", "tokenizer_class", "PreTrainedTokenizerFast",
-                  "model_max_length", longest, "model_input_names", "input_ids", "attention_mask",
-                  "bos_token", token_or_null(subwords, special.start), "eos_token",
-                  token_or_null(subwords, special.end), "pad_token", token_or_null(subwords, special.padding),
-                  "unk_token", token_or_null(subwords, special.unknown));
+    json_t *config = json_pack(
+        "{ss si sb s[ss] ss* ss* ss* ss*}", "tokenizer_class", "PreTrainedTokenizerFast", "model_max_length",
+        longest, "clean_up_tokenization_spaces", cleans_up, "model_input_names", "input_ids",
+        "attention_mask", "bos_token", token_or_null(subwords, special.start), "eos_token",
+        token_or_null(subwords, special.end), "pad_token", token_or_null(subwords, special.padding),
+        "unk_token", token_or_null(subwords, special.unknown));
     et_status status = config ? et_json_save(config, path.text, err) : et_fail_memory(err);
     json_decref(config);
     return status;

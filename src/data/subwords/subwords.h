@@ -26,7 +26,8 @@ et_status et_subwords_parse(const et_subwords **out, et_span json, et_pool *pool
 /* Writes the files from which transformers loads the same tokenizer. `longest` is the model's limit in
  * tokens.
  */
-et_status et_subwords_export(const et_subwords *subwords, int longest, const char *folder, et_error *err);
+et_status et_subwords_export(const et_subwords *subwords, int longest, bool cleans_up, const char *folder,
+                             et_error *err);
 
 /* One thread's working memory. */
 typedef struct et_splitter et_splitter;

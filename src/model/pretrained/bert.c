@@ -140,7 +140,8 @@ static et_status adopt(const et_adoption *adoption, et_error *err) {
 static et_status describe(json_t *described, const json_t *config, const et_model *model, const char *folder,
                           et_error *err) {
     (void)described;
-    return et_subwords_export(model->features->inputs->subwords, (int)positions_of(config), folder, err);
+    return et_subwords_export(model->features->inputs->subwords, (int)positions_of(config), false, folder,
+                              err);
 }
 
 /* ---- Layers ---- */

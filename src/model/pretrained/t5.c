@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "data/hub/hub.h"
 #include "model/pretrained/adopt.h"
 #include "model/pretrained/bert.h"
 #include "model/sequences.h"
@@ -82,6 +83,17 @@ static const et_setting settings[] = {
     {0},
 };
 
+static et_status adopt_spacing(const et_adoption *adoption, json_t *output, et_error *err) {
+    const char *key = "clean_up_tokenization_spaces";
+    et_path path;
+    json_t *tokenizer = NULL;
+    ET_TRY(et_hub_find(&path, adoption->name, "tokenizer_config.json", adoption->notices, err));
+    if (*path.text) ET_TRY(et_json_load(&tokenizer, path.text, err));
+    bool cleans_up = json_is_true(et_get(tokenizer, key));
+    json_decref(tokenizer);
+    return et_suggest_preprocessing(output, key, json_boolean(cleans_up), err);
+}
+
 /* Gives the checkpoint's decoder to a text output that names none, or that one. */
 static et_status adopt_output(const et_adoption *adoption, json_t *output, bool *decodes, et_error *err) {
     const char *type = et_get_text(et_get(output, "decoder"), "type");
@@ -92,6 +104,7 @@ static et_status adopt_output(const et_adoption *adoption, json_t *output, bool 
     if (!json_is_object(et_get(output, "decoder")))
         ET_TRY(et_json_set(output, "decoder", json_object(), err));
     ET_TRY(et_suggest(json_object_get(output, "decoder"), "type", json_string(et_t5.model_type), err));
+    ET_TRY(adopt_spacing(adoption, output, err));
     return et_adopt_tokenizer(adoption, output, TRAINED_POSITIONS, err);
 }
 
@@ -151,7 +164,8 @@ static et_status describe(json_t *described, const json_t *config, const et_mode
                        json_boolean(et_get_bool(config, "tie_word_embeddings")), err));
     if (*input->prefix) ET_TRY(et_json_set(described, "prefix", json_string(input->prefix), err));
     ET_TRY(write_search(model->outputs, folder, err));
-    return et_subwords_export(input->subwords, ET_MAX(TRAINED_POSITIONS, input->longest), folder, err);
+    return et_subwords_export(input->subwords, ET_MAX(TRAINED_POSITIONS, input->longest),
+                              model->outputs->feature->cleans_up, folder, err);
 }
 
 /* ---- Names ---- */
