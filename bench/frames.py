@@ -48,7 +48,9 @@ def look_at_workers(parent: int, cache: Path, workers: dict[str, Json]) -> None:
         if own and b"worker" in (folder / "cmdline").read_bytes().split(b"\0"):
             seen = workers.setdefault(worker, {"own_bytes": 0, "files": set()})
             seen["own_bytes"] = max(seen["own_bytes"], 1024 * int(own[1]))
-            seen["files"] |= set(re.findall(f"{re.escape(str(cache))}/\\w+\\.table", (folder / "maps").read_text()))
+            seen["files"] |= set(
+                re.findall(f"{re.escape(str(cache))}/\\w+\\.table", (folder / "maps").read_text())
+            )
 
 
 def measure(bench: Bench, size: int = FRAME_BYTES) -> Json:
@@ -81,10 +83,16 @@ def measure(bench: Bench, size: int = FRAME_BYTES) -> Json:
 
 
 def render(results: Json) -> str:
-    is_one = len(results["stores"]) == results["mapped"] == 1 and results["own_bytes"] < results["frame_bytes"] / 4
+    is_one = (
+        len(results["stores"]) == results["mapped"] == 1 and results["own_bytes"] < results["frame_bytes"] / 4
+    )
     rows = [
         ["Storing it (s)", f"{results['store_seconds']:.1f}", ""],
-        [f"{TRIALS} trials of one epoch on {results['workers']} workers (s)", f"{results['tune_seconds']:.1f}", ""],
+        [
+            f"{TRIALS} trials of one epoch on {results['workers']} workers (s)",
+            f"{results['tune_seconds']:.1f}",
+            "",
+        ],
         ["Prepared data (MB)", f"{sum(results['stores']) / 1e6:,.0f}", ""],
         ["Most memory of a worker's own (MB)", f"{results['own_bytes'] / 1e6:,.0f}", ""],
         ["Prepared copies that the workers map", str(results["mapped"]), verdict("one", is_one)],

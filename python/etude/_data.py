@@ -88,10 +88,10 @@ def _stacked(cells: list[Any]) -> Any:
     """The cells as one array of numbers, or None. Rows of integers are tokens, whose number may vary."""
     import numpy as np
 
-    kinds = set(map(type, cells))
+    kinds: set[Any] = set(map(type, cells))
     if kinds and kinds <= {bool, np.bool_}:
         return np.array(cells)
-    if all(issubclass(kind, numbers.Real) and kind is not bool for kind in kinds - {type(None)}):
+    if all(issubclass(kind, numbers.Real) for kind in kinds - {type(None)}) and bool not in kinds:
         array = np.array([np.nan if cell is None else cell for cell in cells])
         return array if array.dtype.kind in "iuf" else None
     if not all(hasattr(kind, "__array__") or hasattr(kind, "__array_interface__") for kind in kinds):
@@ -109,8 +109,10 @@ def _array_or_cells(name: str, values: Any) -> Any:
 
     if hasattr(values, "toarray"):
         values = values.toarray()
-    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
-        raise InvalidError(f"column '{name}' must have a value for each row, not be one {type(values).__name__}")
+    if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__iter__"):
+        raise InvalidError(
+            f"column '{name}' must have a value for each row, not be one {type(values).__name__}"
+        )
     if not hasattr(values, "__array__"):
         return list(values)
     if np.ma.is_masked(values):
@@ -156,7 +158,9 @@ def column_of(name: str, values: Any) -> Column:
     shape = (c_size_t * (array.ndim - 1))(*array.shape[1:])
     stride = array.strides[0] if len(array) > 1 else 0
     label = name.encode(errors="replace")
-    column = Column(ctypes.sizeof(Column), label, kind, array.ctypes.data, len(array), stride, len(shape), shape)
+    column = Column(
+        ctypes.sizeof(Column), label, kind, array.ctypes.data, len(array), stride, len(shape), shape
+    )
     column.owner = array, buffer
     return column
 
@@ -238,7 +242,9 @@ def paths_of(source: Any) -> list[str]:
 
 def arrow_format(paths: Sequence[str]) -> str | None:
     """Of files that pyarrow must read."""
-    return next((kind for end, kind in _ARROW_FORMATS.items() if paths and paths[0].lower().endswith(end)), None)
+    return next(
+        (kind for end, kind in _ARROW_FORMATS.items() if paths and paths[0].lower().endswith(end)), None
+    )
 
 
 def _read_with_pyarrow(paths: Sequence[str], kind: str) -> Any:
@@ -248,7 +254,9 @@ def _read_with_pyarrow(paths: Sequence[str], kind: str) -> Any:
         raise InvalidError(f"{paths[0]}: reading it needs pyarrow; run: pip install pyarrow") from None
     files = [os.path.abspath(file) for path in paths for file in sorted(glob.glob(path)) or [path]]  # noqa: PTH100, PTH207
     try:
-        found = pyarrow.dataset.dataset(files if len(files) > 1 else files[0], format=kind, partitioning="hive")
+        found = pyarrow.dataset.dataset(
+            files if len(files) > 1 else files[0], format=kind, partitioning="hive"
+        )
     except FileNotFoundError as error:
         raise InvalidError(f"cannot open {error}: No such file or directory") from None
     except (OSError, pyarrow.ArrowException) as error:
@@ -261,7 +269,11 @@ def _with_local_clocks(table: Any) -> Any:
     """The library knows no time zones by name, so such times become text with their offsets."""
     if _is_from("polars", table):
         zoned = [name for name, kind in table.schema.items() if getattr(kind, "time_zone", None)]
-        return table.with_columns(table[name].dt.to_string(f"{_CLOCK}%.f%:z") for name in zoned) if zoned else table
+        return (
+            table.with_columns(table[name].dt.to_string(f"{_CLOCK}%.f%:z") for name in zoned)
+            if zoned
+            else table
+        )
     if not _is_from("pyarrow", table) or not any(getattr(field.type, "tz", None) for field in table.schema):
         return table
     import pyarrow.compute
@@ -272,7 +284,9 @@ def _with_local_clocks(table: Any) -> Any:
         return pyarrow.compute.strftime(column, f"{_CLOCK}%z") if getattr(column.type, "tz", None) else column
 
     reader = arrow.RecordBatchReader.from_stream(table)
-    schema = arrow.schema(f.with_type(arrow.string()) if getattr(f.type, "tz", None) else f for f in reader.schema)
+    schema = arrow.schema(
+        f.with_type(arrow.string()) if getattr(f.type, "tz", None) else f for f in reader.schema
+    )
     batches = (arrow.record_batch(list(map(spell, batch.columns)), schema=schema) for batch in reader)
     return arrow.RecordBatchReader.from_batches(schema, batches)
 
@@ -287,5 +301,7 @@ def arrow_stream(source: Any) -> tuple[int, object] | None:
     if _is_from("pandas", source) or is_column or not hasattr(source, "__arrow_c_stream__"):
         return None
     capsule = _with_local_clocks(source).__arrow_c_stream__()
-    address = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+    address = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
     return address(capsule, b"arrow_array_stream"), capsule

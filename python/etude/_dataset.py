@@ -10,7 +10,16 @@ from collections.abc import Callable, Iterator, Mapping
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
 
-from ._data import Column, array_of, arrow_format, arrow_stream, column_of, columns_of, columns_of_rows, paths_of
+from ._data import (
+    Column,
+    array_of,
+    arrow_format,
+    arrow_stream,
+    column_of,
+    columns_of,
+    columns_of_rows,
+    paths_of,
+)
 from ._errors import InvalidError
 from ._library import OK, Context, Trap, encode_options, function, when_unused
 

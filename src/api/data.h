@@ -34,8 +34,8 @@ struct etude_data {
 
 bool et_data_has_stage(const etude_data *data, et_stage_kind kind);
 
-/* Opens what the stages yield, as et_table_open does a file, but leaves nothing in the cache unless `reader`
- * (preprocessing.reader, or NULL) changes the rows. The caller frees the table, which may outlive `data`. */
+/* Opens what the stages yield, as et_table_open does a file, but leaves nothing in the cache. `reader` is
+ * preprocessing.reader, or NULL. The caller frees the table, which may outlive `data`. */
 et_status et_data_open_table(et_table **out, etude_context *context, etude_data *data, const json_t *reader,
                              et_error *err);
 /* The same for the rows before any stage. */
@@ -52,6 +52,9 @@ size_t et_column_row_bytes(const etude_column *column);
 /* Adds `count` rows from `first` on to the run, with `flags` for the stored column. */
 et_status et_feed_column(struct et_intake *intake, const etude_column *column, size_t first, size_t count,
                          uint32_t flags, et_error *err);
+
+/* Adds a whole column of rank 1, with each row as a list. */
+et_status et_feed_lists(struct et_intake *intake, const etude_column *column, et_error *err);
 
 /* ---- Batches (data_batch.c) ---- */
 

@@ -71,3 +71,22 @@ et_status et_feed_column(et_intake *intake, const etude_column *column, size_t f
     array.strides[0] = column->stride;
     return et_intake_array(intake, &array, err);
 }
+
+et_status et_feed_lists(et_intake *intake, const etude_column *column, et_error *err) {
+    ET_TRY(et_intake_column(intake, column->name, ET_GIVEN_LIST, err));
+    et_element element = element_of(column->type);
+    et_text list = {0};
+    for (size_t row = 0; row < column->rows; row++) {
+        const char *values = (const char *)column->values + row * column->stride;
+        list.length = 0;
+        for (size_t i = 0; i < column->shape[0]; i++) {
+            et_text_puts(&list, i ? ", " : "[");
+            et_spell_element(&list, values + i * element.size, element);
+        }
+        et_text_puts(&list, "]");
+        et_intake_text(intake, (et_span){list.data, list.length});
+    }
+    bool failed = list.failed;
+    et_text_free(&list);
+    return failed ? et_fail_memory(err) : ET_OK;
+}

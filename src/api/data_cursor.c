@@ -139,17 +139,21 @@ void etude_cursor_free(etude_cursor *cursor) {
     et_pool_free(&cursor->pool);
 }
 
-/* A column keeps the role that its format gave it, such as a folder's name being a class. */
+/* Rows of integers may be tokens, whose number varies between batches, so they are kept as lists. Cells keep
+ * the role that their format gave them, such as a folder's name being a class. */
+static et_status feed_mapped(const etude_column *column, const et_table *source, et_intake *intake,
+                             et_error *err) {
+    bool are_whole = column->type == ETUDE_INT32 || column->type == ETUDE_INT64;
+    if (are_whole && column->rank == 1) return et_feed_lists(intake, column, err);
+    const et_column *before =
+        are_whole || column->type == ETUDE_TEXT ? et_table_find(source, column->name) : NULL;
+    uint32_t flags = before ? before->flags & (ET_COLUMN_CLASSES | ET_COLUMN_SPLITS) : 0;
+    return et_feed_column(intake, column, 0, column->rows, flags, err);
+}
+
 static et_status feed_batch(const etude_batch *batch, const et_table *source, et_intake *intake,
                             et_error *err) {
-    for (size_t i = 0; i < batch->count; i++) {
-        const et_column *before = et_table_find(source, batch->columns[i].name);
-        uint32_t flags =
-            before && batch->columns[i].type != ETUDE_FLOAT32 && batch->columns[i].type != ETUDE_FLOAT64
-                ? before->flags & (ET_COLUMN_CLASSES | ET_COLUMN_SPLITS)
-                : 0;
-        ET_TRY(et_feed_column(intake, &batch->columns[i], 0, batch->rows, flags, err));
-    }
+    for (size_t i = 0; i < batch->count; i++) ET_TRY(feed_mapped(&batch->columns[i], source, intake, err));
     return et_intake_end_run(intake, batch->rows, err);
 }
 

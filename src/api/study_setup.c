@@ -164,6 +164,10 @@ static et_status check_network_options(const builder *self, et_error *err) {
         return et_fail(err, ET_INVALID,
                        "each worker of a study opens the data, so it needs a file, not the stream %s",
                        stream);
+    size_t batch = et_kept_batch_size(name_at(et_get(self->given, "data"), 0));
+    if (batch && et_get(et_get(self->search, "parameters"), "trainer.batch_size"))
+        return et_fail(err, ET_INVALID,
+                       "the data set has batches of %zu, so trainer.batch_size cannot be searched", batch);
     if (!et_is_chosen(self->given, "k_fold")) return ET_OK;
     if (et_is_chosen(self->given, "validation"))
         return et_fail(err, ET_INVALID,

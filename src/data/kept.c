@@ -11,22 +11,31 @@
 
 #define PREFIX "etude-data:"
 
-et_status et_kept_build(et_kept *kept, et_feed feed, const char *title, const json_t *reader, int threads,
-                        et_error *err) {
+static et_status build(et_kept *kept, const et_inputs *inputs, const et_reader_options *options, int threads,
+                       et_error *err) {
     et_cache cache;
     et_error ignored;
-    et_reader_options options;
-    ET_TRY(et_reader_options_read(&options, reader, err));
-    options.arrays = options.split_axis = NULL; /* they have been applied to the feed's source */
     ET_TRY(et_cache_find(&cache, err));
     const char *folder = cache.folder.text;
     if (!*folder || et_make_folders(folder, &ignored) != ET_OK) folder = NULL;
     kept->fd = folder ? open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) : -1; /* it can get a name later */
     if (kept->fd < 0) ET_TRY(et_open_nameless(&kept->fd, folder, err));
     kept->is_nameless = true;
-    et_inputs inputs = {&(et_input){title, .feed = feed}, 1, .title = title};
-    ET_TRY(et_store_build(kept->fd, &kept->key, &inputs, &options, folder, threads, err));
+    et_status status = et_store_build(kept->fd, &kept->key, inputs, options, folder, threads, err);
+    if (status == ET_FAILED && folder &&
+        strstr(err->message, "the prepared data")) /* and not the feed's fault */
+        et_error_prefix(err, "in %s", folder);
+    ET_TRY(status);
     return et_store_map(&kept->store, kept->fd, kept->key, err);
+}
+
+et_status et_kept_build(et_kept *kept, et_feed feed, const char *title, const json_t *reader, int threads,
+                        et_error *err) {
+    et_reader_options options;
+    ET_TRY(et_reader_options_read(&options, reader, err));
+    options.arrays = options.split_axis = NULL; /* they have been applied to the feed's source */
+    et_inputs inputs = {&(et_input){title, .feed = feed}, 1, .title = title};
+    return build(kept, &inputs, &options, threads, err);
 }
 
 void et_kept_share(et_kept *kept, int threads) {
@@ -107,6 +116,16 @@ static et_status describe(et_inputs *inputs, const et_store *store, et_digest ke
     return ET_OK;
 }
 
+static et_status build_for_now(et_store *store, const et_inputs *inputs, const et_reader_options *options,
+                               int threads, et_error *err) {
+    et_kept kept = {0};
+    et_status status = build(&kept, inputs, options, threads, err);
+    *store = kept.store;
+    kept.store = (et_store){0};
+    et_kept_close(&kept);
+    return status;
+}
+
 et_status et_kept_open(et_store *store, et_inputs *inputs, const char **folder, const char *name,
                        const et_reader_options *options, int threads, const et_notices *notices,
                        et_error *err) {
@@ -121,7 +140,9 @@ et_status et_kept_open(et_store *store, et_inputs *inputs, const char **folder, 
     et_store as_given = *store;
     *store = (et_store){0};
     inputs->items->feed = (et_feed){et_feed_table, .user = &as_given.table};
-    et_status status = et_cache_open_store(&cache, store, inputs, options, threads, notices, err);
+    et_status status = place.process
+                           ? build_for_now(store, inputs, options, threads, err)
+                           : et_cache_open_store(&cache, store, inputs, options, threads, notices, err);
     inputs->items->feed = (et_feed){0};
     et_store_close(&as_given);
     return status;

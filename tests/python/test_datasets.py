@@ -113,7 +113,11 @@ def test_arrays_give_the_weights_of_the_npz_file():
 def test_the_readers_missing_values_apply(frame):
     config = SMALL | {"preprocessing": {"reader": {"missing_values": ["7", "fig"]}}}
     expected = weights("frame.csv", config=config)
-    assert weights(frame, config=config) == expected != weights("frame.csv")
+    assert weights(frame, config=config) == expected
+    before = stores()
+    assert etude.load("run").predict(frame[:9]).shape[0] == 9
+    assert stores() == before
+    assert weights("frame.csv") != expected
     assert weights(Dataset("frame.csv", reader=config["preprocessing"]["reader"]).take(300)) == expected
 
 
@@ -149,7 +153,7 @@ def test_arrows_types():
         assert found == [expected, None, expected], kind
 
 
-def test_arrows_nested_columns(frame):
+def test_arrows_nested_columns():
     matrices = np.arange(24).reshape(4, 2, 3)
     table = pa.table(
         {
@@ -163,7 +167,9 @@ def test_arrows_nested_columns(frame):
     assert np.array_equal(found.pop("matrix"), matrices[1:])
     assert found == {"home.city": ["b", None, None], "id": [2**63 - 1, -(2**53) - 1, 0]}
     assert Dataset(table.slice(0, 0)).rows == 0
-    zoned = pl.DataFrame({"at": [dt.datetime(2024, 1, 1)]}).select(pl.all().dt.convert_time_zone("Asia/Tokyo"))
+    zoned = pl.DataFrame({"at": [dt.datetime(2024, 1, 1)]}).select(
+        pl.all().dt.convert_time_zone("Asia/Tokyo")
+    )
     assert cells(zoned) == cells(zoned.to_pandas()) == {"at": ["2024-01-01 09:00:00+09:00"]}
 
 
@@ -238,6 +244,15 @@ def test_training_maps_once_and_takes_the_batch(frame):
         weights(data, set={"trainer.batch_size": 32})
 
 
+def test_a_maps_rows_of_integers_can_be_tokens():
+    def pad(batch):
+        return {"ids": np.tile(batch["n"][:, None] % 3, len(batch["n"])), "y": batch["n"] % 2}
+
+    lists = {"ids": [[n % 3] * (4 if n < 8 else 2) for n in range(10)], "y": [0, 1] * 5}
+    settings = {"ids.type": "sequence", "ids.encoder.type": "embed", "trainer.batch_size": 4}
+    assert weights(numbers().batch(4).map(pad), set=settings) == weights(lists, set=settings)
+
+
 def test_a_maps_exception_comes_out():
     data = numbers().map(lambda row: 1 // 0).prefetch()
     for use in (list, weights):
@@ -281,7 +296,7 @@ def test_equal_rows_share_a_store_that_lasts_while_in_use(frame):
     weights(table.to_reader(11))
     etude.command("cache", clear=True)
     assert len(stores()) == 1
-    assert weights(data, resume=False) == expected
+    assert weights(data) == expected
     del data
     etude.command("cache", clear=True)
     assert stores() == []
@@ -291,8 +306,13 @@ def test_equal_rows_share_a_store_that_lasts_while_in_use(frame):
 def test_workers_map_the_one_store(frame, monkeypatch, limit, kept):
     monkeypatch.setenv("ETUDE_CACHE_LIMIT", limit)
     search = {"parameters": {"trainer.learning_rate": {"space": "grid_search", "values": [0.1, 0.01]}}}
-    etude.tune(Dataset(frame).batch(50), "y", SMALL | {"hyperopt": search}, output="study", jobs=2, quiet=True)
+    etude.tune(
+        Dataset(frame).batch(50), "y", SMALL | {"hyperopt": search}, output="study", jobs=2, quiet=True
+    )
     assert len(stores()) == kept
+    search["parameters"]["trainer.batch_size"] = {"space": "choice", "categories": [8, 16]}
+    with pytest.raises(InvalidError, match="batches of 50"):
+        etude.tune(Dataset(frame).batch(50), "y", {"hyperopt": search})
     assert "  batch_size: 50\n" in Path("study/best/config.yaml").read_text()
 
 
@@ -302,7 +322,7 @@ seen = []
 def tokenize(batch):
     seen.append(batch["text"].tolist())
     return {"words": [text.split() for text in batch["text"]], "y": batch["y"]}
-rows = {"text": [f"word{i} is {'good' if i % 2 else 'bad'}" for i in range(8)], "y": [i % 2 for i in range(8)]}
+rows = {"text": [f"word{i} is {'good' if i % 2 else 'bad'}" for i in range(8)], "y": [0, 1] * 4}
 data = etude.Dataset(rows).batch(3).map(tokenize)
 etude.train(data, config=json.loads(sys.argv[1]), output=sys.argv[2], quiet=True)
 assert seen == [rows["text"][:3], rows["text"][3:6], rows["text"][6:]]
@@ -311,7 +331,10 @@ assert seen == [rows["text"][:3], rows["text"][3:6], rows["text"][6:]]
 
 @pytest.mark.large
 def test_eight_rows_train_a_text_classifier_on_three_workers():
-    if not (shutil.which("mpirun.mpich") and Path(os.environ["ETUDE_LIBRARY"]).with_name("libetude_mpich.so").exists()):
+    if not (
+        shutil.which("mpirun.mpich")
+        and Path(os.environ["ETUDE_LIBRARY"]).with_name("libetude_mpich.so").exists()
+    ):
         pytest.skip("MPICH is not installed")
     config = {
         "input_features": [{"name": "words", "type": "text", "encoder": {"type": "embed"}}],
@@ -321,9 +344,13 @@ def test_eight_rows_train_a_text_classifier_on_three_workers():
     }
     script = [sys.executable, "-c", ON_THREE_WORKERS, json.dumps(config)]
     alone = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
-    can_isolate = shutil.which("unshare") and not subprocess.run([*alone, "true"], capture_output=True).returncode
+    can_isolate = (
+        shutil.which("unshare") and not subprocess.run([*alone, "true"], capture_output=True).returncode
+    )
     launcher = [*(alone if can_isolate else []), "mpirun.mpich", "-iface", "lo", "-n", "3"]
-    subprocess.run([*launcher, *script, "three"], check=True, timeout=120, env=os.environ | {"UCX_TLS": "self,posix"})
+    subprocess.run(
+        [*launcher, *script, "three"], check=True, timeout=120, env=os.environ | {"UCX_TLS": "self,posix"}
+    )
     subprocess.run([*script, "one"], check=True, timeout=120)
     summary = json.loads(Path("three/summary.json").read_text())
     assert (summary["steps"], summary["metrics"]["training"]["y"]["accuracy"]) == (20 * 3, 1)
