@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from rouge_score.rouge_scorer import RougeScorer  # type: ignore[import-untyped]
+from rouge_score.rouge_scorer import RougeScorer
 
 from harness import (
     ROOT,
