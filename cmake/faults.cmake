@@ -23,3 +23,6 @@ endforeach()
 # Each of these trials also times steps, so there are fewer.
 add_test(NAME faults_inspection COMMAND faults inspection 11 3001 2)
 set_tests_properties(faults_inspection PROPERTIES TIMEOUT 300)
+
+add_test(NAME faults_serving COMMAND faults serving 3 97 1)
+set_tests_properties(faults_serving PROPERTIES TIMEOUT 300)

@@ -1,10 +1,11 @@
 /* Fails each allocation and each write of a small run in turn, once and lastingly. Every fault must give a
  * clear error or do no harm, leak nothing, and leave a run that resumes to the same bits.
  *
- * Usage: faults table|images|inspection WRITE_STRIDE ALLOCATION_STRIDE FIRST
+ * Usage: faults table|images|inspection|serving WRITE_STRIDE ALLOCATION_STRIDE FIRST
  * tries the calls FIRST, FIRST + STRIDE and so on; `faults table 1 1 1` tries them all. */
 #include "base/file.h"
 #include "faults/inspection.h"
+#include "faults/serving.h"
 #include "faults/trial.h"
 
 #include <stdio.h>
@@ -74,12 +75,13 @@ int main(int argc, char **argv) {
     for (int i = 0; i < 3 && argc == 5; i++) numbers[i] = strtol(argv[2 + i], NULL, 10);
     long write_stride = numbers[0], allocation_stride = numbers[1], first = numbers[2];
     if (write_stride < 1 || allocation_stride < 1 || first < 1) {
-        fputs("Usage: faults table|images|inspection WRITE_STRIDE ALLOCATION_STRIDE FIRST\n", stderr);
+        fputs("Usage: faults table|images|inspection|serving WRITE_STRIDE ALLOCATION_STRIDE FIRST\n", stderr);
         return 2;
     }
     char folder[] = "/tmp/etude-faults-XXXXXX";
     if (!mkdtemp(folder) || chdir(folder) != 0 || !trial_prepare(strcmp(argv[1], "images") == 0)) return 1;
     work *run = strcmp(argv[1], "inspection") == 0 ? inspection_run : trial_run;
+    if (strcmp(argv[1], "serving") == 0) run = serving_run;
     tally counts[FAULT_KINDS];
     counts[FAULT_WRITE] = sweep(run, FAULT_WRITE, write_stride, first);
     counts[FAULT_ALLOCATION] = sweep(run, FAULT_ALLOCATION, allocation_stride, first);
