@@ -301,10 +301,36 @@ TEST(a_forked_child_predicts_with_threads) {
     etude_model_free(model);
 }
 
+TEST(a_models_reader_holds_for_requests_which_leave_nothing_in_the_cache) {
+    etude_model *model;
+    etude_predictor *predictor;
+    assert_done(etude_model_open(context,
+                                 "{\"model\": \"" ET_SOURCE_DIR "/tests/cli/fixtures/1/ensemble\","
+                                 "\"set\": [\"preprocessing.reader.missing_values=[-999]\"]}",
+                                 &model));
+    assert_done(etude_predictor_new(context, model, &predictor));
+    assert_done(etude_cache(context, "{\"clear\": true}"));
+    assert_done(etude_cache(context, NULL));
+    char *empty = strdup(etude_result(context));
+    row gaps[] = {rows[0], rows[0]};
+    gaps[0].size = NAN;
+    gaps[1].size = -999;
+    assert_done(run_rows(context, predictor, gaps, 2));
+    const etude_column *price = etude_predictor_column(predictor, 0);
+    assert_memory_equal(price->values, (const char *)price->values + price->stride, sizeof(double));
+    assert_done(etude_cache(context, NULL));
+    assert_string_equal(etude_result(context), empty);
+    free(empty);
+    etude_predictor_free(predictor);
+    etude_model_free(model);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(plain_rows_agree_with_the_file_from_any_thread),
-                                       cmocka_unit_test(so_do_dates_sets_texts_and_images),
-                                       cmocka_unit_test(odd_rows_get_the_errors_and_notices_of_a_file),
-                                       cmocka_unit_test(a_forked_child_predicts_with_threads)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(plain_rows_agree_with_the_file_from_any_thread),
+        cmocka_unit_test(so_do_dates_sets_texts_and_images),
+        cmocka_unit_test(odd_rows_get_the_errors_and_notices_of_a_file),
+        cmocka_unit_test(a_forked_child_predicts_with_threads),
+        cmocka_unit_test(a_models_reader_holds_for_requests_which_leave_nothing_in_the_cache)};
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
