@@ -31,6 +31,10 @@ def compile_and_run(source, *arguments):
     return output_of("./program", *arguments)
 
 
+def examples_of(page):
+    return re.findall(r"```c\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
 def test_it_exports_its_headers_and_all_that_it_ever_did():
     listing = output_of("nm", "--dynamic", "--defined-only", "--with-symbol-versions", LIBRARY)
     exported = {name for _, kind, name in map(str.split, listing.splitlines()) if kind != "A"}
@@ -52,8 +56,7 @@ def test_each_header_stands_alone():
 def test_the_examples_run_and_train_as_the_command_and_python_do():
     rows = fruit(200)
     write_table("fruit.csv", {name: rows[name] for name in ("size", "colour", "ripe")})
-    sources = re.findall(r"```c\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.DOTALL)
-    trained, predicted, tuned = map(compile_and_run, sources)
+    trained, predicted, tuned = map(compile_and_run, examples_of("library.md"))
     assert [json.loads(line)["epoch"] for line in trained.splitlines()[:5]] == [1, 2, 3, 4, 5]
 
     train("fruit.csv", "--target", "ripe", "--set", "trainer.epochs=5", "--seed", 7, "-o", "command")
@@ -77,3 +80,9 @@ def test_the_examples_run_and_train_as_the_command_and_python_do():
     source = (ROOT / "examples/library/serve.c").read_text()
     served = compile_and_run(source, '{"model": "run"}', "rows.csv", "size", "colour")
     assert served.split() == predict("run", "fruit.csv")["ripe_predictions"]
+
+
+def test_the_example_of_data_sets_trains():
+    (source,) = examples_of("datasets.md")
+    compile_and_run(source)
+    assert json.loads(Path("squares/summary.json").read_text())["steps"] > 0
