@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "config/config.h"
+#include "tune/logbook.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -45,6 +46,8 @@ static bool has_diverged(const et_run_folder *folder) {
 }
 
 static et_status inspect(et_run_folder *folder, const et_notices *notices, et_error *err) {
+    if (et_folder_holds(folder->path, ET_STUDY_FILE))
+        return et_fail(err, ET_INVALID, "%s holds a study; choose another folder with -o", folder->path);
     const char *found = find_run_file(folder->path);
     folder->resumes = folder->old_run == ET_RESUME_OLD_RUN &&
                       et_path_exists(folder->folded ? folder->folds.text : folder->checkpoint.text);

@@ -13,6 +13,7 @@
 #include "tune/program.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 enum {
@@ -272,6 +273,20 @@ static et_status record_rows(const builder *self, et_error *err) {
     return et_json_set(self->setup->shared, "test_rows", json_integer(splits[ET_TEST].rows.count), err);
 }
 
+static et_status check_initial_model(const builder *self, et_error *err) {
+    const char *output = et_get_text(self->given, "output");
+    et_path study, model;
+    if (!self->base.initial.model || !et_folder_holds(output, ET_STUDY_FILE) ||
+        !realpath(output, study.text) || !realpath(self->base.initial.weights_path.text, model.text))
+        return ET_OK;
+    size_t length = strlen(study.text);
+    if (strncmp(model.text, study.text, length) != 0 || model.text[length] != '/') return ET_OK;
+    return et_fail(
+        err, ET_INVALID,
+        "the study would replace the model that it starts from; choose another folder than %s with -o",
+        output);
+}
+
 static et_status prepare_base(builder *self, et_error *err) {
     et_preparation *base = &self->base;
     base->is_searched = true;
@@ -292,6 +307,7 @@ static et_status prepare_base(builder *self, et_error *err) {
 static et_status set_up_network(builder *self, et_error *err) {
     ET_TRY(check_network_options(self, err));
     ET_TRY(prepare_base(self, err));
+    if (et_get_bool(self->given, "overwrite")) ET_TRY(check_initial_model(self, err));
     if (et_get_bool(self->given, "ensemble")) ET_TRY(et_ensemble_check(&self->base, err));
     ET_TRY(et_search_complete(self->search, self->written, self->base.config, err));
     int64_t horizon = et_get_int(et_scheduler_section(self->search), "max_t");

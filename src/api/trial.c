@@ -39,6 +39,10 @@ typedef struct {
 
 /* ---- Preparing ---- */
 
+static const json_t *trainer_of(const et_preparation *prepared) {
+    return et_get(et_config_root(prepared->config), "trainer");
+}
+
 et_status et_trial_options(json_t **out, const json_t *setup, const json_t *params, et_error *err) {
     ET_ALLOC(*out, json_deep_copy(et_get(setup, "options")), err);
     json_t *set = json_object_get(*out, "set");
@@ -79,6 +83,8 @@ static et_status prepare(trial *self, et_preparation *prepared, et_error *err) {
     if (status == ET_OK) status = et_prepare_model(prepared, self->options, NULL, err);
     ET_TRY(check_same_data(self->lab, prepared, err));
     ET_TRY(status);
+    if (!prepared->splits[ET_VALIDATION].rows.count)
+        return et_fail(err, ET_INVALID, "it has no validation rows");
     return et_fit_run(&self->forecast, prepared, self->options, NULL, err);
 }
 
@@ -106,7 +112,7 @@ static et_status count_frozen_flops(double *out, const et_preparation *prepared,
 static et_status describe(const trial *self, json_t *facts, et_job_memory *memory, et_error *err) {
     const et_preparation *prepared = self->lab->folds;
     const et_forecast *forecast = &self->forecast;
-    const json_t *trainer = et_get(et_config_root(prepared->config), "trainer");
+    const json_t *trainer = trainer_of(prepared);
     et_speeds speeds = et_setup_speeds(self->lab->setup);
     double folds = self->lab->fold_count, scored = 0, frozen_flops;
     for (et_split split = 0; split < ET_SPLIT_COUNT; split++)
@@ -158,10 +164,23 @@ static double score_of(const et_progress *at, int64_t epoch) {
     return at->best_epoch == epoch || at->epoch < epoch ? at->best_score : at->score;
 }
 
+/* Then the last epoch's score is known only after the run: it ends within that epoch, or evaluates once more.
+ */
+static bool counts_steps(const json_t *trainer) {
+    return et_is_chosen(trainer, "train_steps") || et_get_int(trainer, "steps_per_checkpoint") > 0;
+}
+
+static bool is_at_end(const json_t *trainer, const et_progress *at) {
+    return et_is_chosen(trainer, "train_steps") ? at->step >= et_get_int(trainer, "train_steps")
+                                                : at->epoch >= et_get_int(trainer, "epochs");
+}
+
 static et_status tell_epoch(void *user, const et_event *event, et_error *err) {
     leg *self = user;
     int64_t epoch = event->progress->epoch;
+    const json_t *trainer = trainer_of(self->prepared);
     bool go_on;
+    if (counts_steps(trainer) && is_at_end(trainer, event->progress)) return ET_OK;
     ET_TRY(et_link_tell(self->of->link, epoch, score_of(event->progress, epoch), &go_on, err));
     if (!go_on) self->training.pause_epoch = epoch;
     return ET_OK;
@@ -231,11 +250,13 @@ static et_status train_alone(trial *self, et_error *err) {
     et_trained reached;
     bool go_on;
     ET_TRY(run_leg(self, self->lab->folds, job->from, job->to ? job->to : INT64_MAX, &reached, err));
-    const json_t *trainer = et_get(et_config_root(self->lab->folds->config), "trainer");
+    const json_t *trainer = trainer_of(self->lab->folds);
     const et_progress *at = &reached.progress;
-    /* A run that ends within an epoch has not told that epoch's score. */
-    if (reached.ending == ET_PAUSED ||
-        !(et_is_chosen(trainer, "train_steps") || reached.ending == ET_STOPPED_EARLY))
+    if (reached.ending == ET_PAUSED && at->step < et_get_int(trainer, "steps_per_checkpoint"))
+        return et_fail(err, ET_INVALID,
+                       "it has no score at its rung, after %lld steps; lower trainer.steps_per_checkpoint",
+                       (long long)at->step);
+    if (reached.ending == ET_PAUSED || !(counts_steps(trainer) || reached.ending == ET_STOPPED_EARLY))
         return ET_OK;
     return et_link_tell(self->link, at->epoch, score_of(at, at->epoch), &go_on, err);
 }

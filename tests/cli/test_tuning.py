@@ -106,6 +106,16 @@ def test_the_best_epoch_wins_and_is_delivered():
     assert evaluate("study/best", "validation.csv")["combined"]["loss"] == pytest.approx(min(fast), abs=1e-4)
 
 
+def test_the_closing_evaluation_counts_for_a_trial():
+    trainer = {"epochs": 2, "steps_per_checkpoint": 1000}
+    summary = tune(*fruit_study(RATE, trainer=trainer), "--trials", 1)
+    assert trials()[0]["score"] == pytest.approx(
+        summary["metrics"]["validation"]["combined"]["loss"], rel=1e-9
+    )
+    tune(*fruit_study(RATE, HYPERBAND | {"max_t": 3}, trainer={"steps_per_checkpoint": 1000}), "--overwrite")
+    assert "lower trainer.steps_per_checkpoint" in trials()[-1]["reason"]
+
+
 def test_neither_jobs_nor_test_labels_change_a_study():
     arguments = [
         *fruit_study(RATE | WIDTH, HYPERBAND, {"type": "tpe", "n_initial_points": 4}),
@@ -388,9 +398,13 @@ def test_the_ensemble_of_the_built_in_space_loads_like_a_model():
 
 
 def test_the_built_in_space_of_a_trained_model_keeps_its_layers():
-    train(write_table("data.csv", fruit(150)), "--target", "price", "--set", "trainer.epochs=1")
-    tune("data.csv", "--from", "run", "--set", "trainer.epochs=2", "--trials", 4)
+    train(
+        write_table("data.csv", fruit(150)), "--target", "price", "--set", "trainer.epochs=1", "-o", "first"
+    )
+    tune("data.csv", "--from", "first", "--set", "trainer.epochs=2", "--trials", 4)
     assert all(trial["score"] is not None for trial in trials())
+    assert "starts from" in refused("tune", "data.csv", "--from", "study/best", "--overwrite")
+    assert "holds a study" in refused("train", "data.csv", "--from", "first", "-o", "study", "--overwrite")
 
 
 def test_what_the_scheduler_overrules_is_refused_or_named():
