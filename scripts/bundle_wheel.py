@@ -85,7 +85,7 @@ def bundle(package: Path, prefixes: list[Path], symbols: Path) -> dict[str, Path
 def conda_package(prefix: Path, file: str) -> dict[str, Any]:
     """The record of the package that installed a file."""
     path = str((prefix / file).resolve().relative_to(prefix.resolve()))
-    records = (json.loads(record.read_text()) for record in prefix.glob("conda-meta/*.json"))
+    records: list[dict[str, Any]] = [json.loads(each.read_text()) for each in prefix.glob("conda-meta/*.json")]
     return next(record for record in records if path in record["files"])
 
 
