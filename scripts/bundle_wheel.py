@@ -85,7 +85,9 @@ def bundle(package: Path, prefixes: list[Path], symbols: Path) -> dict[str, Path
 def conda_package(prefix: Path, file: str) -> dict[str, Any]:
     """The record of the package that installed a file."""
     path = str((prefix / file).resolve().relative_to(prefix.resolve()))
-    records: list[dict[str, Any]] = [json.loads(each.read_text()) for each in prefix.glob("conda-meta/*.json")]
+    records: list[dict[str, Any]] = [
+        json.loads(each.read_text()) for each in prefix.glob("conda-meta/*.json")
+    ]
     return next(record for record in records if path in record["files"])
 
 
@@ -97,11 +99,12 @@ def licence_files(prefix: Path, record: dict[str, Any]) -> list[Path]:
 
 def add_licences(folder: Path, libraries: dict[str, Path]) -> None:
     lines = ["The wheel holds these libraries, stripped and renamed, from conda-forge's packages.\n"]
+    tools = Path(sys.prefix)  # the environment that this runs in
     for name, prefix in sorted(libraries.items()):
         record = conda_package(prefix, f"lib/{name}")
         files = licence_files(prefix, record)
-        if "GPL-3.0" in record["license"]:  # GCC's packages hold only the exception to it
-            files += licence_files(prefix, conda_package(prefix, "bin/patchelf"))
+        if "GPL-3.0" in record["license"]:  # GCC's packages hold only their exception, patchelf's the text
+            files += licence_files(tools, conda_package(tools, "bin/patchelf"))
         if not files and record["license"] != "blessing":  # SQLite is in the public domain
             sys.exit(f"bundle_wheel: the package of {name} has no licence file")
         for file in files:
