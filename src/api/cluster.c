@@ -1,10 +1,12 @@
 #include "api/cluster.h"
 
+#include "api/prepare.h"
 #include "base/json.h"
 #include "base/machine.h"
 #include "base/memory.h"
 #include "comm/collectives.h"
 #include "comm/launcher.h"
+#include "tune/logbook.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -130,7 +132,7 @@ static et_status compare_runs(const json_t *own, const json_t *theirs, et_error 
     for (size_t i = 0; i < ET_COUNT(parts); i++) {
         const json_t *mine = et_get(et_get(own, "run"), parts[i]),
                      *other = et_get(et_get(theirs, "run"), parts[i]);
-        if (json_equal(mine, other)) continue;
+        if (mine == other || json_equal(mine, other)) continue;
         et_text path = {0};
         locate(&path, mine, other);
         et_error_set(
@@ -146,11 +148,33 @@ static et_status compare_runs(const json_t *own, const json_t *theirs, et_error 
 et_status et_check_same_run(et_comm *comm, json_t *identity, const char *isa, et_error *err) {
     json_t *own;
     if (!comm) return ET_OK;
-    ET_ALLOC(own, json_pack("{sO ss}", "run", identity, "isa", isa), err);
+    ET_ALLOC(own, json_pack("{sO? ss}", "run", identity, "isa", isa), err);
     json_t *theirs = et_comm_rank(comm) == 0 ? json_incref(own) : NULL;
     et_status status = et_broadcast_json(comm, &theirs, err);
     if (status == ET_OK) status = compare_runs(own, theirs, err);
     json_decref(theirs);
     json_decref(own);
     return et_comm_agree(comm, status, err);
+}
+
+/* ---- One study on all ---- */
+
+static et_status find_study(const char *folder, et_error *err) {
+    if (et_folder_holds(folder, ET_STUDY_FILE)) return ET_OK;
+    return et_fail(err, ET_INVALID,
+                   "it does not see the study in %s, where trials keep their checkpoints; name a folder that "
+                   "all workers share with -o",
+                   folder);
+}
+
+et_status et_check_same_study(et_comm *comm, const json_t *options, et_error *err) {
+    if (!comm) return ET_OK;
+    ET_TRY(et_comm_agree(comm, ET_OK, err));
+    ET_TRY(et_comm_agree(comm, find_study(et_get_text(options, "output"), err), err));
+    if (json_array_size(et_get(options, "program"))) return ET_OK;
+    et_device *device;
+    ET_TRY(et_open_device(&device, 1, ET_PRODUCTS_OWN, err));
+    et_status status = et_check_same_run(comm, NULL, et_device_describe(device)->isa, err);
+    et_device_free(device);
+    return status;
 }

@@ -27,4 +27,8 @@ et_status et_share_checkpoint(et_comm *comm, et_checkpoint *checkpoint, et_error
  * otherwise. */
 et_status et_check_same_run(et_comm *comm, json_t *identity, const char *isa, et_error *err);
 
+/* Once the coordinator has made the study: refuses workers that do not see it, or whose trials would round
+ * otherwise. `options` are etude_tune's. */
+et_status et_check_same_study(et_comm *comm, const json_t *options, et_error *err);
+
 #endif

@@ -61,13 +61,6 @@ static et_status claim_folder(void *user, const et_event *start, et_error *err) 
     return work->folder.resumes ? ET_OK : et_json_save(work->request, work->folder.folds.text, err);
 }
 
-static bool reads_standard_input(const json_t *names) {
-    if (json_is_string(names)) return strcmp(json_string_value(names), "-") == 0;
-    for (size_t i = 0; i < json_array_size(names); i++)
-        if (strcmp(json_string_value(json_array_get(names, i)), "-") == 0) return true;
-    return false;
-}
-
 /* Each fold gets an equal share of the time that is left. */
 static et_status adapt_options(const cross_validation *work, json_t *own, int number, et_error *err) {
     et_path path;
@@ -156,10 +149,10 @@ static json_t *time_split(const json_t *summaries, double total) {
 
 static et_status run_all(cross_validation *work, json_t **summary, et_error *err) {
     const char *path = et_get_text(work->options, "output");
-    if (reads_standard_input(et_get(work->options, "data")) ||
-        reads_standard_input(et_get(work->options, "validation")))
+    const char *stream = et_find_stream(work->options);
+    if (stream)
         return et_fail(err, ET_INVALID,
-                       "--k-fold reads the data once for each fold, so it needs a file, not standard input");
+                       "--k-fold reads the data once for each fold, so it needs a file, not %s", stream);
     bool coordinates = et_comm_rank(work->context->comm) == 0;
     if (coordinates)
         ET_TRY(et_run_folder_open(&work->folder, path, et_old_run_of(work->options), true, NULL, err));

@@ -9,6 +9,8 @@
 #include "report/tensorboard.h"
 
 #include <math.h>
+#include <string.h>
+#include <sys/stat.h>
 
 typedef struct {
     etude_context *context;
@@ -35,6 +37,21 @@ static bool coordinates(const run *work) {
 et_old_run et_old_run_of(const json_t *options) {
     if (et_get_bool(options, "resume")) return ET_RESUME_OLD_RUN;
     return et_get_bool(options, "overwrite") ? ET_OVERWRITE_OLD_RUN : ET_REFUSE_OLD_RUN;
+}
+
+const char *et_find_stream(const json_t *options) {
+    static const char *const keys[] = {"data", "validation", "test"};
+    for (size_t key = 0; key < ET_COUNT(keys); key++) {
+        const json_t *names = et_get(options, keys[key]);
+        for (size_t i = 0; i < ET_MAX(json_array_size(names), 1); i++) {
+            const char *name = json_string_value(json_is_array(names) ? json_array_get(names, i) : names);
+            struct stat info;
+            if (name && strcmp(name, "-") == 0) return "standard input";
+            if (name && stat(name, &info) == 0 && (S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode)))
+                return name;
+        }
+    }
+    return NULL;
 }
 
 static et_status save_config(const run *work, et_error *err) {
@@ -136,6 +153,11 @@ static et_status open_folder(run *work, et_error *err) {
     if (work->comm && et_get_bool(options, "debug"))
         return et_fail(err, ET_INVALID,
                        "--debug needs one process; with this run's config.yaml it computes the same");
+    const char *stream = work->comm ? et_find_stream(options) : NULL;
+    if (stream)
+        return et_fail(err, ET_INVALID,
+                       "every worker reads the data, so it needs a file, and %s can be read only once",
+                       stream);
     ET_TRY(et_run_folder_open(&work->folder, et_get_text(options, "output"), et_old_run_of(options), false,
                               &work->context->notices, err));
     return work->folder.resumes ? et_checkpoint_open(&work->checkpoint, work->folder.checkpoint.text, err)
@@ -156,6 +178,7 @@ static et_status prepare(run *work, et_error *err) {
     const et_notices *notices = &work->context->notices;
     work->prepared.comm = work->comm;
     ET_TRY(et_share_checkpoint(work->comm, &work->checkpoint, err));
+    et_comm_step_out(work->comm, &work->context->cancelled);
     if (work->checkpoint.identity) work->prepared.resumed = &work->checkpoint;
     ET_TRY(et_prepare_config(&work->prepared, options, notices, err));
     ET_TRY(et_prepare_model(&work->prepared, options, notices, err));
@@ -168,6 +191,7 @@ static et_status train_and_deliver(run *work, json_t **summary, et_error *err) {
     if (!coordinates(work)) return train(work, &(et_callbacks){0}, err);
     notice_idle_workers(work);
     ET_TRY(train_with_reporters(work, err));
+    et_comm_step_out(work->comm, &work->context->cancelled);
     return work->trained.has_model ? deliver(work, summary, err) : ET_OK;
 }
 

@@ -6,6 +6,8 @@
 #include "api/run_folder.h"
 
 et_old_run et_old_run_of(const json_t *options);
+/* The first of a run's data that can be read only once, such as a pipe, or NULL. */
+const char *et_find_stream(const json_t *options);
 
 /* `options` are etude_train's. `summary` is set, for the caller to free, if the run delivered a model; one
  * that was interrupted or diverged does that and fails as well. `listener`, if given, hears of each event

@@ -6,6 +6,7 @@
 #include "comm/collectives.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,7 @@ typedef struct {
     signal_kind kind;
     et_status status;
     bool sound; /* no transfer was cut short, and nobody is lost */
+    bool busy;  /* the sender has stepped out */
     et_error error;
 } signal_letter;
 
@@ -36,14 +38,23 @@ typedef struct {
     bool reported; /* or for the coordinator, gave its verdict */
 } peer_state;
 
+/* Has the comm to itself while the worker has stepped out. */
+typedef struct {
+    pthread_t thread;
+    atomic_bool *cancelled; /* NULL while there is none */
+    atomic_bool relieved;
+} deputy;
+
 struct et_comm {
     et_pool pool;
     et_transport *transport;
     double timeout;
     host *hosts;
     peer_state *peers;
-    size_t transfers;       /* under way */
-    double called;          /* when the roll call under way began, or 0 */
+    size_t transfers; /* under way */
+    double called;    /* when the roll call under way began, or 0 */
+    bool any_busy;    /* of those who have answered it */
+    deputy deputy;
     bool agreeing, settled; /* the latter once a failure has been agreed on */
     bool sound;
     et_status status;
@@ -85,7 +96,7 @@ static void note_failure(et_comm *comm, et_status status, const et_error *error)
 }
 
 static void signal_to(et_comm *comm, int peer, signal_kind kind) {
-    signal_letter letter = {kind, comm->status, comm->sound, comm->error};
+    signal_letter letter = {kind, comm->status, comm->sound, comm->deputy.cancelled != NULL, comm->error};
     if (is_connected(comm) && !comm->peers[peer].lost)
         comm->transport->post(comm->transport, peer, ET_TAG_SIGNAL, &letter, sizeof letter);
 }
@@ -97,6 +108,7 @@ static void signal_to_all(et_comm *comm, signal_kind kind) {
 
 static void heed(et_comm *comm, int peer, const signal_letter *letter) {
     comm->peers[peer].answered = true;
+    comm->any_busy |= letter->busy;
     if (letter->kind == ROLL_CALL) signal_to(comm, peer, PRESENT);
     if (letter->kind == ROLL_CALL || letter->kind == PRESENT) return;
     if (letter->kind != ALARM) comm->peers[peer].reported = true;
@@ -127,6 +139,7 @@ static void start_roll_call(et_comm *comm, double now) {
         comm->peers[peer].answered = peer == et_comm_rank(comm);
     signal_to_all(comm, ROLL_CALL);
     comm->called = now;
+    comm->any_busy = comm->deputy.cancelled != NULL;
 }
 
 /* Gives whether all have answered. */
@@ -165,7 +178,7 @@ static void check_roll(et_comm *comm, double now, double *start, int *calls) {
     if (!comm->called && now - *start > comm->timeout) start_roll_call(comm, now);
     if (!comm->called || now - comm->called < fmin(comm->timeout / 2, 5)) return;
     *start = now;
-    if (!end_roll_call(comm) || ++*calls < 2) return;
+    if (!end_roll_call(comm) || comm->any_busy || ++*calls < 2) return;
     comm->sound = false;
     note_failure(comm, ET_FAILED, &(et_error){"the workers are waiting for each other"});
     if (comm->agreeing) comm->peers[0].lost = et_comm_rank(comm) > 0;
@@ -192,6 +205,35 @@ static et_status wait_until(et_comm *comm, bool (*is_over)(void *user), void *us
     return outcome(comm, err);
 }
 
+/* ---- Stepping out ---- */
+
+static bool is_relieved(void *user) {
+    const et_comm *comm = user;
+    return comm->deputy.relieved;
+}
+
+static void *stand_in(void *user) {
+    et_comm *comm = user;
+    et_error ignored;
+    if (wait_until(comm, is_relieved, comm, &ignored) != ET_OK) *comm->deputy.cancelled = true;
+    return NULL;
+}
+
+/* Without a thread, the work only has less time. */
+void et_comm_step_out(et_comm *comm, atomic_bool *cancelled) {
+    if (!comm) return;
+    comm->deputy.cancelled = cancelled;
+    comm->deputy.relieved = false;
+    if (pthread_create(&comm->deputy.thread, NULL, stand_in, comm) != 0) comm->deputy.cancelled = NULL;
+}
+
+static void step_in(et_comm *comm) {
+    if (!comm->deputy.cancelled) return;
+    comm->deputy.relieved = true;
+    pthread_join(comm->deputy.thread, NULL);
+    comm->deputy.cancelled = NULL;
+}
+
 /* ---- Agreeing ---- */
 
 static bool has_verdict(void *user) {
@@ -215,6 +257,7 @@ static bool has_reports(void *user) {
 
 et_status et_comm_agree(et_comm *comm, et_status status, et_error *err) {
     if (!comm) return status;
+    step_in(comm);
     if (comm->settled) return outcome(comm, err);
     int rank = et_comm_rank(comm);
     if (status != ET_OK && rank > 0) et_error_prefix(err, "worker %d on %s", rank, et_comm_host(comm, rank));

@@ -1,6 +1,6 @@
 /* The workers of one job. Worker 0 is the coordinator, and a NULL comm is a process that works alone.
  *
- * No wait lasts for ever. One that reaches the timeout calls the roll, and fails with the names of those who
+ * A wait that reaches the timeout calls the roll, and fails with the names of those who
  * do not answer. A worker that fails tells the others through et_comm_agree, which ends their waits too.
  * After a failure nothing more is sent, and every wait returns it. */
 #ifndef ET_COMM_COMM_H
@@ -9,6 +9,7 @@
 #include "comm/transport.h"
 
 #include <jansson.h>
+#include <stdatomic.h>
 
 typedef struct et_comm et_comm;
 
@@ -25,6 +26,10 @@ bool et_comm_speaks(const et_comm *comm);
 /* Every worker brings its status, and all leave with the same: the first failure, if there is one. A worker
  * that fails with transfers under way calls it before it frees their memory; a wait that fails has. */
 et_status et_comm_agree(et_comm *comm, et_status status, et_error *err);
+
+/* For work that may outlast the timeout. Until et_comm_agree, which must be the next use of the comm, a
+ * thread answers the roll and calls it, and sets `cancelled` if another worker is lost or fails. */
+void et_comm_step_out(et_comm *comm, atomic_bool *cancelled);
 
 /* ---- Transfers, between workers that both expect them ---- */
 

@@ -68,8 +68,9 @@ static size_t packed_bytes(block of) {
 
 /* Moves the rows that count to the front of `to`, which may be `from`. */
 static void pack(block to, block from) {
-    if (!from.marks && to.values != from.values) memcpy(to.values, from.values, value_bytes(from));
-    if (!from.marks) return;
+    bool is_dense = !to.marks || !from.marks;
+    if (is_dense && to.values != from.values) memcpy(to.values, from.values, value_bytes(from));
+    if (is_dense) return;
     memmove(to.marks, from.marks, mark_bytes(from.rows));
     for (size_t row = 0, place = 0; row < from.rows; row++)
         if (is_held(from, row))

@@ -31,7 +31,7 @@ double et_rate_scale(const json_t *trainer) {
     return et_text_is(trainer, "learning_rate_scaling", "sqrt") ? sqrt(workers) : workers;
 }
 
-static et_status scale_new_run(et_config *config, json_t *trainer, int workers, et_error *err) {
+static et_status scale_batch(et_config *config, json_t *trainer, int workers, et_error *err) {
     long long each = et_get_int(trainer, "batch_size_per_worker");
     if (!each && !scales_rate(trainer))
         return !et_is_chosen(trainer, "worker_scale")
@@ -62,7 +62,7 @@ static void reshard(json_t *trainer, int workers, const et_checkpoint *resumed, 
 et_status et_fit_to_workers(et_config *config, int workers, const et_checkpoint *resumed,
                             const et_notices *notices, et_error *err) {
     json_t *trainer = json_object_get(et_config_root(config), "trainer");
-    if (!resumed) return scale_new_run(config, trainer, workers, err);
-    reshard(trainer, workers, resumed, notices);
+    ET_TRY(scale_batch(config, trainer, workers, err));
+    if (resumed) reshard(trainer, workers, resumed, notices);
     return ET_OK;
 }

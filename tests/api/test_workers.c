@@ -212,6 +212,40 @@ static et_timesheet sheet(int64_t rows, double computing, double waiting) {
     return (et_timesheet){rows, {[ET_PHASE_BACKWARD] = computing, [ET_PHASE_WAITING] = waiting}};
 }
 
+typedef struct {
+    atomic_bool cancelled, over;
+} absence;
+
+static et_status work_long(et_comm *comm, void *user, et_error *err) {
+    absence *away = user;
+    if (et_comm_rank(comm) == 1) {
+        et_comm_step_out(comm, &away->cancelled);
+        usleep(1700000);
+    }
+    return et_comm_agree(comm, ET_OK, err);
+}
+
+/* The coordinator waits for something that the frozen worker holds. */
+static et_status wait_outside(et_comm *comm, void *user, et_error *err) {
+    absence *away = user;
+    if (et_comm_rank(comm) == 0) et_comm_step_out(comm, &away->cancelled);
+    while (!(et_comm_rank(comm) == 0 ? away->cancelled : away->over)) usleep(1000);
+    et_status status = et_comm_agree(comm, ET_OK, err);
+    away->over = true;
+    return status;
+}
+
+TEST(a_worker_that_steps_out_is_waited_for_and_hears_of_a_frozen_one) {
+    worker_report reports[MOST_WORKERS];
+    absence away = {0};
+    run_workers(2, 0.5, work_long, &away, reports);
+    assert_int_equal(reports[0].status, ET_OK);
+    assert_false(away.cancelled);
+    run_workers(2, 0.05, wait_outside, &away, reports);
+    assert_int_equal(reports[0].status, ET_FAILED);
+    assert_non_null(strstr(reports[0].error.message, "worker 1 on "));
+}
+
 TEST(a_straggler_is_slow_for_its_rows_and_keeps_others_waiting) {
     et_straggler found =
         et_find_straggler((et_timesheet[]){sheet(100, 5, 5), sheet(100, 10, 0), sheet(0, 0, 10)}, 3);
@@ -232,6 +266,7 @@ int main(void) {
         cmocka_unit_test(every_worker_gets_the_metrics_of_one),
         cmocka_unit_test(a_failure_reaches_every_worker_with_its_rank),
         cmocka_unit_test(a_frozen_coordinator_is_named_by_the_next_worker),
+        cmocka_unit_test(a_worker_that_steps_out_is_waited_for_and_hears_of_a_frozen_one),
         cmocka_unit_test(a_straggler_is_slow_for_its_rows_and_keeps_others_waiting),
     };
     return cmocka_run_group_tests(tests, write_table, remove_table);
