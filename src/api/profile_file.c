@@ -41,6 +41,10 @@ et_status et_save_profile(json_t **out, const char *folder, const char *kind, co
                           const et_config *config, json_t *summary, et_error *err) {
     ET_TRY(et_add_findings(summary, monitor, err));
     ET_TRY(et_json_set(summary, "environment", et_environment(), err));
+    size_t workers = json_array_size(et_get(summary, "workers"));
+    if (workers)
+        ET_TRY(et_json_set(json_object_get(summary, "environment"), "workers", json_sprintf("%zu", workers),
+                           err));
     json_t *profile;
     ET_ALLOC(profile, json_pack("{si ss}", "version", FORMAT_VERSION, "kind", kind), err);
     et_status status = fill(profile, summary, monitor, config, err);
