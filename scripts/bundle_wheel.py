@@ -93,7 +93,7 @@ def conda_package(prefix: Path, file: str) -> dict[str, Any]:
 
 def licence_files(prefix: Path, record: dict[str, Any]) -> list[Path]:
     beside = Path(record["extracted_package_dir"], "info/licenses").rglob("*")
-    installed = (prefix / file for file in record["files"] if file.startswith("share/licenses/"))
+    installed = (prefix / file for file in record["files"] if re.match(r"(?i)share/.*licen[cs]e", file))
     return [file for file in (*beside, *installed) if file.is_file()]
 
 
