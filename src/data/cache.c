@@ -9,6 +9,7 @@
  * and then the store is verified in full, synced, and sealed for good. */
 #include "data/cache.h"
 
+#include "base/lock.h"
 #include "base/machine.h"
 
 #include <dirent.h>
@@ -264,7 +265,10 @@ static et_status build_in_turn(const request *work, et_error *err) {
         if (work->inputs->bytes >= NOTEWORTHY_BYTES)
             et_notice(work->notices, "%s: waiting for another process that is preparing it",
                       work->inputs->title);
-        flock(lock, LOCK_EX);
+        if (et_await_lock(lock, work->notices, err) != ET_OK) {
+            close(lock);
+            return ET_CANCELLED;
+        }
     }
     et_status status = reuse(work, err);
     if (status == ET_OK && !work->store->table.reused) status = build_and_keep(work, err);
