@@ -1,5 +1,7 @@
 #include "api/frozen.h"
 
+#include "base/json.h"
+#include "model/pretrained/base.h"
 #include "model/pretrained/frozen.h"
 
 static et_status store_outputs(et_preparation *prepared, et_split home, et_device *device,
@@ -16,6 +18,9 @@ static et_status store_outputs(et_preparation *prepared, et_split home, et_devic
 et_status et_prepare_frozen(et_preparation *prepared, const json_t *options, const et_notices *notices,
                             et_error *err) {
     if (!et_stores_outputs(prepared->model)) return ET_OK;
+    const json_t *before = prepared->resumed ? et_get(prepared->resumed->identity, "data") : NULL;
+    ET_TRY(et_identify_lenders(&prepared->model->lenders, prepared->model,
+                               et_get_int(before, "frozen_weights"), notices, err));
     et_device *device;
     ET_TRY(et_open_device(&device, et_core_budget(options), ET_PRODUCTS_OWN, err));
     et_status status = ET_OK;

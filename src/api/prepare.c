@@ -460,6 +460,9 @@ et_status et_preparation_identity(const et_preparation *work, json_t **out, et_e
                        digest_of(work, ET_TRAINING), "validation", digest_of(work, ET_VALIDATION), "test",
                        digest_of(work, ET_TEST), "image_files", (json_int_t)(work->image_files >> 1)),
              err);
+    if (work->model->lenders)
+        ET_TRY(et_json_set(json_object_get(*out, "data"), "frozen_weights",
+                           json_integer(work->model->lenders), err));
     if (work->resumed && !json_equal(et_get(*out, "tensors"), et_get(work->resumed->identity, "tensors")))
         return et_fail(err, ET_INVALID, "%s: its tensors are not those of its model",
                        work->resumed->path.text);

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/machine.h"
 #include "data/kept_name.h"
+#include "model/pretrained/base.h"
 #include "train/pretrained_recipe.h"
 #include "tune/hyperopt.h"
 #include "tune/program.h"
@@ -317,6 +318,8 @@ static et_status set_up_network(builder *self, et_error *err) {
     if (horizon) notice_overruled(self);
     ET_TRY(record_data(self, err));
     ET_TRY(record_rows(self, err));
+    /* Here the user sees a download's progress, and its failure costs no trials. */
+    if (!self->base.initial.model) ET_TRY(et_fetch_bases(self->base.model, self->notices, err));
     ET_TRY(share_memory(self, err));
     /* On all cores, or else one worker would encode while the others wait. */
     return et_prepare_frozen(&self->base, self->given, self->notices, err);

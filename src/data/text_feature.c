@@ -269,12 +269,10 @@ et_status et_fit_tokens(const et_fitting *fitting, et_error *err) {
     if (fitting->leader) return ET_OK; /* fitted with the feature that it is tied to */
     for (const et_fitting *each = fitting; each; each = each->next_tied)
         ET_TRY(et_check_subword_keys(each, err));
-    if (et_wants_subwords(fitting->section)) {
-        ET_TRY(et_fit_subwords(fitting, err));
-        return count_columns(NULL, fitting, err);
-    }
+    bool is_pretrained = et_wants_subwords(fitting->section);
+    if (is_pretrained) ET_TRY(et_fit_subwords(fitting, err));
     et_census census = {0};
-    et_status status = fit_vocabulary(&census, fitting, err);
+    et_status status = (is_pretrained ? count_columns : fit_vocabulary)(&census, fitting, err);
     et_census_free(&census);
     return status;
 }

@@ -32,6 +32,7 @@ typedef struct {
     double flops_per_row; /* of a forward pass */
     et_stored *stored;    /* [inputs] in a model that borrows, otherwise NULL */
     et_shelf shelf;       /* owns what they point to */
+    int64_t lenders;      /* identifies the weights that gave them; 0 until then */
 } et_model;
 
 et_status et_model_new(et_model **out, const json_t *config, const et_features *features,

@@ -62,6 +62,9 @@ static et_status read_description(et_saved_model *saved, json_t *description, co
 static const char *why_no_model(const char *folder) {
     if (et_folder_holds(folder, "fold_1"))
         return "holds a cross-validation; give one of its folds, such as fold_1";
+    if (et_folder_holds(folder, "study.db")) return "holds a study; give its winner, the folder `best` in it";
+    if (et_folder_holds(folder, "ensemble.json"))
+        return "holds an ensemble, and this needs a single model, such as the study's `best`";
     if (et_folder_holds(folder, "checkpoints"))
         return "holds a run that has not delivered a model yet; `etude train --resume` finishes it, and with "
                "a short --time-limit at once";

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from mock_hub import Hub, etag_of, use_hub
+from mock_hub import Hub, etag_of, room_for, use_hub
 from support import PATIENCE, etude, refused, start, wait_until
 
 MODEL = "acme/tiny"
@@ -159,6 +159,16 @@ def test_an_interrupted_download_is_resumed_by_the_next_command(hub):
     pause.set()
     assert download() == FILES
     assert ranges(hub.store) == [None, "bytes=80000-"]
+
+
+def test_a_failed_write_names_its_file_and_the_next_command_goes_on_from_it(hub):
+    for room, name in [(10, "config.json"), (70_000, "model.safetensors")]:
+        message = etude("download", MODEL, status=1, **room_for(room)).stderr.splitlines()[-1]
+        assert f"cannot download {name}" in message
+        assert message.endswith(".incomplete: File too large")
+    assert not BLOB.exists()
+    assert download() == FILES
+    assert ranges(hub.store) == [None, "bytes=70000-"]
 
 
 @pytest.mark.parametrize("left", [b"junk", bytes(len(WEIGHTS)), WEIGHTS + b"more"], ids=len)

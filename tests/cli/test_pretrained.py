@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,9 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 import checkpoints
+from mock_hub import Hub, room_for, use_hub
 from support import (
+    PATIENCE,
     ROOT,
     each_step,
     etude,
@@ -22,6 +25,8 @@ from support import (
     outcome,
     predict,
     refused,
+    snapshot,
+    start,
     train,
     weights,
     write_table,
@@ -241,6 +246,30 @@ def test_a_frozen_encoder_runs_once_until_its_weights_or_tokens_change():
     assert weights() != first
 
 
+def test_a_frozen_encoder_resumes_only_on_the_weights_that_it_began_with():
+    checkpoints.bert()
+    arguments = task(FROZEN, steps=4)
+    train(*arguments, "-o", "whole")
+    train(*arguments, "--set", "trainer.epochs=2", "--set", "trainer.schedule_epochs=4")
+    rewrite(lambda all: all | {QUERY: -all[QUERY]})
+    assert "frozen encoder have changed" in etude("train", *arguments, "--resume", status=2).stderr
+    shutil.rmtree("base")
+    checkpoints.bert()  # other files with the first content
+    train(*arguments, "--resume")
+    assert weights() == weights("whole")
+
+
+def test_a_head_is_not_saved_with_another_encoder_than_it_learnt_on():
+    checkpoints.bert()
+    with start("train", *task(FROZEN, steps=10**8), "--time-limit", 2) as process:
+        assert any("Training" in line for line in process.stderr)
+        process.send_signal(signal.SIGSTOP)
+        rewrite(lambda all: all | {QUERY: -all[QUERY]})
+        process.send_signal(signal.SIGCONT)
+        assert "frozen encoder have changed" in process.communicate(timeout=PATIENCE)[1]
+    assert not Path("run/model/model.safetensors").exists()
+
+
 @pytest.mark.parametrize("reducer", ["max", "attention", "concat", None])
 def test_stored_outputs_are_what_frozen_layers_give(reducer):
     checkpoints.bert()
@@ -322,8 +351,23 @@ def test_a_search_delivers_a_whole_model(trainable):
     etude("tune", *arguments, "--validation", "data.csv", "--set", space, "--jobs", 2, "-o", "study")
     assert len(list(Path(os.environ["ETUDE_CACHE"]).glob("*.derived/*"))) == (not trainable)
     shutil.rmtree("base")
+    assert "the folder `best` in it" in refused("export", "study", "-o", "out")
     best = min(trial["score"] for trial in json.loads(etude("trials", "study", "--json").stdout))
     assert evaluate("study/best", "data.csv")["y"]["loss"] == pytest.approx(best, rel=1e-5)
+
+
+def test_a_search_downloads_in_sight_and_before_any_trial(monkeypatch, tmp_path):
+    files = {path.name: path.read_bytes() for path in Path(checkpoints.bert()).iterdir()}
+    arguments = task(BERT | {"pretrained_model_name_or_path": "acme/bert"})
+    search = ["tune", *arguments, "--validation", "data.csv", "--trials", 2, "--jobs", 2, "-o", "study"]
+    with Hub() as hub:
+        use_hub(hub, tmp_path / "hf", monkeypatch)
+        hub.publish("acme/bert", files)
+        hub.blobs = dict.fromkeys(hub.blobs, b"?" * len(files["model.safetensors"]))
+        assert "does not match its hash" in etude(*search, status=1).stderr
+        assert not Path("study/study.db").exists()
+        hub.publish("acme/bert", files)
+        assert "downloading model.safetensors of acme/bert" in etude(*search).stderr
 
 
 @pytest.mark.large
@@ -376,10 +420,34 @@ def test_a_model_of_another_shape_is_not_exported(encoder, keys, message):
     assert not Path("out").exists()
 
 
+def test_an_export_tells_what_its_tokenizer_leaves_undone():
+    checkpoints.bert()
+    train(*task(BERT, preprocessing={"lowercase": True, "prefix": "one "}))
+    told = etude("export", "run", "-o", "out").stderr
+    assert "lower-case each text" in told
+    assert "put 'one ' before each text" in told
+
+
+def test_images_that_transformers_cannot_prepare_are_refused_before_anything_is_written():
+    checkpoints.timm_resnet18()
+    train(*task(CASES["frozen_resnet18"][1], preprocessing={"height": 32, "width": 40}), "-o", "model")
+    assert "to a square" in refused("export", "model", "-o", "out")
+    assert not Path("out").exists()
+
+
 def test_an_export_overwrites_only_when_told_and_can_be_fine_tuned():
     checkpoints.bert()
     train(*task(BERT), "-o", "first")
     assert "--overwrite" in refused("export", "first", "-o", "base")
+    Path("own").mkdir()
+    Path("own/tokenizer.json").touch()
+    assert "holds a tokenizer.json" in refused("export", "first", "-o", "own")
+    before = snapshot("base")
+    assert (
+        "too large"
+        in etude("export", "first", "-o", "base", "--overwrite", status=1, **room_for(4000)).stderr
+    )
+    assert snapshot("base") == before
     assert "Etude's" in refused("export", "first", "-o", "first/model", "--overwrite")
     etude("export", "first", "-o", "base", "--overwrite")
     train(*task(BERT, rate=0))

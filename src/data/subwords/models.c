@@ -92,9 +92,10 @@ static void encode_unigrams(et_splitter *splitter, et_span word) {
  * score. */
 static double as_the_package_reads(double score) {
     double power = 1;
-    for (int decimals = 0; decimals <= EXACT_POWERS_OF_TEN; decimals++, power *= 10) {
+    for (int decimals = 0; decimals <= EXACT_POWERS_OF_TEN; decimals++) {
         long double digits = rintl((long double)score * power);
         if ((double)(digits / power) == score) return (double)digits / power;
+        power *= 10;
     }
     return score;
 }

@@ -5,8 +5,10 @@
 #include "model/pretrained/names.h"
 #include "model/saved.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* An encoder or decoder, and the checkpoint that has its weights. */
 typedef struct {
@@ -144,6 +146,13 @@ et_status et_model_initialise(const et_model *model, uint64_t seed, et_buffer *b
     return work.status;
 }
 
+et_status et_fetch_bases(const et_model *model, const et_notices *notices, et_error *err) {
+    loading work = {.model = model, .notices = notices};
+    et_status status = open_bases(&work, err);
+    close_bases(&work);
+    return status;
+}
+
 /* ---- Borrowing. A run that starts from a saved model borrows from that. ---- */
 
 static const char *initial_model_of(const et_model *model) {
@@ -167,17 +176,10 @@ static et_status read_initial(const et_model *model, const et_weights *layout, c
     return status;
 }
 
-/* What a checkpoint lacks is drawn without the run's seed, so that all runs can share the encoder's outputs.
- */
-et_status et_read_borrowed(const et_model *model, const et_weights *layout, char *host, et_error *err) {
-    if (initial_model_of(model)) return read_initial(model, layout, host, err);
-    loading work = {.model = model, .layout = layout, .borrowed = true, .err = err};
-    load_weights(&work, host);
-    return work.status;
-}
+typedef et_status file_hasher(const char *path, uint64_t *hash, et_error *err);
 
 /* No write leaves the time of a file's last change as it was. */
-static et_status hash_file(const char *path, uint64_t *hash, et_error *err) {
+static et_status hash_stamp(const char *path, uint64_t *hash, et_error *err) {
     struct stat info;
     if (stat(path, &info) != 0) return et_fail_errno(err, ET_INVALID, "open", path);
     int64_t facts[] = {(int64_t)info.st_ino, info.st_size, info.st_ctim.tv_sec, info.st_ctim.tv_nsec};
@@ -185,8 +187,23 @@ static et_status hash_file(const char *path, uint64_t *hash, et_error *err) {
     return ET_OK;
 }
 
-et_status et_hash_lender(const et_model *model, const json_t *encoder, uint64_t *hash,
-                         const et_notices *notices, et_error *err) {
+/* Evenly spaced pieces, which meet every matrix of a BERT and take a millisecond. */
+static et_status hash_samples(const char *path, uint64_t *hash, et_error *err) {
+    const off_t samples = 1024;
+    char piece[256];
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return et_fail_errno(err, ET_INVALID, "open", path);
+    off_t size = lseek(fd, 0, SEEK_END), stride = ET_MAX(size / samples, (off_t)sizeof piece);
+    ssize_t got;
+    for (off_t at = 0; (got = pread(fd, piece, sizeof piece, at)) > 0; at += stride)
+        *hash = et_hash(piece, (size_t)got, *hash);
+    et_status status = got < 0 ? et_fail_errno(err, ET_FAILED, "read", path) : ET_OK;
+    close(fd);
+    return status;
+}
+
+static et_status hash_lender(file_hasher *hash_file, const et_model *model, const json_t *encoder,
+                             uint64_t *hash, const et_notices *notices, et_error *err) {
     if (initial_model_of(model)) {
         et_path path;
         ET_TRY(et_saved_weights_path(&path, initial_model_of(model), err));
@@ -198,4 +215,32 @@ et_status et_hash_lender(const et_model *model, const json_t *encoder, uint64_t 
     for (size_t f = 0; status == ET_OK && f < files.count; f++) status = hash_file(files.paths[f], hash, err);
     et_pool_free(&pool);
     return status;
+}
+
+et_status et_hash_lender(const et_model *model, const json_t *encoder, uint64_t *hash,
+                         const et_notices *notices, et_error *err) {
+    return hash_lender(hash_stamp, model, encoder, hash, notices, err);
+}
+
+et_status et_identify_lenders(int64_t *out, const et_model *model, int64_t expected,
+                              const et_notices *notices, et_error *err) {
+    uint64_t hash = 0;
+    for (const et_stored *each = model->stored; each < model->stored + model->features->input_count; each++)
+        if (each->encoder) ET_TRY(hash_lender(hash_samples, model, each->encoder, &hash, notices, err));
+    *out = (int64_t)(hash >> 1 | 1);
+    if (!expected || *out == expected) return ET_OK;
+    return et_fail(err, ET_INVALID,
+                   "the weights of a frozen encoder have changed since the run began; put them back and go "
+                   "on with --resume, or start again with --overwrite");
+}
+
+/* What a checkpoint lacks is drawn without the run's seed, so that all runs can share the encoder's outputs.
+ */
+et_status et_read_borrowed(const et_model *model, const et_weights *layout, char *host, et_error *err) {
+    int64_t unused;
+    ET_TRY(et_identify_lenders(&unused, model, model->lenders, NULL, err));
+    if (initial_model_of(model)) return read_initial(model, layout, host, err);
+    loading work = {.model = model, .layout = layout, .borrowed = true, .err = err};
+    load_weights(&work, host);
+    return work.status;
 }

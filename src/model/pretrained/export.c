@@ -10,8 +10,16 @@ static const json_t *encoder_of(const et_model *model) {
     return et_get(json_array_get(et_get(model->config, "input_features"), 0), "encoder");
 }
 
+/* From 384 pixels on, transformers' image processor stretches instead. */
+static bool has_processor(const et_image_spec *image) {
+    return image->crop_fraction > 0 && image->height == image->width && image->height < 384;
+}
+
 static const char *why_no_head(const et_architecture *architecture, const et_model *model) {
     const et_feature *target = model->outputs->feature;
+    if (model->features->inputs->type == ET_IMAGE && !has_processor(&model->features->inputs->image))
+        return "its images must be prepared by resize_and_crop, to a square of less than 384 pixels on a "
+               "side";
     if (architecture->pool && !et_text_is(encoder_of(model), "reduce_output", "cls_pooled"))
         return "the encoder's reduce_output must be cls_pooled";
     if (target->type == ET_NUMBER)
@@ -170,7 +178,8 @@ static et_status describe(exporting *work, const char *folder, et_error *err) {
     return architecture->describe(work->described, encoder, work->model, folder, err);
 }
 
-/* config.json comes last, so that a folder that has it is whole. */
+/* The weights come first, so that a full disk leaves an earlier export as it was. config.json comes last, so
+ * that a new folder that has it is whole. */
 static et_status write_folder(exporting *work, const char *weights_path, const char *folder, et_error *err) {
     const et_features *features = work->model->features;
     et_path path;
@@ -180,9 +189,9 @@ static et_status write_folder(exporting *work, const char *weights_path, const c
     ET_TRY(et_safetensors_open(&work->file, weights_path, err));
     ET_TRY(add_tensors(work, err));
     ET_TRY(et_make_folders(folder, err));
-    ET_TRY(describe(work, folder, err));
     ET_TRY(et_path_join(&path, folder, "model.safetensors", err));
     ET_TRY(et_safetensors_export(path.text, work->tensors, work->count, err));
+    ET_TRY(describe(work, folder, err));
     ET_TRY(et_path_join(&path, folder, "config.json", err));
     return et_json_save(work->described, path.text, err);
 }

@@ -1,13 +1,15 @@
 #include "model/pretrained/frozen.h"
 
 #include "base/hash.h"
+#include "base/machine.h"
 #include "data/images.h"
 #include "model/pretrained/base.h"
 
 enum {
     MOST_ROWS = 256, /* in a batch */
     MOST_TOKENS = 1024,
-    MOST_PIXELS = 1 << 16
+    MOST_PIXELS = 1 << 16,
+    PROGRESS_SECONDS = 30
 };
 
 typedef struct {
@@ -102,9 +104,14 @@ static et_status encode_rows(encoding *work, et_outlet *outlet, et_error *err) {
     et_buffer_fill(work->slots[ET_SLOT_WEIGHTS], fill_weights, work);
     ET_TRY(work->status);
     et_outlet_put(outlet, self->starts, (self->table_rows + (size_t)1) * sizeof *self->starts);
+    double shown_at = et_now();
     for (size_t first = 0; first < self->rows.count; first += work->shard.count) {
         if (self->notices && self->notices->cancelled && *self->notices->cancelled)
             return et_fail(err, ET_CANCELLED, "interrupted while encoding");
+        if (et_now() >= shown_at + PROGRESS_SECONDS) {
+            et_notice(self->notices, "encoded %zu of %u rows", first, self->rows.count);
+            shown_at = et_now();
+        }
         work->shard = (et_shard){
             .source = self->source, .rows = self->rows.items + first, .count = batch_rows(self, first)};
         ET_TRY(encode_batch(work, capacities, err));

@@ -151,12 +151,6 @@ static const et_setting settings[] = {{NULL, "num_channels", "3", false},
 /* ---- Export ---- */
 
 static et_status write_processor(const et_image_spec *image, const char *folder, et_error *err) {
-    const int least_uncropped = 384; /* from this side on, the processor stretches instead */
-    if (!image->crop_fraction || image->height != image->width || image->height >= least_uncropped)
-        return et_fail(err, ET_INVALID,
-                       "transformers prepares a ResNet's images only by resize_and_crop, to a "
-                       "square of less than %d pixels on a side",
-                       least_uncropped);
     et_path path;
     json_t *processor;
     ET_TRY(et_path_join(&path, folder, "preprocessor_config.json", err));
