@@ -1,12 +1,12 @@
 #include "data/derived.h"
 
 #include "base/file.h"
+#include "base/lock.h"
 #include "base/random.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -128,8 +128,8 @@ static et_status save_once(const char *folder, const char *path, uint64_t key, e
     bool was_damaged = et_path_exists(path);
     int lock = how.costly ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (lock < 0) return save(path, key, how, err);
-    flock(lock, LOCK_EX); /* without it, the work is only done twice */
-    et_status status = !was_damaged && et_path_exists(path) ? ET_OK : save(path, key, how, err);
+    et_status status = et_await_lock(lock, how.notices, err);
+    if (status == ET_OK && (was_damaged || !et_path_exists(path))) status = save(path, key, how, err);
     close(lock);
     return status;
 }

@@ -30,8 +30,9 @@ typedef struct {
     /* May be called a second time, if the cache turns out to be full. */
     et_status (*write)(const void *user, et_outlet *outlet, et_error *err);
     const void *user;
-    bool changeable; /* the result may be written to, which changes this process's copy alone */
-    bool costly;     /* it is cached for a small table too, and other processes wait for it */
+    bool changeable;           /* the result may be written to, which changes this process's copy alone */
+    bool costly;               /* it is cached for a small table too, and other processes wait for it */
+    const et_notices *notices; /* NULL, or what cancels that wait */
 } et_derivation;
 
 typedef struct {

@@ -176,8 +176,9 @@ static et_status hash_inputs(const job *self, uint64_t image_files, et_pool *poo
 
 static et_status store(et_model *model, job *self, et_frozen_rows rows, et_pool *pool, et_error *err) {
     et_stored *stored = &model->stored[self->input];
-    et_derivation how = {"frozen encoder", et_hash_json(stored->encoder, stored->has_steps), write_outputs,
-                         self, .costly = true};
+    et_derivation how = {"frozen encoder", et_hash_json(stored->encoder, stored->has_steps),
+                         write_outputs,    self,
+                         .costly = true,   .notices = self->notices};
     /* Instruction sets round differently. */
     how.settings = et_hash_text(et_device_describe(self->device)->isa, how.settings);
     ET_TRY(choose_rows(self, rows, pool, err));
