@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import resource
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -123,8 +122,3 @@ def use_hub(hub, home, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HF_HOME", str(home))
     monkeypatch.setenv("HF_ENDPOINT", hub.url)
-
-
-def room_for(size):
-    """The options of a command whose files cannot grow beyond `size` bytes."""
-    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}

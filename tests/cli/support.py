@@ -5,7 +5,9 @@ import io
 import json
 import os
 import re
+import resource
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -31,6 +33,18 @@ def etude(*arguments, status=0, **options):
 def start(*arguments, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     return subprocess.Popen([BINARY, *map(str, arguments)], encoding="utf-8", **options)
+
+
+def room_for(size):
+    """The options of a command whose files cannot grow beyond `size` bytes."""
+    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
+
+
+def python(script):
+    """Runs a script that has `etude` and `sys`, on the library beside the command."""
+    package = {"PYTHONPATH": str(ROOT / "python"), "ETUDE_LIBRARY": str(LIBRARY)}
+    command = [sys.executable, "-B", "-c", f"import sys, etude\n{script}"]
+    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, env=os.environ | package)
 
 
 def wait_until(condition, process):

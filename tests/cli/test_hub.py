@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from mock_hub import Hub, etag_of, room_for, use_hub
-from support import PATIENCE, etude, refused, start, wait_until
+from mock_hub import Hub, etag_of, use_hub
+from support import PATIENCE, etude, refused, room_for, start, wait_until
 
 MODEL = "acme/tiny"
 WEIGHTS = random.Random(0).randbytes(200_000)

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +12,8 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 import checkpoints
-from mock_hub import Hub, room_for, use_hub
+from mock_hub import Hub, use_hub
 from support import (
-    PATIENCE,
     ROOT,
     each_step,
     etude,
@@ -23,10 +21,12 @@ from support import (
     features,
     floats,
     outcome,
+    parse_table,
     predict,
+    python,
     refused,
+    room_for,
     snapshot,
-    start,
     train,
     weights,
     write_table,
@@ -259,14 +259,16 @@ def test_a_frozen_encoder_resumes_only_on_the_weights_that_it_began_with():
     assert weights() == weights("whole")
 
 
+@pytest.mark.large
 def test_a_head_is_not_saved_with_another_encoder_than_it_learnt_on():
-    checkpoints.bert()
-    with start("train", *task(FROZEN, steps=10**8), "--time-limit", 2) as process:
-        assert any("Training" in line for line in process.stderr)
-        process.send_signal(signal.SIGSTOP)
-        rewrite(lambda all: all | {QUERY: -all[QUERY]})
-        process.send_signal(signal.SIGCONT)
-        assert "frozen encoder have changed" in process.communicate(timeout=PATIENCE)[1]
+    shutil.copytree(checkpoints.bert(), "newer")
+    rewrite(lambda all: all | {QUERY: -all[QUERY]})
+    task(FROZEN)
+    update = "lambda _: shutil.copytree('newer', 'base', dirs_exist_ok=True)"
+    done = python(
+        f"import shutil; etude.train('data.csv', config='config.yaml', output='run', callbacks=[{update}])"
+    )
+    assert "frozen encoder have changed" in done.stderr
     assert not Path("run/model/model.safetensors").exists()
 
 
@@ -329,6 +331,20 @@ def test_an_encoder_combines_with_other_features(output, trainable):
     assert losses()[-1] < losses()[0]
     loss = summary["metrics"]["test"]["y"]["loss"]
     assert evaluate("run", "test.csv")["y"]["loss"] == pytest.approx(loss, rel=1e-5)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("name", ["bert", "frozen_mean", "frozen_resnet18"])
+def test_the_library_predicts_rows_from_memory_as_the_command_does(name):
+    write, encoder, _, rate = CASES[name]
+    write()
+    train(*task(encoder, rate=rate))
+    cells = parse_table(Path("data.csv").read_text())["x"]
+    done = python(
+        "sys.modules['pandas'] = None; model = etude.load('run')\n"
+        f"for cell in {cells}: print(*model.predict({{'x': [cell]}})['y_probabilities_a'])"
+    )
+    assert floats(done.stdout.split()) == pytest.approx(probabilities()[:, 0], abs=1e-6), done.stderr
 
 
 @pytest.mark.parametrize("combiner", [[], ["--set", "combiner.type=concat"]])
