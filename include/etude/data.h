@@ -34,6 +34,7 @@ typedef struct {
     const size_t *shape; /* [rank] */
 } etude_column;
 
+/* Its rows and stages never change. Any number of threads may share it. */
 typedef struct etude_data etude_data;
 struct ArrowArrayStream; /* of the Arrow C stream interface */
 
@@ -64,7 +65,9 @@ ETUDE_API const etude_column *etude_batch_column(const etude_batch *batch, size_
 ETUDE_API etude_status etude_batch_set(etude_batch *batch, const etude_column *column);
 ETUDE_API void etude_batch_drop(etude_batch *batch, const char *name);
 
-/* Changes a batch's columns. In a data set without batches it gets any number of rows at a time. */
+/* Changes a batch's columns, and leaves at least one. In a data set without batches it gets any number of
+ * rows at a time. Any status but ETUDE_OK ends the pass. `user` must outlive every data set and cursor with
+ * the map. */
 typedef etude_status (*etude_map)(void *user, etude_batch *batch);
 
 /* ---- Stages. Each gives a new data set, which shares the rows and may outlive `data`. ---- */

@@ -92,6 +92,22 @@ static void clear_results(etude_context *context) {
     et_text_free(&context->result_text);
 }
 
+/* Uses up whatever ended the call, so that it does not end the next one too. */
+static etude_status conclude(etude_context *context, et_status status) {
+    if (status == ET_CANCELLED || context->failed_callback) context->cancelled = false;
+    if (context->failed_callback)
+        status = et_fail(&context->error, ET_FAILED, "the callback '%s' failed", context->failed_callback);
+    context->failed_callback = NULL;
+    if (status == ET_OK) context->error.message[0] = '\0';
+    return (etude_status)status;
+}
+
+etude_status et_end_call(etude_context *context, et_status status) {
+    clear_results(context);
+    context->follows = false;
+    return conclude(context, status);
+}
+
 etude_status et_run_call(etude_context *context, et_call_body *body, void *user) {
     et_error *err = &context->error;
     clear_results(context);
@@ -108,12 +124,7 @@ etude_status et_run_call(etude_context *context, et_call_body *body, void *user)
         clear_results(context);
         if (status == ET_OK) status = et_fail_memory(err);
     }
-    if (status == ET_CANCELLED || context->failed_callback) context->cancelled = false;
-    if (context->failed_callback)
-        status = et_fail(err, ET_FAILED, "the callback '%s' failed", context->failed_callback);
-    context->failed_callback = NULL;
-    if (status == ET_OK) err->message[0] = '\0';
-    return (etude_status)status;
+    return conclude(context, status);
 }
 
 typedef struct {

@@ -26,6 +26,8 @@ typedef et_status et_call_body(etude_context *context, void *user, et_error *err
 
 /* Runs `body` in the C locale, and leaves its outcome in the context. It allocates nothing. */
 etude_status et_run_call(etude_context *context, et_call_body *body, void *user);
+/* What a call returns that has no result, and so ran without that frame. */
+etude_status et_end_call(etude_context *context, et_status status);
 /* Parses and resolves a JSON object, or NULL for an empty one. The caller frees `*out`, also after a failure.
  */
 et_status et_read_options(et_config **out, const et_schema *schema, const char *text, et_error *err);

@@ -6,7 +6,6 @@
 #include "data/arrow.h"
 #include "data/kept.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 static const char in_memory[] = "the data set";
@@ -65,10 +64,8 @@ static et_status store_rows(shared_rows **out, etude_context *context, const sha
     return status;
 }
 
-etude_status et_data_outcome(etude_context *context, et_status status) {
-    if (status == ET_OK) context->error.message[0] = '\0';
-    if (status == ET_CANCELLED) context->cancelled = false;
-    return (etude_status)status;
+et_status et_require_data(const etude_data *data, et_error *err) {
+    return data ? ET_OK : et_fail(err, ET_INVALID, "the data set is NULL");
 }
 
 /* Takes `source`. */
@@ -79,7 +76,7 @@ static et_status new_data(etude_data **out, shared_rows *source, et_error *err) 
         release(source);
         return et_fail_memory(err);
     }
-    **out = (etude_data){source, .rows = source->count, .pool = pool};
+    **out = (etude_data){source, .rows = source->count, .lock = PTHREAD_MUTEX_INITIALIZER, .pool = pool};
     return ET_OK;
 }
 
@@ -88,6 +85,7 @@ void etude_data_free(etude_data *data) {
     release(data->source);
     release(data->result);
     et_text_free(&data->name);
+    pthread_mutex_destroy(&data->lock);
     et_pool_free(&data->pool);
 }
 
@@ -132,7 +130,12 @@ etude_status etude_data_from_files(etude_context *context, const char *options, 
     et_status status = et_read_options(&parsed, &file_options, options, &context->error);
     if (status == ET_OK) status = read_files(out, context, et_config_root(parsed), &context->error);
     et_config_free(parsed);
-    return et_data_outcome(context, status);
+    etude_status outcome = et_end_call(context, status);
+    if (outcome != ETUDE_OK) { /* a callback may have failed too late to stop the reading */
+        etude_data_free(*out);
+        *out = NULL;
+    }
+    return outcome;
 }
 
 typedef struct {
@@ -168,18 +171,19 @@ etude_status etude_data_from_columns(etude_context *context, const etude_column 
     if (status == ET_OK)
         status = from_feed(out, context, &like,
                            (et_feed){feed_columns, .user = &(column_list){columns, count, first.rows}});
-    return et_data_outcome(context, status);
+    return et_end_call(context, status);
 }
 
 etude_status etude_data_from_arrow(etude_context *context, struct ArrowArrayStream *stream,
                                    etude_data **out) {
     *out = NULL;
     if (!stream || !stream->release)
-        return (etude_status)et_fail(&context->error, ET_INVALID, "the Arrow stream has been released");
+        return et_end_call(context,
+                           et_fail(&context->error, ET_INVALID, "the Arrow stream has been released"));
     shared_rows like = {.count = ET_MOST_ROWS, .title = in_memory, .folder = ""};
     et_status status = from_feed(out, context, &like, (et_feed){et_feed_arrow, .user = stream});
     stream->release(stream);
-    return et_data_outcome(context, status);
+    return et_end_call(context, status);
 }
 
 /* ---- Stages ---- */
@@ -193,6 +197,7 @@ bool et_data_has_stage(const etude_data *data, et_stage_kind kind) {
 /* Maps run last, on the final batches. So the batches that one was promised must stay as they are. */
 static et_status check_stage(const etude_data *data, et_data_stage stage, et_error *err) {
     bool batched = false, promised = false;
+    ET_TRY(et_require_data(data, err));
     for (size_t i = 0; i < data->stage_count; i++) {
         batched |= data->stages[i].kind == ET_STAGE_BATCH;
         promised |= batched && data->stages[i].kind == ET_STAGE_MAP;
@@ -223,7 +228,7 @@ static etude_status add_stage(etude_context *context, const etude_data *data, et
         etude_data_free(*out);
         *out = NULL;
     }
-    return et_data_outcome(context, status);
+    return et_end_call(context, status);
 }
 
 etude_status etude_data_shuffle(etude_context *context, const etude_data *data, uint64_t seed,
@@ -285,7 +290,11 @@ et_status et_data_open_source(et_table **out, const etude_data *data, et_error *
 et_status et_data_open_table(et_table **out, etude_context *context, etude_data *data, const json_t *reader,
                              et_error *err) {
     *out = NULL;
-    ET_TRY(run_stages(data, context, err));
+    ET_TRY(et_require_data(data, err));
+    pthread_mutex_lock(&data->lock);
+    et_status status = run_stages(data, context, err);
+    pthread_mutex_unlock(&data->lock);
+    ET_TRY(status);
     return open_rows(out, data->result, reader, err);
 }
 
@@ -302,9 +311,13 @@ static et_status give_name(etude_data *data, etude_context *context, et_error *e
 }
 
 etude_status etude_data_name(etude_context *context, etude_data *data, const char **out) {
+    *out = NULL;
+    if (!data) return et_end_call(context, et_require_data(data, &context->error));
+    pthread_mutex_lock(&data->lock);
     et_status status = data->name.data ? ET_OK : give_name(data, context, &context->error);
     *out = data->name.data;
-    return et_data_outcome(context, status);
+    pthread_mutex_unlock(&data->lock);
+    return et_end_call(context, status);
 }
 
 et_status et_adopt_batch_size(et_config *config, const json_t *options, et_error *err) {

@@ -6,6 +6,8 @@
 #include "data/table.h"
 #include "etude/data.h"
 
+#include <pthread.h>
+
 struct et_intake;
 
 typedef enum {
@@ -25,13 +27,16 @@ typedef struct {
 } et_data_stage;
 
 struct etude_data {
-    struct et_shared_rows *source, *result; /* the latter is what the stages yield, once that was needed */
+    struct et_shared_rows *source;
     et_data_stage *stages;
     size_t stage_count, rows, batch_size;
+    pthread_mutex_t lock;          /* guards the next two, which are each made once, when first needed */
+    struct et_shared_rows *result; /* what the stages yield */
     et_text name;
     et_pool pool;
 };
 
+et_status et_require_data(const etude_data *data, et_error *err);
 bool et_data_has_stage(const etude_data *data, et_stage_kind kind);
 
 /* Opens what the stages yield, as et_table_open does a file, but leaves nothing in the cache. `reader` is
@@ -79,8 +84,5 @@ et_status et_batch_gather(etude_batch *batch, const et_table *table, const etude
 et_status et_data_measure(etude_data *data, uint32_t source_rows, et_error *err);
 /* An et_feed whose `user` is a data set: one pass over it. */
 et_status et_feed_data(void *data, struct et_intake *intake, et_error *err);
-
-/* What a public function returns. It takes the error off the context, or the request that caused it. */
-etude_status et_data_outcome(etude_context *context, et_status status);
 
 #endif

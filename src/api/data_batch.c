@@ -6,23 +6,35 @@
 #include <math.h>
 #include <stdlib.h>
 
+static bool is_whole(const char *text) {
+    text += *text == '-' || *text == '+';
+    return !text[strspn(text, "0123456789")];
+}
+
 static bool is_int64(const char *text) {
-    char *end;
     errno = 0;
-    return strtoll(text, &end, 10) && !*end && !errno;
+    return strtoll(text, NULL, 10) && !errno;
+}
+
+static bool are_exact_as_doubles(const et_table *table, const et_column *column) {
+    for (uint32_t row = 0; row < table->rows; row++)
+        if (fabs(column->numbers[row]) >= 0x1p53) return false;
+    return true;
 }
 
 /* A number column's levels are its gaps, and the cells that are not written plainly. */
 static etude_type type_of_numbers(const et_table *table, const et_column *column) {
-    bool whole = true;
+    bool whole = true, fits = true;
     for (uint32_t level = 0; level < column->levels.count; level++) {
         const char *text = et_level_text(&column->levels, level);
         if (text[0] == '0' && et_is_digit(text[1])) return ETUDE_TEXT; /* such as a postal code */
-        whole &= !column->levels.missing[level] && is_int64(text);
+        whole &= column->levels.missing[level] || is_whole(text);
+        fits &= !column->levels.missing[level] && is_int64(text);
     }
     for (uint32_t row = 0; whole && !(column->flags & ET_GIVEN) && row < table->rows; row++)
         whole = !(column->levels.codes[row] & ET_PLAIN_CODE) || !et_plain_decimals(column->levels.codes[row]);
-    return whole ? ETUDE_INT64 : ETUDE_FLOAT64;
+    if (whole && fits) return ETUDE_INT64;
+    return whole && !are_exact_as_doubles(table, column) ? ETUDE_TEXT : ETUDE_FLOAT64; /* long identifiers */
 }
 
 etude_type et_type_of_column(const et_table *table, const et_column *column) {

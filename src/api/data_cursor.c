@@ -62,7 +62,7 @@ static et_status apply(void *user, const et_pipeline_item *item, void *unused, e
     etude_batch *batch = batch_of(self->cursor, item);
     etude_status status = self->stage.map(self->stage.user, batch);
     if (batch->status != ET_OK) return et_fail(err, batch->status, "%s", batch->error.message);
-    if (status == ETUDE_OK) return ET_OK;
+    if (status == ETUDE_OK) return batch->count ? ET_OK : et_fail(err, ET_INVALID, "a map left no column");
     return et_fail(err, status == ETUDE_INVALID || status == ETUDE_CANCELLED ? (et_status)status : ET_FAILED,
                    "a map stopped the data set at batch %zu", item->index + 1);
 }
@@ -109,6 +109,8 @@ static et_status start(etude_cursor *self, const etude_data *data, bool gathers,
 
 static et_status open_cursor(etude_cursor **out, const etude_data *data, bool gathers, et_error *err) {
     et_pool pool = {0};
+    *out = NULL;
+    ET_TRY(et_require_data(data, err));
     ET_NEW(&pool, *out, 1, err);
     (*out)->pool = pool;
     et_status status = start(*out, data, gathers, err);
@@ -120,14 +122,15 @@ static et_status open_cursor(etude_cursor **out, const etude_data *data, bool ga
 }
 
 etude_status etude_cursor_new(etude_context *context, const etude_data *data, etude_cursor **out) {
-    return et_data_outcome(context, open_cursor(out, data, true, &context->error));
+    return et_end_call(context, open_cursor(out, data, true, &context->error));
 }
 
 etude_status etude_cursor_next(etude_context *context, etude_cursor *cursor, const etude_batch **out) {
-    et_pipeline_item item;
-    et_status status = et_cursor_next(cursor->items, &item, &context->error);
+    et_pipeline_item item = {0};
+    et_status status = cursor ? et_cursor_next(cursor->items, &item, &context->error)
+                              : et_fail(&context->error, ET_INVALID, "the cursor is NULL");
     *out = item.count ? batch_of(cursor, &item) : NULL;
-    return et_data_outcome(context, status);
+    return et_end_call(context, status);
 }
 
 void etude_cursor_free(etude_cursor *cursor) {

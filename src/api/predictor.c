@@ -150,7 +150,6 @@ static et_status answer_table(etude_context *context, etude_predictor *self, con
 static et_status answer_data(etude_context *context, void *user, et_error *err) {
     const request *call = user;
     et_table *table;
-    if (!call->data) return et_fail(err, ET_INVALID, "the data set is NULL");
     ET_TRY(et_data_open_table(&table, context, call->data, et_reader_of(call->predictor->model->overrides),
                               err));
     et_status status = answer_table(context, call->predictor, table, err);
@@ -168,7 +167,8 @@ static et_status answer_columns(etude_context *context, void *user, et_error *er
 }
 
 static etude_status run(etude_context *context, et_call_body *body, request call) {
-    if (!call.predictor) return (etude_status)et_fail(&context->error, ET_INVALID, "the predictor is NULL");
+    if (!call.predictor)
+        return et_end_call(context, et_fail(&context->error, ET_INVALID, "the predictor is NULL"));
     etude_status status = et_run_call(context, body, &call);
     if (status != ETUDE_OK) call.predictor->answers.rows = 0;
     et_answers_show(&call.predictor->answers);

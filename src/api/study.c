@@ -13,6 +13,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const et_schema study_options = {
     .name = "options",
@@ -56,7 +57,7 @@ typedef struct {
 } arguments;
 
 static etude_status run(etude_context *context, et_call_body *body, arguments *call) {
-    if (!call->self) return (etude_status)et_fail(&context->error, ET_INVALID, "the study is NULL");
+    if (!call->self) return et_end_call(context, et_fail(&context->error, ET_INVALID, "the study is NULL"));
     return et_run_call(context, body, call);
 }
 
@@ -151,10 +152,12 @@ static et_status show_progress(etude_context *context, etude_study *self, et_err
 
 static et_status hand_out(const arguments *call, et_error *err) {
     etude_study *self = call->self;
-    if (!call->job || call->job->size != sizeof *call->job)
+    if (!call->job || call->job->size < sizeof *call->job)
         return et_fail(err, ET_INVALID, "set the job's `size` to sizeof(etude_job); this release's is %zu",
                        sizeof *call->job);
-    *call->job = (etude_job){.size = sizeof *call->job, .params = "{}"};
+    size_t size = call->job->size;
+    memset(call->job, 0, size); /* with the fields of a later release */
+    *call->job = (etude_job){size, .params = "{}"};
     if (et_now() >= self->deadline) return ET_OK;
     open_job *jobs;
     ET_ALLOC(jobs, reallocarray(self->jobs, self->job_count + 1, sizeof *jobs), err);
@@ -170,7 +173,7 @@ static et_status hand_out(const arguments *call, et_error *err) {
         return et_fail_memory(err);
     }
     jobs[self->job_count++] = (open_job){job.trial, et_now()};
-    *call->job = (etude_job){sizeof *call->job, job.trial, self->params.data, job.from, job.to};
+    *call->job = (etude_job){size, job.trial, self->params.data, job.from, job.to};
     return ET_OK;
 }
 

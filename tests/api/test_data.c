@@ -110,6 +110,44 @@ TEST(cancelling_ends_one_call) {
     etude_data_free(data);
 }
 
+TEST(the_handle_of_a_failed_call_is_refused) {
+    etude_data *data;
+    etude_cursor *cursor;
+    const etude_batch *batch;
+    const char *name;
+    assert_int_equal(etude_data_take(context, NULL, 1, &data), ETUDE_INVALID);
+    assert_int_equal(etude_data_name(context, data, &name), ETUDE_INVALID);
+    assert_int_equal(etude_cursor_new(context, data, &cursor), ETUDE_INVALID);
+    assert_int_equal(etude_cursor_next(context, cursor, &batch), ETUDE_INVALID);
+    assert_true(!data && !name && !cursor && !batch);
+}
+
+static etude_status refuse(void *user, unsigned event, const char *json) {
+    (void)user, (void)event, (void)json;
+    return ETUDE_FAILED;
+}
+
+TEST(a_call_leaves_only_its_own_outcome) {
+    char path[64], options[96];
+    snprintf(path, sizeof path, "%s/latin.csv", cache);
+    snprintf(options, sizeof options, "{\"data\": \"%s\"}", path);
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs("a,b\ncaf\xe9,1\n", file);
+    fclose(file);
+    etude_context *own = etude_context_new();
+    etude_data *data;
+    assert_int_equal(etude_add_callback(own, "picky", ETUDE_EVENT_NOTICE, refuse, NULL), ETUDE_OK);
+    assert_int_equal(etude_data_from_files(own, options, &data), ETUDE_FAILED);
+    assert_contains(etude_error(own), "picky");
+    assert_null(data);
+    assert_int_equal(etude_cache(own, NULL), ETUDE_OK);
+    assert_int_equal(etude_data_from_columns(own, columns, 1, &data), ETUDE_OK);
+    assert_string_equal(etude_result(own), "");
+    etude_data_free(data);
+    etude_context_free(own);
+}
+
 /* ---- A stream of two batches of one column: 10, null and 30 ---- */
 
 static int unreleased;
@@ -204,10 +242,13 @@ TEST(any_allocation_or_write_may_fail) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_cursor_outlives_its_stages), cmocka_unit_test(wrong_columns_are_refused),
-        cmocka_unit_test(cancelling_ends_one_call), cmocka_unit_test(a_stream_equals_its_columns),
-        cmocka_unit_test(any_allocation_or_write_may_fail)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_cursor_outlives_its_stages),
+                                       cmocka_unit_test(wrong_columns_are_refused),
+                                       cmocka_unit_test(cancelling_ends_one_call),
+                                       cmocka_unit_test(the_handle_of_a_failed_call_is_refused),
+                                       cmocka_unit_test(a_call_leaves_only_its_own_outcome),
+                                       cmocka_unit_test(a_stream_equals_its_columns),
+                                       cmocka_unit_test(any_allocation_or_write_may_fail)};
     et_error ignored;
     if (!mkdtemp(cache) || setenv("ETUDE_CACHE", cache, 1) != 0) return 1;
     context = etude_context_new();
