@@ -14,6 +14,8 @@ def call(
     name: str, given: Mapping[str, Any], quiet: bool, callbacks: Iterable[Callback | Listener] = ()
 ) -> Any:
     """The command's result: a Result, unless the document is a list."""
+    if not isinstance(callbacks, Iterable):
+        raise TypeError(f"callbacks must be a list, not {callbacks!r}")
     context, trap = Context(), Trap()
     _pointers = [attach(context, callback, trap) for callback in callbacks]
     options, _held = translate(given)

@@ -83,6 +83,8 @@ def tune(
     The arguments are those of `train`, with trials, jobs and ensemble. Data in memory is stored once, and
     every worker maps that copy.
     """
+    if "callbacks" in options:
+        raise TypeError("tune takes no callbacks, as its trials run in other processes")
     with _output(output, options) as folder:
         given = {"data": data, "target": target, "config": config, "output": folder.path, **options}
         summary = call("tune", given, quiet)

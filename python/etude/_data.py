@@ -6,7 +6,7 @@ import json
 import numbers
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any
 
@@ -84,6 +84,12 @@ def _texts(cells: list[Any]) -> tuple[Any, Any]:
     return pointers, buffer
 
 
+def _has_lost_digits(array: Any, cells: Iterable[Any]) -> bool:
+    """NumPy makes floats of integers that have gaps, which merges long identifiers."""
+    is_long = array.dtype == "float64" and array.ndim == 1 and (abs(array) >= 2.0**53).any()
+    return bool(is_long) and any(isinstance(cell, numbers.Integral) for cell in cells)
+
+
 def _stacked(cells: list[Any]) -> Any:
     """The cells as one array of numbers, or None. Rows of integers are tokens, whose number may vary."""
     import numpy as np
@@ -93,7 +99,7 @@ def _stacked(cells: list[Any]) -> Any:
         return np.array(cells)
     if all(issubclass(kind, numbers.Real) for kind in kinds - {type(None)}) and bool not in kinds:
         array = np.array([np.nan if cell is None else cell for cell in cells])
-        return array if array.dtype.kind in "iuf" else None
+        return array if array.dtype.kind in "iuf" and not _has_lost_digits(array, cells) else None
     if not all(hasattr(kind, "__array__") or hasattr(kind, "__array_interface__") for kind in kinds):
         return None
     rows = [np.asarray(cell) for cell in cells]
@@ -103,13 +109,26 @@ def _stacked(cells: list[Any]) -> Any:
     return np.stack(rows) if all(row.shape == first.shape for row in rows) else None
 
 
+def _has_own_type(values: Any) -> bool:
+    """Such as integers with gaps, or times with a zone, which NumPy lacks."""
+    import numpy as np
+
+    can_list = hasattr(values, "to_pylist") or hasattr(values, "to_list")
+    return can_list and not isinstance(getattr(values, "dtype", None), np.dtype)
+
+
+def _cells(values: Any) -> Iterator[Any]:
+    """Of a column with its own type; listed only if they are asked for."""
+    yield from values.to_pylist() if hasattr(values, "to_pylist") else values.to_list()
+
+
 def _array_or_cells(name: str, values: Any) -> Any:
     """An array of numbers where the values are those, without a copy if possible; otherwise a list."""
     import numpy as np
 
     if hasattr(values, "toarray"):
         values = values.toarray()
-    if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__iter__"):
+    if isinstance(values, str | bytes | Mapping | set | frozenset) or not hasattr(values, "__iter__"):
         raise InvalidError(
             f"column '{name}' must have a value for each row, not be one {type(values).__name__}"
         )
@@ -122,11 +141,10 @@ def _array_or_cells(name: str, values: Any) -> Any:
         raise InvalidError(f"column '{name}' must have real numbers, text, dates or lists, one for each row")
     if array.dtype.kind == "m":
         return array / np.timedelta64(1, "s")
+    if _has_own_type(values) and (array.dtype.kind not in "biuf" or _has_lost_digits(array, _cells(values))):
+        return list(_cells(values))
     if array.dtype.kind in "biuf":
         return array
-    for listing in ("to_pylist", "to_list"):  # these keep a time zone
-        if hasattr(values, listing) and not isinstance(getattr(values, "dtype", None), np.dtype):
-            return getattr(values, listing)()
     if array.dtype.kind == "M":
         return np.where(np.isnat(array), np.array(None), np.datetime_as_string(array, "auto")).tolist()
     return array.tolist()
@@ -157,7 +175,7 @@ def column_of(name: str, values: Any) -> Column:
         kind = _TYPES[array.dtype.name]
     shape = (c_size_t * (array.ndim - 1))(*array.shape[1:])
     stride = array.strides[0] if len(array) > 1 else 0
-    label = name.encode(errors="replace")
+    label = name.replace("\0", " ").encode(errors="replace")
     column = Column(
         ctypes.sizeof(Column), label, kind, array.ctypes.data, len(array), stride, len(shape), shape
     )

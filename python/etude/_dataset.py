@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import operator
-import threading
+import os
 from collections.abc import Callable, Iterator, Mapping
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
@@ -88,7 +88,7 @@ class Dataset:
             self._create("from_columns", ctypes.cast(array, c_void_p), c_size_t(len(columns)))
 
     def _create(self, way: str, *arguments: Any) -> None:
-        context, self._handle, self._lock = Context(), c_void_p(), threading.Lock()
+        context, self._handle = Context(), c_void_p()
         create = function(f"etude_data_{way}", c_int, c_void_p, *map(type, arguments), c_void_p)
         when_unused(self, function("etude_data_free", None, c_void_p), self._handle)
         context.check(context.wait(create, *arguments, byref(self._handle)))
@@ -154,10 +154,10 @@ class Dataset:
         try:
             while (status := advance(context, cursor, byref(batch))) == OK and batch.value:
                 yield from [_read(batch.value)] if self.batch_size else _rows(_read(batch.value))
-            context.check(status, *(trap for trap, _ in self._maps if status != OK))
+            context.check(status, *(self._traps if status != OK else ()))
         finally:
             function("etude_cursor_free", None, c_void_p)(cursor)
-            for trap, _ in self._maps:
+            for trap in self._traps:
                 with contextlib.suppress(Exception):  # of a prefetched batch that nobody asked for
                     trap.release()
 
@@ -170,16 +170,13 @@ class Dataset:
 
     def _name(self) -> str:
         context, name = Context(), c_char_p()
-        with self._lock:
-            give = function("etude_data_name", c_int, c_void_p, c_void_p, c_void_p)
-            context.check(context.wait(give, self._handle, byref(name)), *(trap for trap, _ in self._maps))
-        return (name.value or b"").decode()
+        give = function("etude_data_name", c_int, c_void_p, c_void_p, c_void_p)
+        context.check(context.wait(give, self._handle, byref(name)), *self._traps)
+        return os.fsdecode(name.value or b"")
 
-    def handle(self) -> c_void_p:
-        """The etude_data, with its maps already run. It lasts as long as this object."""
-        if self._maps:
-            self._name()
-        return self._handle
+    @property
+    def _traps(self) -> list[Trap]:
+        return [trap for trap, _ in self._maps]
 
 
 def as_dataset(source: Any) -> Dataset:

@@ -26,6 +26,14 @@ def _unused(name: str, columns: Mapping[str, Any]) -> str:
     return name
 
 
+def _is_numeric(column: Any) -> bool:
+    """Inference would take some such columns for categories, and leave out those that count the rows."""
+    kind = getattr(column, "dtype", None)
+    if hasattr(kind, "is_numeric"):  # Polars
+        return bool(column.dtype.is_numeric())
+    return getattr(kind, "kind", "O") in "iuf" and column.ndim == 1
+
+
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
@@ -72,21 +80,21 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             self._names = list(columns)
         return dict(zip(self._names, columns.values(), strict=True))
 
-    def _settings(self, X: Any, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def _settings(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         settings = {f"trainer.{key}": getattr(self, key) for key in ("epochs", "batch_size", "learning_rate")}
         if (share := self.validation_fraction) is not None:
             settings["preprocessing.split.probabilities"] = [1 - share, share, 0]
         infers = self.config is None or (
             isinstance(self.config, Mapping) and "input_features" not in self.config
         )
-        if infers and getattr(X, "ndim", 0) == 2 and getattr(X, "dtype", np.dtype(object)).kind in "biuf":
-            settings |= {f"{name}.type": "number" for name in inputs}
+        if infers and (numbers := [name for name, values in inputs.items() if _is_numeric(values)]):
+            settings["input_features"] = [{"name": name, "type": "number"} for name in numbers]
         return {path: value for path, value in settings.items() if value is not None}
 
     def _fit(self, X: Any, targets: Mapping[str, Any], kind: str, sample_weight: Any) -> None:
         columns = self._inputs(X, reset=True)
         check_consistent_length(X, sample_weight, *targets.values())
-        settings = self._settings(X, columns)
+        settings = self._settings(columns)
         self._targets = []
         for wanted, values in targets.items():
             name = _unused(wanted, columns)
@@ -171,3 +179,6 @@ class EtudeRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         predictions = self._predictions(X)
         values = np.column_stack([predictions[f"{name}_predictions"] for name in self._targets])
         return values[:, 0] if self._is_flat else values
+
+
+EtudeClassifier.__module__ = EtudeRegressor.__module__ = "etude"  # so that pickles hold only public names

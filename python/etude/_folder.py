@@ -3,14 +3,16 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from ._errors import InvalidError
 from ._library import Context, when_unused
 
 PathLike = str | os.PathLike[str]
 _NOT_CARRIED = {"checkpoints", "logs", "trials"}  # large, and only for resuming or TensorBoard
+_PICKLE_VERSION = 1
 
 
 class Folder:
@@ -22,7 +24,7 @@ class Folder:
         self._inside = inside
         self._kept: list[bool] = []
         if self.is_temporary:
-            when_unused(self, _remove, self.path, self._kept)
+            when_unused(self, _remove, self.path, self._kept, at_exit=True)
 
     def keep(self) -> None:
         self._kept.append(True)
@@ -31,6 +33,8 @@ class Folder:
         return Folder(self.path / name, inside=self)
 
     def copy(self, destination: PathLike) -> None:
+        if Path(destination).is_file():
+            raise InvalidError(f"{destination} is a file, not a folder")
         if Path(destination).exists() and any(Path(destination).iterdir()):
             raise InvalidError(f"{destination} is not empty")
         if Path(destination).resolve().is_relative_to(self.path.resolve()):
@@ -38,9 +42,7 @@ class Folder:
         shutil.copytree(self.path, destination, dirs_exist_ok=True)
 
     def pack(self) -> dict[str, bytes]:
-        entries = (entry for entry in self.path.iterdir() if entry.name not in _NOT_CARRIED)
-        files = (file for entry in entries for file in (entry, *entry.rglob("*")) if file.is_file())
-        return {str(file.relative_to(self.path)): file.read_bytes() for file in files}
+        return {str(file.relative_to(self.path)): file.read_bytes() for file in _carried(self.path)}
 
     @staticmethod
     def unpack(files: Mapping[str, bytes]) -> "Folder":
@@ -49,6 +51,14 @@ class Folder:
             (folder.path / name).parent.mkdir(parents=True, exist_ok=True)
             (folder.path / name).write_bytes(content)
         return folder
+
+
+def _carried(folder: Path) -> Iterator[Path]:
+    for entry in sorted(folder.iterdir()):
+        if entry.is_file():
+            yield entry
+        elif entry.is_dir() and entry.name not in _NOT_CARRIED:
+            yield from _carried(entry)
 
 
 def _remove(path: Path, kept: list[bool]) -> None:
@@ -61,6 +71,7 @@ class Stored:
 
     def __init__(self, folder: "PathLike | Folder") -> None:
         self._folder = folder if isinstance(folder, Folder) else Folder(folder)
+        self._limits: Mapping[str, Any] = {}
 
     @property
     def folder(self) -> Path:
@@ -73,11 +84,13 @@ class Stored:
         """Copies the files to a new or empty folder."""
         self._folder.copy(folder)
 
-    def __getstate__(self) -> dict[str, bytes]:
-        return self._folder.pack()
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": _PICKLE_VERSION, "files": self._folder.pack(), "limits": self._limits}
 
-    def __setstate__(self, files: dict[str, bytes]) -> None:
-        type(self).__init__(self, Folder.unpack(files))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] > _PICKLE_VERSION:
+            raise InvalidError(f"this pickle has version {state['version']}, of a later release of Etude")
+        type(self).__init__(self, Folder.unpack(state["files"]), **state["limits"])
 
 
 class Reported(Stored):

@@ -10,7 +10,7 @@ from ctypes import c_char_p, c_int, c_void_p
 from pathlib import Path
 from typing import Any
 
-from ._errors import CancelledError, FailedError, InvalidError
+from ._errors import CancelledError, FailedError, InvalidError, in_python_terms
 from ._signals import cancel_on_interrupt
 
 OK, FAILED, INVALID, CANCELLED = range(4)
@@ -50,10 +50,17 @@ def version() -> str:
     return text.decode()
 
 
-def when_unused(owner: object, release: Callable[..., object], *arguments: object) -> Callable[[], object]:
-    """Releases something once: when the result is called, or the owner goes, but never in a forked child."""
+def when_unused(
+    owner: object, release: Callable[..., object], *arguments: object, at_exit: bool = False
+) -> Callable[[], object]:
+    """Releases something once: when the result is called, or the owner goes, but never in a forked child.
+
+    Without `at_exit` the end of the process releases it, as exit handlers and daemon threads may use it.
+    """
     creator = os.getpid()
-    return weakref.finalize(owner, lambda: os.getpid() == creator and release(*arguments))
+    finalizer = weakref.finalize(owner, lambda: os.getpid() == creator and release(*arguments))
+    finalizer.atexit = at_exit
+    return finalizer
 
 
 def _plain(value: Any) -> Any:
@@ -65,7 +72,7 @@ def _plain(value: Any) -> Any:
         return list(value)
     if hasattr(value, "tolist"):  # NumPy's numbers and arrays
         return value.tolist()
-    raise TypeError(f"a {type(value).__name__} cannot be part of a config or an option")
+    raise TypeError(f"a config or an option cannot hold {type(value).__name__} objects")
 
 
 def to_json(value: Any) -> str:
@@ -77,7 +84,8 @@ def to_json(value: Any) -> str:
 
 def encode_options(options: Mapping[str, Any]) -> bytes:
     """An option that is None keeps the library's default."""
-    return to_json({name: value for name, value in options.items() if value is not None}).encode()
+    given = {name: value for name, value in options.items() if value is not None}
+    return to_json(given).encode(errors="surrogateescape")  # as in the names of files
 
 
 class Trap:
@@ -138,7 +146,7 @@ class Context:
         for trap in traps:
             trap.release()
         if status != OK:
-            raise _ERRORS.get(status, FailedError)(self._text("etude_error"))
+            raise _ERRORS.get(status, FailedError)(in_python_terms(self._text("etude_error")))
 
     def wait(self, call: Callable[..., int], *arguments: Any) -> int:
         """Makes a long call with the context as its first argument. Ctrl-C cancels it, and is then raised."""

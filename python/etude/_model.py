@@ -42,24 +42,26 @@ class _Loaded:
         when_unused(self, function("etude_model_free", None, c_void_p), self._as_parameter_)
         self.about: dict[str, Any] = context.result
 
-    def _run(self, context: Context, predictor: c_void_p, data: Any) -> int:
+    def _run(self, context: Context, predictor: c_void_p, data: Any) -> None:
         """Plain columns need not be stored first. Files are read as those of the training were."""
         if isinstance(data, Mapping) or hasattr(data, "iloc"):
             columns = [column_of(name, values) for name, values in columns_of(data).items()]
             run = function("etude_predictor_run", c_int, c_void_p, c_void_p, c_void_p, c_size_t)
-            return context.wait(run, predictor, (Column * len(columns))(*columns), len(columns))
+            return context.check(
+                context.wait(run, predictor, (Column * len(columns))(*columns), len(columns))
+            )
         paths = paths_of(data)
         are_files = paths and not arrow_format(paths)
         dataset = Dataset(paths, reader=self.about["reader"]) if are_files else as_dataset(data)
         run = function("etude_predictor_run_data", c_int, c_void_p, c_void_p, c_void_p)
-        return context.wait(run, predictor, dataset.handle())
+        return context.check(context.wait(run, predictor, dataset._handle), *dataset._traps)
 
     def predict(self, data: Any) -> dict[str, Any]:
         context, predictor = Context(), c_void_p()
         new = function("etude_predictor_new", c_int, c_void_p, c_void_p, c_void_p)
         context.check(new(context, self, byref(predictor)))
         try:
-            context.check(self._run(context, predictor, data))
+            self._run(context, predictor, data)
             return {column.name.decode(): array_of(column) for column in _columns(predictor)}
         finally:
             function("etude_predictor_free", None, c_void_p)(predictor)
@@ -77,6 +79,7 @@ class Model(Stored):
 
     def __init__(self, folder: PathLike | Folder, **limits: Unpack[Limits]) -> None:
         super().__init__(folder)
+        self._limits = limits
         self._options = {"model": self.folder, **limits}
         self._loaded = _Loaded(self._options) if self._can_open() else None
 
@@ -105,7 +108,8 @@ class Model(Stored):
         for output in self.outputs:
             if output["type"] in ("binary", "category") and (typed := _typed(output["labels"])):
                 name = f"{output['name']}_predictions"
-                columns[name] = np.array([typed[label] for label in columns[name]])
+                kind = np.array(list(typed.values())).dtype  # whichever labels these rows get
+                columns[name] = np.array([typed[label] for label in columns[name]], kind)
         return frame(columns, like=data)
 
     def evaluate(self, data: Any, *, split: str | None = None, quiet: bool = False) -> Result:

@@ -1,9 +1,10 @@
 """A command's options in Python's terms. The library holds their defaults and checks them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
 from ._dataset import named
+from ._errors import InvalidError
 from ._folder import PathLike
 from ._library import to_json
 
@@ -44,6 +45,16 @@ class TuneOptions(_Training, total=False):
     ensemble: bool
 
 
+def _names(target: Any) -> list[str]:
+    if getattr(target, "ndim", 0) > 0 and not type(target).__name__.endswith("Index"):
+        raise InvalidError(
+            "`target` is the name of a column of the data, or a list of names; for X and y, use "
+            "etude.EtudeClassifier or etude.EtudeRegressor"
+        )
+    is_one = isinstance(target, str) or not isinstance(target, Iterable)
+    return [str(name) for name in ([target] if is_one else target)]
+
+
 def translate(given: Mapping[str, Any]) -> tuple[dict[str, Any], list[object]]:
     """The library's options, and what must be held for as long as the command runs."""
     options = {name: value for name, value in given.items() if value is not None}
@@ -53,9 +64,12 @@ def translate(given: Mapping[str, Any]) -> tuple[dict[str, Any], list[object]]:
             options[name], data = named(options[name])
             held.append(data)
     if "target" in options:
-        target = options.pop("target")
-        options["targets"] = [str(name) for name in ([target] if isinstance(target, str | int) else target)]
-    if isinstance(options.get("set"), Mapping):
+        if "targets" in options:
+            raise InvalidError("give all the columns to predict as `target`")
+        options["targets"] = _names(options.pop("target"))
+    if "set" in options:
+        if not isinstance(options["set"], Mapping):
+            raise InvalidError('`set` is a dict of paths and values, such as {"trainer.epochs": 20}')
         options["set"] = [f"{path}={to_json(value)}" for path, value in options["set"].items()]
     if "memory_limit" in options:
         options["memory_limit"] = str(options["memory_limit"])

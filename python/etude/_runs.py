@@ -48,6 +48,8 @@ class Run(Model, Reported):
     @property
     def history(self) -> Any:
         """A data frame with a row for each evaluation, and columns such as `validation.price.loss`."""
+        if "folds" in self.summary:
+            raise InvalidError(f"each fold has its own history; load one, such as {self.folder / 'fold_1'}")
         records = [json.loads(line) for line in (self.folder / "metrics.jsonl").read_bytes().splitlines()]
         for record in records:
             del record["version"]

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
+from types import FrameType
 
 _END = 0  # no signal has this number
 
@@ -37,13 +38,20 @@ def _watching(cancel: Callable[[], None]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def cancel_on_interrupt(cancel: Callable[[], None]) -> Iterator[None]:
-    """Ctrl-C calls `cancel` at once. The program's own handler runs when the block is over."""
+    """Ctrl-C calls `cancel` at once. The program's own handler runs when the block is over, or at a second
+    Ctrl-C while Python code runs inside it, such as a callback that hangs."""
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
         yield
         return
-    caught = []
-    signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    caught: list[int] = []
+
+    def defer(number: int, frame: FrameType | None) -> None:
+        if caught:
+            handler(number, frame)
+        caught.append(number)
+
+    signal.signal(signal.SIGINT, defer)
     signal.siginterrupt(signal.SIGINT, False)
     try:
         with _watching(cancel):

@@ -39,7 +39,7 @@ class Sitting:
         context.check(
             open_study(context, encode_options({**options, "output": folder.path}), byref(self._handle))
         )
-        self.close = when_unused(self, _close, self._handle, context)
+        self.close = when_unused(self, _close, self._handle, context, at_exit=True)
 
     def _call(self, name: str, types: tuple[Any, ...], *arguments: object) -> None:
         call = function(f"etude_study_{name}", c_int, c_void_p, c_void_p, *types)
@@ -182,7 +182,7 @@ class Study(Trials):
             self._sitting.close()
         self._sitting = None
 
-    def __getstate__(self) -> dict[str, bytes]:
+    def __getstate__(self) -> dict[str, Any]:
         raise TypeError("a Study cannot be pickled; give it an output folder, and resume from that")
 
     def __repr__(self) -> str:

@@ -119,6 +119,9 @@ def test_a_cross_validation_has_metrics_and_its_folds_have_models():
     assert len(etude.load(run.folder / "fold_1").predict(fruit())) == 300
     with pytest.raises(etude.InvalidError):
         run.predict(fruit())
+    with pytest.raises(etude.InvalidError, match="fold_1"):
+        len(run.history)
+    assert not [name for name in run.__getstate__()["files"] if "checkpoints" in name]
 
 
 def test_a_plan_is_shown_as_the_commands_text():
@@ -157,6 +160,9 @@ def test_any_command_can_be_run():
         ({"thread": 1}, etude.InvalidError, "threads"),
         ({"resume": True}, etude.InvalidError, "output"),
         ({"time_limit": float("inf")}, etude.InvalidError, "infinity"),
+        ({"set": ["trainer.epochs=1"]}, etude.InvalidError, "is a dict"),
+        ({"targets": ["size"]}, etude.InvalidError, "as `target`"),
+        ({"callbacks": print}, TypeError, "a list"),
         ({"seed": object()}, TypeError, "object"),
         ({"callbacks": [etude.Callback]}, TypeError, "instance"),
         ({"set": {"trainer.learning_rate": 1e30}}, etude.FailedError, "diverged"),
@@ -165,6 +171,62 @@ def test_any_command_can_be_run():
 def test_errors_are_exceptions(options, kind, message):
     with pytest.raises(kind, match=message):
         train(**options)
+
+
+def test_messages_name_options_and_not_flags():
+    run = train(output="run")
+    with pytest.raises(etude.InvalidError, match="with `output`, go on with `resume=True`, or replace"):
+        train(output="run")
+    with pytest.raises(etude.InvalidError, match=r"^`memory_limit`: '--test' is not"):
+        etude.load(run, memory_limit="--test")
+
+
+def test_a_target_is_a_name():
+    matrix = np.eye(3)[np.arange(30) % 3]
+    config = etude.command("init", data=pd.DataFrame(matrix), target=np.int64(2), quiet=True)
+    assert config["output_features"][0]["name"] == "2"
+    with pytest.raises(etude.InvalidError, match="for X and y"):
+        etude.train(matrix, matrix[:, 0])
+
+
+def test_a_pickle_of_version_1_opens():
+    fixture = Path(__file__).parents[1] / "cli/fixtures/1"
+    files = {file.name: file.read_bytes() for file in (fixture / "model").iterdir()}
+    state = {"version": 1, "files": files, "limits": {"threads": 1}}
+
+    class Earlier:
+        def __reduce__(self):
+            return object.__new__, (etude.Model,), state
+
+    model = pickle.loads(pickle.dumps(Earlier()))
+    assert model.predict(fixture / "data.csv").equals(
+        etude.load(fixture / "model").predict(fixture / "data.csv")
+    )
+    assert model.__getstate__() == state
+    state["version"] = 2
+    with pytest.raises(etude.InvalidError, match="later release"):
+        pickle.loads(pickle.dumps(Earlier()))
+
+
+def test_exit_handlers_can_use_what_is_open():
+    script = (
+        "import atexit, sys; sys.modules['pandas'] = None\n"
+        "atexit.register(lambda: print(len(model.predict(data)['ripe_predictions'])))\n"
+        "import etude; model = etude.load('run')\n"
+        "data = etude.Dataset({'size': [1, 2], 'colour': ['red', 'red']})"
+    )
+    train(output="run")
+    assert python(script) == "2\n"
+
+
+def test_threads_share_a_data_set_whose_map_runs_once():
+    run, seen = train(), []
+    data = etude.Dataset(fruit()).batch(300).map(lambda batch: seen.append(time.sleep(0.05)) or batch)
+    with ThreadPoolExecutor(3) as pool:
+        assert all(result.equals(run.predict(fruit())) for result in pool.map(run.predict, [data] * 3))
+    assert len(seen) == 1
+    with pytest.raises(ZeroDivisionError):
+        run.predict(data.map(lambda batch: 1 / 0))
 
 
 def test_a_callbacks_time_is_charged_to_its_name():
@@ -206,8 +268,14 @@ def interrupt(event):
     time.sleep(0.2)
 
 
+def hang(event):
+    while True:
+        interrupt(event)
+
+
 @pytest.mark.parametrize(
-    ("mishap", "raised"), [(lambda event: 1 / 0, ZeroDivisionError), (interrupt, KeyboardInterrupt)]
+    ("mishap", "raised"),
+    [(lambda event: 1 / 0, ZeroDivisionError), (interrupt, KeyboardInterrupt), (hang, KeyboardInterrupt)],
 )
 def test_a_run_resumes_after_an_exception(mishap, raised):
     with pytest.raises(raised):

@@ -173,6 +173,14 @@ def test_arrows_nested_columns():
     assert cells(zoned) == cells(zoned.to_pandas()) == {"at": ["2024-01-01 09:00:00+09:00"]}
 
 
+def test_long_integers_with_gaps_stay_apart():
+    ids = [2**60 + 1, None, 2**60 + 2]
+    for column in (ids, pd.Series(ids, dtype="Int64"), pa.array(ids), pl.Series(ids)):
+        assert cells({"id": column})["id"] == [str(ids[0]), None, str(ids[2])]
+    assert cells(pa.table({"id": ids})) == cells({"id": ids})
+    assert cells({"x": [2.0**60, 0.5], "n": [2**60, 1]}) == {"x": [2.0**60, 0.5], "n": [2**60, 1]}
+
+
 def test_a_failing_stream_gives_its_reason():
     def broken():
         yield pa.record_batch({"x": [1]})
@@ -268,6 +276,8 @@ def test_a_maps_exception_comes_out():
         (lambda: {"a": 1}, "column 'a' must have a value for each row"),
         (lambda: {"a": np.zeros(2, complex)}, "column 'a' must have real numbers"),
         (lambda: {"a": np.zeros((2, 0))}, "column 'a': a row must take from 1 byte"),
+        (lambda: {"a": {1, 2}}, "not be one set"),
+        (lambda: list(numbers().map(lambda row: {})), "left no column"),
         (lambda: {}, "no columns"),
         (lambda: 3, "int is no data"),
         (lambda: "absent.parquet", "absent.parquet"),

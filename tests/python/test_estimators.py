@@ -27,6 +27,7 @@ def test_a_fitted_classifier_is_pickled_and_cloned():
     expected, pickled, twin = classifier.predict_proba(X), pickle.dumps(classifier), clone(classifier)
     assert classifier.classes_.tolist() == ["no", "yes"]
     assert ((expected[:, 1] > 0.5) == (Y == "yes")).mean() == classifier.score(X, Y) > 0.9
+    assert b"etude._" not in pickled
     del classifier
     assert (pickle.loads(pickled).predict_proba(X) == expected).all()
     with pytest.raises(NotFittedError):
@@ -58,6 +59,18 @@ def test_a_regressor_gives_the_shape_of_its_targets(slopes):
     assert regressor.score(x, x @ slopes) > 0.95
     with pytest.raises(ValueError, match="expecting 2 features"):
         regressor.predict(x[:, :1])
+
+
+def test_every_numeric_column_of_a_frame_is_a_number():
+    frame = X.assign(**{"n=1": range(300)}, code=np.arange(300) % 3, few=np.arange(300) % 4)
+    inputs = EtudeClassifier(QUICK, set={"few.type": "category"}).fit(frame, Y).run_.inputs
+    assert {feature["name"]: feature["type"] for feature in inputs} == {
+        "size": "number",
+        "n=1": "number",
+        "code": "number",
+        "few": "category",
+        "colour": "category",
+    }
 
 
 def test_rows_count_by_their_weight():
