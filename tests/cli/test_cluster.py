@@ -2,8 +2,10 @@
 full matrix and TCP."""
 
 import contextlib
+import fcntl
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -15,6 +17,7 @@ import numpy as np
 import pytest
 import yaml
 
+import checkpoints
 from support import (
     BINARY,
     LIBRARY,
@@ -68,7 +71,9 @@ class Launcher:
         self.started = []
 
     def start(self, *words, timeout=PATIENCE):
-        environment = os.environ | ON_THIS_HOST | {"ETUDE_WORKER_TIMEOUT": str(timeout)}
+        # Launchers that share a temporary folder race to remove it, and a killed one leaves its files.
+        own = dict.fromkeys(["TMPDIR", "OMPI_MCA_btl_vader_backing_directory"], str(Path.cwd()))
+        environment = os.environ | ON_THIS_HOST | own | {"ETUDE_WORKER_TIMEOUT": str(timeout)}
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         self.started.append(
             subprocess.Popen([*self.command, *map(str, words)], env=environment, text=True, **streams)
@@ -162,6 +167,27 @@ def test_a_run_moved_from_four_workers_to_three_to_one_equals_one_that_stayed(mp
     assert outcome() == outcome("alone")
 
 
+def test_pretrained_encoders_and_the_mistakes_are_those_of_one_worker(one_mpi):
+    checkpoints.bert()
+    encoder = {"type": "bert", "pretrained_model_name_or_path": "base"}
+    inputs = {
+        name: {"type": "text", "encoder": encoder | {"trainable": name == "tuned"}}
+        for name in ("tuned", "frozen")
+    }
+    random = np.random.default_rng(0)
+    columns = {
+        name: [" ".join(random.choice(checkpoints.WORDS, 1 + row % 7)) for row in range(40)]
+        for name in inputs
+    }
+    config = write_config(inputs, {"y": "category"}, trainer=SIX_SHARDS | {"eval_batch_size": 2})
+    arguments = [write_table("data.csv", columns | {"y": list("abcd") * 10}), "-c", config]
+    one_mpi.train(3, *arguments)
+    train(*arguments, "-o", "alone")
+    assert outcome() == outcome("alone")
+    assert Path("run/mistakes.json").read_text() == Path("alone/mistakes.json").read_text()
+    assert re.search(r"^workers .* 3$", etude("compare", "alone", "run").stdout, re.MULTILINE)
+
+
 @pytest.mark.parametrize(("rows", "workers"), [(10, 3), (2, 4)])
 def test_each_row_counts_once_even_if_some_workers_have_none(mpi, rows, workers):
     config = write_config(
@@ -223,6 +249,9 @@ def test_the_recipes_keys_must_agree():
     assert "it needs batch_size_per_worker" in refused("train", *fruit_task(worker_scale=4))
     train(*fruit_task(learning_rate_scaling="sqrt", worker_scale=4))
     np.testing.assert_allclose(each_step("trainer/learning_rate"), 0.02, rtol=1e-6)
+    train(*fruit_task(batch_size="auto", batch_size_per_worker=10), "--overwrite")
+    resumed = etude("train", "data.csv", "--resume", "--set", "trainer.batch_size=8", status=2)
+    assert "set one of the two" in resumed.stderr
 
 
 def test_a_worker_with_other_data_is_refused_once_and_by_rank(mpi):
@@ -236,11 +265,29 @@ def test_a_worker_with_other_data_is_refused_once_and_by_rank(mpi):
     assert not Path("run").exists()
 
 
+def test_a_pipe_is_refused_rather_than_awaited(one_mpi):
+    assert "standard input can be read only once" in one_mpi.train(2, "-", "--target", "y", status=2).stderr
+    os.mkfifo("pipe")
+    assert "needs a file, not pipe" in refused("train", *fruit_task(), "--test", "pipe", "--k-fold", 2)
+
+
+def test_a_worker_that_waits_for_the_caches_lock_ends_when_another_fails(one_mpi):
+    arguments = fruit_task()
+    etude("init", "data.csv", "--target", "ripe")
+    (store,) = Path("cache").rglob("*.table")
+    store.unlink()
+    with store.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        second = ["-n", 1, BINARY, "train", "absent.csv", *arguments[1:]]
+        done = one_mpi.launch("-n", 1, BINARY, "train", *arguments, ":", *second, status=2)
+    assert "absent.csv" in done.stderr
+    assert not store.exists()
+
+
 def test_a_signal_to_one_worker_saves_the_run(mpi):
     job, processes = mpi.start_training(2, *fruit_task(seconds_per_checkpoint=0.01), *ENDLESS)
     os.kill(processes[1], signal.SIGTERM)
-    assert "interrupted after step" in ending_of(job)
-    steps = json.loads(Path("run/summary.json").read_text())["steps"]
+    steps = int(re.search(r"interrupted after step (\d+)", ending_of(job))[1])
     assert resumed_step(etude("train", "data.csv", "--resume", "--time-limit", "0.001s")) == steps
 
 
@@ -254,7 +301,7 @@ def test_a_lost_worker_ends_the_job_with_a_whole_checkpoint(mpi, mishap):
     if mishap == "frozen":
         assert f"etude: worker 1 on {os.uname().nodename} has not answered for 3 s" in printed
     if mishap == "killed":
-        assert "rank 1 " in printed or f"PID {victim} " in printed  # the launcher's words
+        assert "rank 1 " in printed or f"RUNNING AT {os.uname().nodename}" in printed  # the launchers' words
     assert resumed_step(etude("train", *arguments, "--resume", "--time-limit", "0.001s")) > 0
 
 
@@ -276,6 +323,20 @@ def test_a_study_has_the_same_table_on_four_workers(mpi):
     assert json.loads(done.stdout)["status"] == "completed"
     assert trials_of("study") == trials_of("alone")
     assert weights("study/best") == weights("alone/best")
+
+
+@pytest.mark.parametrize(
+    ("difference", "reason"),
+    [(["-C", "elsewhere"], "does not see the study"), (["ETUDE_ISA=portable"], "round differently")],
+)
+def test_a_study_refuses_a_worker_whose_trials_would_differ_or_be_lost(one_mpi, difference, reason):
+    if reason == "round differently" and train(*fruit_task())["engine"]["isa"] == "portable":
+        pytest.skip("this processor has one instruction set")
+    Path("elsewhere").mkdir()
+    tune = [BINARY, "tune", write_table("data.csv", fruit(100)), "--target", "ripe", "--trials", 2]
+    done = one_mpi.launch("-n", 1, *tune, ":", "-n", 1, "env", *difference, *tune, status=2)
+    assert "worker 1 on " in done.stderr
+    assert reason in done.stderr
 
 
 TRIAL = """
