@@ -263,3 +263,11 @@ def test_the_example_tunes_rate_decay_and_batch_for_rouge():
     assert (trainer["validation_metric"], trainer["optimizer"]["type"]) == ("rougeL", "adamw")
     assert trainer["learning_rate_scheduler"]["decay"] == "linear"
     assert len(predict("study/best", data)["target_predictions"]) == 16
+
+
+def test_a_model_of_the_first_format_writes_as_it_did():
+    """It is the run of the case `flan`."""
+    task()
+    written = predict(ROOT / "tests/cli/fixtures/1/t5", "data.csv")
+    assert written["y_predictions"] == recorded("flan")["texts"]
+    assert floats(written["y_log_probability"]) == pytest.approx(recorded("flan")["scores"], rel=1e-4)

@@ -56,3 +56,10 @@ void et_list_architectures(et_text *out, const char *encoder) {
         if (et_words_have(architectures[i]->encoders, encoder))
             et_text_printf(out, "%s%s", out->length ? ", " : "", architectures[i]->model_type);
 }
+
+bool et_knows_tokens(et_builder *builder, const json_t *config, const et_feature *feature) {
+    if (!feature->subwords || feature->classes > et_get_int(config, "vocab_size"))
+        et_build_refuse(builder, "the tokenizer of '%s' is not one for a table of %lld tokens", feature->name,
+                        (long long)et_get_int(config, "vocab_size"));
+    return builder->graph->status == ET_OK;
+}

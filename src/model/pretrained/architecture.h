@@ -41,6 +41,9 @@ typedef struct {
     bool optional; /* it starts at random if the checkpoint lacks it */
 } et_layer_name;
 
+#define ET_LAYER(ours, ...)                                                                                  \
+    { ours, {__VA_ARGS__}, false }
+
 /* An input whose encoder is being completed from a checkpoint. The config has no defaults yet. */
 typedef struct {
     et_config *config;
@@ -86,6 +89,9 @@ const json_t *et_encoder_at(const et_model *model, int input);
  * that input, or -1. */
 int et_encoding_half(const et_model *model, const et_output *output);
 bool et_has_decoding_half(const et_model *model, int input);
+
+/* Refuses a feature whose ids lie outside the section's table of tokens. False if the build has failed. */
+bool et_knows_tokens(et_builder *builder, const json_t *config, const et_feature *feature);
 
 static inline bool et_is_pretrained(const json_t *section) {
     return et_architecture_of(section) && et_get_bool(section, "use_pretrained");

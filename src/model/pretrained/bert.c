@@ -182,9 +182,7 @@ static et_value embed(et_builder *builder, const json_t *config, const et_featur
 }
 
 static bool fits(et_builder *builder, const json_t *config, const et_feature *feature) {
-    if (!feature->subwords || feature->classes > et_get_int(config, "vocab_size"))
-        et_build_refuse(builder, "the tokenizer of '%s' is not one for a table of %lld tokens", feature->name,
-                        (long long)et_get_int(config, "vocab_size"));
+    if (!et_knows_tokens(builder, config, feature)) return false;
     if (feature->longest > positions_of(config))
         et_build_refuse(builder, "it takes up to %lld tokens, but '%s' has %d; lower its max_sequence_length",
                         (long long)positions_of(config), feature->name, feature->longest);
@@ -226,26 +224,24 @@ static et_value pool(et_builder *builder, const json_t *config, et_value first) 
 
 /* ---- Names ---- */
 
-#define LAYER(ours, ...)                                                                                     \
-    { ours, {__VA_ARGS__}, false }
 #define POOLER(theirs)                                                                                       \
     { "pooler", {theirs}, .optional = true }
 #define EMBEDDINGS                                                                                           \
-    LAYER("embedding", "embeddings.word_embeddings"), LAYER("embedding.norm", "embeddings.LayerNorm"),       \
-        LAYER("positions", "embeddings.position_embeddings"),                                                \
-        LAYER("segments", "embeddings.token_type_embeddings")
+    ET_LAYER("embedding", "embeddings.word_embeddings"), ET_LAYER("embedding.norm", "embeddings.LayerNorm"), \
+        ET_LAYER("positions", "embeddings.position_embeddings"),                                             \
+        ET_LAYER("segments", "embeddings.token_type_embeddings")
 #define PROJECTIONS(query, key, value)                                                                       \
-    LAYER("blocks.#.attention.in", query, key, value), LAYER("blocks.#.attention.query", query),             \
-        LAYER("blocks.#.attention.memory", key, value)
+    ET_LAYER("blocks.#.attention.in", query, key, value), ET_LAYER("blocks.#.attention.query", query),       \
+        ET_LAYER("blocks.#.attention.memory", key, value)
 #define BERT_LAYERS                                                                                          \
     EMBEDDINGS,                                                                                              \
         PROJECTIONS("encoder.layer.#.attention.self.query", "encoder.layer.#.attention.self.key",            \
                     "encoder.layer.#.attention.self.value"),                                                 \
-        LAYER("blocks.#.attention.out", "encoder.layer.#.attention.output.dense"),                           \
-        LAYER("blocks.#.attention.norm", "encoder.layer.#.attention.output.LayerNorm"),                      \
-        LAYER("blocks.#.feed_forward.in", "encoder.layer.#.intermediate.dense"),                             \
-        LAYER("blocks.#.feed_forward.out", "encoder.layer.#.output.dense"),                                  \
-        LAYER("blocks.#.feed_forward.norm", "encoder.layer.#.output.LayerNorm"), POOLER("pooler.dense")
+        ET_LAYER("blocks.#.attention.out", "encoder.layer.#.attention.output.dense"),                        \
+        ET_LAYER("blocks.#.attention.norm", "encoder.layer.#.attention.output.LayerNorm"),                   \
+        ET_LAYER("blocks.#.feed_forward.in", "encoder.layer.#.intermediate.dense"),                          \
+        ET_LAYER("blocks.#.feed_forward.out", "encoder.layer.#.output.dense"),                               \
+        ET_LAYER("blocks.#.feed_forward.norm", "encoder.layer.#.output.LayerNorm"), POOLER("pooler.dense")
 
 static const et_layer_name bert_layers[] = {BERT_LAYERS, {0}};
 static const et_layer_name roberta_layers[] = {POOLER("/classifier.dense"), BERT_LAYERS, {0}};
@@ -253,11 +249,11 @@ static const et_layer_name distilbert_layers[] = {
     EMBEDDINGS,
     PROJECTIONS("transformer.layer.#.attention.q_lin", "transformer.layer.#.attention.k_lin",
                 "transformer.layer.#.attention.v_lin"),
-    LAYER("blocks.#.attention.out", "transformer.layer.#.attention.out_lin"),
-    LAYER("blocks.#.attention.norm", "transformer.layer.#.sa_layer_norm"),
-    LAYER("blocks.#.feed_forward.in", "transformer.layer.#.ffn.lin1"),
-    LAYER("blocks.#.feed_forward.out", "transformer.layer.#.ffn.lin2"),
-    LAYER("blocks.#.feed_forward.norm", "transformer.layer.#.output_layer_norm"),
+    ET_LAYER("blocks.#.attention.out", "transformer.layer.#.attention.out_lin"),
+    ET_LAYER("blocks.#.attention.norm", "transformer.layer.#.sa_layer_norm"),
+    ET_LAYER("blocks.#.feed_forward.in", "transformer.layer.#.ffn.lin1"),
+    ET_LAYER("blocks.#.feed_forward.out", "transformer.layer.#.ffn.lin2"),
+    ET_LAYER("blocks.#.feed_forward.norm", "transformer.layer.#.output_layer_norm"),
     POOLER("/pre_classifier"),
     {0},
 };

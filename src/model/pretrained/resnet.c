@@ -188,10 +188,7 @@ static et_sequence build(et_builder *builder, const json_t *config, const et_fea
     return (et_sequence){et_build_image_encoder(builder, config, feature), NULL};
 }
 
-#define NORMED(ours, filters, norm)                                                                          \
-    {ours, {filters}, false}, {                                                                              \
-        ours ".norm", {norm}, false                                                                          \
-    }
+#define NORMED(ours, filters, norm) ET_LAYER(ours, filters), ET_LAYER(ours ".norm", norm)
 #define MODULE(ours, theirs) NORMED(ours, theirs ".convolution", theirs ".normalization")
 
 static const et_layer_name layers[] = {MODULE("conv1", "embedder.embedder"),

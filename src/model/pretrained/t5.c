@@ -170,35 +170,33 @@ static et_status describe(json_t *described, const json_t *config, const et_mode
 
 /* ---- Names ---- */
 
-#define LAYER(ours, ...)                                                                                     \
-    { ours, {__VA_ARGS__}, false }
 #define SUBLAYER(ours, theirs, module, last)                                                                 \
-    LAYER("blocks.#." ours ".norm", theirs ".layer_norm"),                                                   \
-        LAYER("blocks.#." ours ".out", theirs "." module "." last)
+    ET_LAYER("blocks.#." ours ".norm", theirs ".layer_norm"),                                                \
+        ET_LAYER("blocks.#." ours ".out", theirs "." module "." last)
 #define STACK(stack, feed_forward)                                                                           \
-    LAYER("distances", stack ".block.0.layer.0.SelfAttention.relative_attention_bias"),                      \
-        LAYER("norm", stack ".final_layer_norm"),                                                            \
+    ET_LAYER("distances", stack ".block.0.layer.0.SelfAttention.relative_attention_bias"),                   \
+        ET_LAYER("norm", stack ".final_layer_norm"),                                                         \
         SUBLAYER("attention", stack ".block.#.layer.0", "SelfAttention", "o"),                               \
-        LAYER("blocks.#.attention.in", stack ".block.#.layer.0.SelfAttention.q",                             \
-              stack ".block.#.layer.0.SelfAttention.k", stack ".block.#.layer.0.SelfAttention.v"),           \
+        ET_LAYER("blocks.#.attention.in", stack ".block.#.layer.0.SelfAttention.q",                          \
+                 stack ".block.#.layer.0.SelfAttention.k", stack ".block.#.layer.0.SelfAttention.v"),        \
         SUBLAYER("feed_forward", feed_forward, "DenseReluDense", "wo"),                                      \
-        LAYER("blocks.#.feed_forward.in", feed_forward ".DenseReluDense.wi"),                                \
-        LAYER("blocks.#.feed_forward.gated", feed_forward ".DenseReluDense.wi_0",                            \
-              feed_forward ".DenseReluDense.wi_1")
+        ET_LAYER("blocks.#.feed_forward.in", feed_forward ".DenseReluDense.wi"),                             \
+        ET_LAYER("blocks.#.feed_forward.gated", feed_forward ".DenseReluDense.wi_0",                         \
+                 feed_forward ".DenseReluDense.wi_1")
 
 static const et_layer_name encoder_layers[] = {
     {"embedding", {"shared"}, .optional = true},
-    LAYER("embedding", "encoder.embed_tokens"),
+    ET_LAYER("embedding", "encoder.embed_tokens"),
     STACK("encoder", "encoder.block.#.layer.1"),
     {0},
 };
 static const et_layer_name decoder_layers[] = {
     STACK("decoder", "decoder.block.#.layer.2"),
     SUBLAYER("cross_attention", "decoder.block.#.layer.1", "EncDecAttention", "o"),
-    LAYER("blocks.#.cross_attention.in", "decoder.block.#.layer.1.EncDecAttention.q"),
-    LAYER("blocks.#.cross_attention.memory", "decoder.block.#.layer.1.EncDecAttention.k",
-          "decoder.block.#.layer.1.EncDecAttention.v"),
-    LAYER("head", "lm_head"),
+    ET_LAYER("blocks.#.cross_attention.in", "decoder.block.#.layer.1.EncDecAttention.q"),
+    ET_LAYER("blocks.#.cross_attention.memory", "decoder.block.#.layer.1.EncDecAttention.k",
+             "decoder.block.#.layer.1.EncDecAttention.v"),
+    ET_LAYER("head", "lm_head"),
     {0},
 };
 

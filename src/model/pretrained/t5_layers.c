@@ -32,13 +32,6 @@ static et_value table_of(et_builder *builder, const json_t *config, et_initializ
     return et_build_weight(builder, (et_weight){"table", shape, initializer, .fan_in = width});
 }
 
-static bool knows_tokens(et_builder *builder, const json_t *config, const et_feature *feature) {
-    if (!feature->subwords || feature->classes > et_get_int(config, "vocab_size"))
-        et_build_refuse(builder, "the tokenizer of '%s' is not one for a table of %lld tokens", feature->name,
-                        (long long)et_get_int(config, "vocab_size"));
-    return builder->graph->status == ET_OK;
-}
-
 /* OWNER.distances, which all blocks of a stack share. */
 static et_value distance_bias(et_builder *builder, const char *owner, const json_t *config, bool causal) {
     et_bucket_attrs attrs = {et_get_int(config, "relative_attention_num_buckets"),
@@ -70,7 +63,7 @@ et_sequence et_build_t5_encoder(et_builder *builder, const json_t *config, const
     const char *owner = builder->graph->layer;
     if (et_text_is(config, "reduce_output", "cls_pooled"))
         et_build_refuse(builder, "T5 has no pooler; choose another reduce_output than cls_pooled");
-    if (!knows_tokens(builder, config, feature)) return (et_sequence){0};
+    if (!et_knows_tokens(builder, config, feature)) return (et_sequence){0};
     et_transformer t = transformer_of(config);
     et_attention how = attention_of(&t, distance_bias(builder, owner, config, false));
     builder->steps = et_build_packing(builder, feature);
@@ -111,7 +104,7 @@ static et_context prepare(et_builder *builder, const et_output *output, et_value
     const char *reason = why_no_decoder(builder, input, states);
     if (reason) et_build_refuse(builder, "%s", reason);
     const json_t *config = reason ? NULL : et_encoder_at(builder->model, input);
-    if (!knows_tokens(builder, config, output->feature)) return (et_context){0};
+    if (!et_knows_tokens(builder, config, output->feature)) return (et_context){0};
     states = et_merge_inputs(builder, vector, states, ET_INIT_ZEROS);
     et_context context =
         et_new_context(builder, 1 + (int)et_get_int(config, "num_decoder_layers"), states.packing);
