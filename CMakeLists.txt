@@ -48,7 +48,9 @@ target_link_libraries(et_report PUBLIC PkgConfig::UTF8PROC)
 etude_layer(api report)
 
 add_library(libetude SHARED $<TARGET_OBJECTS:et_api>)
-set_target_properties(libetude PROPERTIES OUTPUT_NAME etude SOVERSION ${PROJECT_VERSION_MAJOR})
+# No release breaks the interface, so programs find every later one under the same name.
+set_target_properties(libetude PROPERTIES OUTPUT_NAME etude SOVERSION 0
+                                          LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 target_link_libraries(libetude PRIVATE et_report)
 target_link_options(libetude PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 

@@ -45,7 +45,7 @@ install: all
 
 # By name, so that it needs no build folder.
 uninstall:
-	cd "$(DESTDIR)$(INSTALL_PREFIX)" && rm -rf bin/etude include/etude lib/libetude.so* lib/libetude_*.so \
+	cd "$(DESTDIR)$(INSTALL_PREFIX)/" && rm -rf bin/etude include/etude lib/libetude.so* lib/libetude_*.so \
 		lib/cmake/etude lib/pkgconfig/etude.pc share/doc/etude share/man/man1/etude.1
 
 wheel:

@@ -34,6 +34,6 @@ configure_file(cmake/etude.pc.in etude.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/etude.pc DESTINATION lib/pkgconfig)
 
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(etude-config-version.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(etude-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT etude FILE etude-config.cmake NAMESPACE etude:: DESTINATION lib/cmake/etude)
 install(FILES ${PROJECT_BINARY_DIR}/etude-config-version.cmake DESTINATION lib/cmake/etude)
