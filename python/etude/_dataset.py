@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import ctypes
 import operator
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
@@ -151,15 +153,24 @@ class Dataset:
         start = function("etude_cursor_new", c_int, c_void_p, c_void_p, c_void_p)
         advance = function("etude_cursor_next", c_int, c_void_p, c_void_p, c_void_p)
         context.check(start(context, self._handle, byref(cursor)))
+        process, reader = os.getpid(), _thread.get_ident()
         try:
             while (status := advance(context, cursor, byref(batch))) == OK and batch.value:
+                reader = _thread.get_ident()
                 yield from [_read(batch.value)] if self.batch_size else _rows(_read(batch.value))
             context.check(status, *(self._traps if status != OK else ()))
         finally:
-            function("etude_cursor_free", None, c_void_p)(cursor)
-            for trap in self._traps:
-                with contextlib.suppress(Exception):  # of a prefetched batch that nobody asked for
-                    trap.release()
+            # Closing joins the prefetching thread, which a forked child lacks and a collection may run on.
+            if (os.getpid(), _thread.get_ident()) == (process, reader):
+                self._close(cursor)
+            elif os.getpid() == process and not sys.is_finalizing():
+                _thread.start_new_thread(self._close, (cursor,))
+
+    def _close(self, cursor: c_void_p) -> None:
+        function("etude_cursor_free", None, c_void_p)(cursor)
+        for trap in self._traps:
+            with contextlib.suppress(Exception):  # of a prefetched batch that nobody asked for
+                trap.release()
 
     def __repr__(self) -> str:
         batches = f" in batches of {self.batch_size}" if self.batch_size else ""
@@ -172,7 +183,7 @@ class Dataset:
         context, name = Context(), c_char_p()
         give = function("etude_data_name", c_int, c_void_p, c_void_p, c_void_p)
         context.check(context.wait(give, self._handle, byref(name)), *self._traps)
-        return os.fsdecode(name.value or b"")
+        return (name.value or b"").decode()
 
     @property
     def _traps(self) -> list[Trap]:

@@ -87,7 +87,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         infers = self.config is None or (
             isinstance(self.config, Mapping) and "input_features" not in self.config
         )
-        if infers and (numbers := [name for name, values in inputs.items() if _is_numeric(values)]):
+        if infers and (
+            numbers := [name for name, values in inputs.items() if name.strip() and _is_numeric(values)]
+        ):
             settings["input_features"] = [{"name": name, "type": "number"} for name in numbers]
         return {path: value for path, value in settings.items() if value is not None}
 

@@ -15,13 +15,14 @@ from ._signals import cancel_on_interrupt
 
 OK, FAILED, INVALID, CANCELLED = range(4)
 _ERRORS = {INVALID: InvalidError, CANCELLED: CancelledError}
-_NAME = "libetude.so"
+_NAME = "libetude.so.0"
 
 
 def _location() -> str:
     if chosen := os.environ.get("ETUDE_LIBRARY"):
         return chosen
-    return str(min(Path(__file__).parent.glob(f"lib/{_NAME}*"), default=_NAME))
+    own = Path(__file__).parent / "lib" / _NAME
+    return str(own) if own.exists() else _NAME
 
 
 def program() -> str:
@@ -85,7 +86,11 @@ def to_json(value: Any) -> str:
 def encode_options(options: Mapping[str, Any]) -> bytes:
     """An option that is None keeps the library's default."""
     given = {name: value for name, value in options.items() if value is not None}
-    return to_json(given).encode(errors="surrogateescape")  # as in the names of files
+    try:
+        return to_json(given).encode()
+    except UnicodeEncodeError as error:
+        near = error.object[max(error.start - 30, 0) : error.end + 10]
+        raise InvalidError(f"a path or another option is not UTF-8, near {near!a}") from None
 
 
 class Trap:

@@ -1,5 +1,6 @@
 """A command's options in Python's terms. The library holds their defaults and checks them."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
@@ -55,6 +56,11 @@ def _names(target: Any) -> list[str]:
     return [str(name) for name in ([target] if is_one else target)]
 
 
+def _as_yaml(value: Any) -> str:
+    """JSON is YAML, but for the characters that YAML refuses or takes for the ends of lines."""
+    return re.sub("[\x7f-\x9f\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", to_json(value))
+
+
 def translate(given: Mapping[str, Any]) -> tuple[dict[str, Any], list[object]]:
     """The library's options, and what must be held for as long as the command runs."""
     options = {name: value for name, value in given.items() if value is not None}
@@ -70,7 +76,7 @@ def translate(given: Mapping[str, Any]) -> tuple[dict[str, Any], list[object]]:
     if "set" in options:
         if not isinstance(options["set"], Mapping):
             raise InvalidError('`set` is a dict of paths and values, such as {"trainer.epochs": 20}')
-        options["set"] = [f"{path}={to_json(value)}" for path, value in options["set"].items()]
+        options["set"] = [f"{path}={_as_yaml(value)}" for path, value in options["set"].items()]
     if "memory_limit" in options:
         options["memory_limit"] = str(options["memory_limit"])
     return options, held

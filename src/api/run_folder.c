@@ -82,6 +82,13 @@ et_status et_lock_folder(int *lock, const char *path, et_error *err) {
     return ET_OK;
 }
 
+void et_unlock_folder(int *lock) {
+    if (*lock < 0) return;
+    flock(*lock, LOCK_UN); /* a child that the host program forked meanwhile would keep it */
+    close(*lock);
+    *lock = -1;
+}
+
 static et_status lock(et_run_folder *folder, const et_notices *notices, et_error *err) {
     ET_TRY(et_lock_folder(&folder->lock, folder->path, err));
     return inspect(folder, notices, err);
@@ -172,8 +179,7 @@ et_status et_run_folder_claim(et_run_folder *folder, et_error *err) {
 }
 
 void et_run_folder_close(et_run_folder *folder) {
-    if (folder->path && folder->lock >= 0) close(folder->lock);
-    folder->lock = -1;
+    if (folder->path) et_unlock_folder(&folder->lock);
 }
 
 et_status et_fold_path(et_path *out, const char *parent, int number, et_error *err) {

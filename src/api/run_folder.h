@@ -28,8 +28,9 @@ et_status et_run_folder_open(et_run_folder *folder, const char *path, et_old_run
 et_status et_run_folder_claim(et_run_folder *folder, et_error *err);
 void et_run_folder_close(et_run_folder *folder); /* accepts a zeroed folder */
 
-/* Opens a folder, for the caller to close, and refuses it if another process has done the same. */
+/* Opens a folder, for the caller to unlock, and refuses it if another process has done the same. */
 et_status et_lock_folder(int *lock, const char *path, et_error *err);
+void et_unlock_folder(int *lock); /* accepts -1, and leaves that */
 /* Those that a killed writer has left directly in the folder. */
 void et_remove_unfinished_checkpoints(const char *folder);
 

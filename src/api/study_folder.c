@@ -3,7 +3,6 @@
 #include "tune/logbook.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 /* In the order of removal: what is half removed is still known for a study. */
 static const char *const study_files[] = {"summary.json",
@@ -58,8 +57,7 @@ et_status et_study_folder_claim(et_study_folder *folder, et_error *err) {
 }
 
 void et_study_folder_close(et_study_folder *folder) {
-    if (folder->path && folder->lock >= 0) close(folder->lock);
-    folder->lock = -1;
+    if (folder->path) et_unlock_folder(&folder->lock);
 }
 
 et_status et_trial_path(et_path *out, const char *study, int64_t trial, int fold, const char *name,

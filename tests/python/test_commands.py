@@ -2,6 +2,7 @@
 
 import gc
 import json
+import multiprocessing
 import os
 import pickle
 import shutil
@@ -161,6 +162,7 @@ def test_any_command_can_be_run():
         ({"resume": True}, etude.InvalidError, "output"),
         ({"time_limit": float("inf")}, etude.InvalidError, "infinity"),
         ({"set": ["trainer.epochs=1"]}, etude.InvalidError, "is a dict"),
+        ({"output": "caf\udce9"}, etude.InvalidError, "not UTF-8"),
         ({"targets": ["size"]}, etude.InvalidError, "as `target`"),
         ({"callbacks": print}, TypeError, "a list"),
         ({"seed": object()}, TypeError, "object"),
@@ -261,6 +263,15 @@ def test_a_callback_may_use_another_model():
     run = train(callbacks=[lambda event: seen.append(other.predict(fruit()))])
     assert seen[-1].equals(other.predict(fruit()))
     assert weights(run.folder) == weights(other.folder)
+
+
+def test_a_process_that_a_callback_forks_does_not_keep_the_folder_locked():
+    child = multiprocessing.get_context("fork").Process(target=signal.pause, daemon=True)
+    expected = weights(train(output="run", callbacks=[lambda event: child.pid or child.start()]))
+    try:
+        assert weights(train(output="run", overwrite=True)) == expected
+    finally:
+        child.kill()
 
 
 def interrupt(event):

@@ -1,6 +1,7 @@
 """Data from memory against the equal files, and the stages against plain Python."""
 
 import datetime as dt
+import gc
 import json
 import os
 import shutil
@@ -20,7 +21,11 @@ import pytest
 import etude
 from etude import Dataset, InvalidError
 
-SMALL = {"combiner": {"type": "concat"}, "trainer": {"epochs": 2}}
+SMALL = {
+    "combiner": {"type": "concat"},
+    "trainer": {"epochs": 2},
+    "defaults": {"text": {"encoder": {"type": "embed"}}},
+}
 ALL_FOR_TRAINING = {"split": {"probabilities": [1, 0, 0]}}
 
 
@@ -238,6 +243,26 @@ def test_prefetch_works_ahead_on_another_thread():
     items.close()
     assert len(threads) == 3
     assert threading.get_ident() not in threads
+
+
+def test_an_abandoned_pass_may_be_collected_by_its_own_map():
+    abandoned, collected = threading.Event(), threading.Event()
+
+    def collect(batch):
+        if batch["n"][0] == 1 and abandoned.wait(100):
+            gc.collect()
+            collected.set()
+        return batch
+
+    cycle = [iter(numbers().batch(1).map(collect).prefetch())]
+    cycle.append(cycle)
+    next(cycle[0])
+    gc.disable()
+    del cycle
+    abandoned.set()
+    has_returned = collected.wait(100)
+    gc.enable()
+    assert has_returned
 
 
 def test_training_maps_once_and_takes_the_batch(frame):

@@ -62,11 +62,11 @@ def test_a_regressor_gives_the_shape_of_its_targets(slopes):
 
 
 def test_every_numeric_column_of_a_frame_is_a_number():
-    frame = X.assign(**{"n=1": range(300)}, code=np.arange(300) % 3, few=np.arange(300) % 4)
+    frame = X.assign(**{"n=\x851": range(300)}, code=np.arange(300) % 3, few=np.arange(300) % 4)
     inputs = EtudeClassifier(QUICK, set={"few.type": "category"}).fit(frame, Y).run_.inputs
     assert {feature["name"]: feature["type"] for feature in inputs} == {
         "size": "number",
-        "n=1": "number",
+        "n=\x851": "number",
         "code": "number",
         "few": "category",
         "colour": "category",
