@@ -14,7 +14,7 @@ et_status et_choose_isa(et_isa *out, const char *cap, et_error *err) {
     *out = (et_isa){"portable", et_kernels_portable, false, INFINITY};
 #if defined(__x86_64__)
     if (up_to_avx2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        *out = (et_isa){"avx2", et_kernels_avx2, false, 512e6};
+        *out = (et_isa){"avx2", et_kernels_avx2, false, INFINITY};
 #endif
 #if defined(ET_WITH_AVX512)
     if (up_to_avx512 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
