@@ -21,7 +21,7 @@ export CMAKE_GENERATOR ?= $(if $(shell command -v ninja),Ninja,Unix Makefiles)
 VENV = $(BUILD_DIR)/venv
 SANITIZED = -DETUDE_TESTS=ON -DETUDE_SANITIZE=ON -DETUDE_HOST_ONLY=ON
 C_FILES = $(shell find include src tests bench examples -name '*.[ch]')
-BENCH_PROGRAMS = etude libetude floor open_table tokenize
+BENCH_PROGRAMS = etude libetude altered floor open_table tokenize
 PRETRAINED_PARTS = tokenizers pretrained_results t5_results
 INSTALL_PREFIX = $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 # Tests run side by side, so threads that wait must not spin.

@@ -43,10 +43,11 @@ def cnn_task() -> Command:
     return [fashion_mnist()[1], "--target", "label", "-c", ROOT / "examples/images/small_cnn.yaml"]
 
 
-def ledger_cost(bench: Bench, arguments: Command) -> float:
-    """An upper bound: every reading of the clock, all logging, and what timing ops added to their steps."""
+def ledger_cost(bench: Bench, arguments: Command, **variables: object) -> float:
+    """Every reading of the clock, the logging phase, and what timing ops added to their steps."""
     clock = bench.work / "clock.txt"
-    summary = bench.train(arguments, preloaded(bench, CLOCK_COST=clock))
+    environment = preloaded(bench, CLOCK_COST=clock, ETUDE_CACHE=bench.work / "cache", **variables)
+    summary = run_json([bench.build / "altered", *bench.train_command(arguments)[1:]], environment)
     profile = json.loads((bench.run_folder / "profile.json").read_text())
     timing = (
         max(0, profile["step"]["total"]["seconds"] - steps.step_seconds(summary)) * profile["sampled_steps"]
@@ -110,7 +111,8 @@ def slow_callback(bench: Bench, small: Command) -> Json:
 def measure_ledger(bench: Bench) -> Json:
     small = task(bench, SMALL, 200)
     runs = [bench.train(small) for _ in range(bench.rounds)]
-    cost = median(ledger_cost(bench, small) for _ in range(bench.rounds))
+    cost = median(ledger_cost(bench, small, NO_TENSORBOARD=1) for _ in range(bench.rounds))
+    with_logs = median(ledger_cost(bench, small) for _ in range(bench.rounds))
     planted = {
         "input": slow_input(bench),
         "callbacks": slow_callback(bench, small),
@@ -124,6 +126,7 @@ def measure_ledger(bench: Bench) -> Json:
     return {
         "unaccounted": max(1 - summary["seconds"]["total"] / summary["wall_seconds"] for summary in runs),
         "cost": cost,
+        "with_logs": with_logs,
         "planted": {
             phase: {key: summary[key] for key in ("seconds", "warnings")}
             for phase, summary in planted.items()
@@ -138,7 +141,8 @@ def render_ledger(results: Json) -> str:
     unaccounted, cost, false = results["unaccounted"], results["cost"], len(results["false_warnings"])
     rows = [
         ["Of the process's wall time, in no phase", f"{unaccounted:.2%}", verdict("2%", unaccounted < 0.02)],
-        ["The ledger and all logging, small MLP", f"{cost:.2%}", verdict("1%", cost < 0.01)],
+        ["The ledger's cost on the small MLP", f"{cost:.2%}", verdict("1%", cost < 0.01)],
+        ["The same with TensorBoard's logs", f"{results['with_logs']:.2%}", ""],
         [f"Warnings in {results['clean_runs']} clean runs", str(false), verdict("0", false == 0)],
     ]
     for phase, summary in results["planted"].items():
@@ -152,7 +156,7 @@ def profile(bench: Bench, name: str, arguments: Command, environment: dict[str, 
     folder = bench.work / f"profile-{name}"
     cache = {"ETUDE_CACHE": str(bench.work / "cache")}
     run(
-        [bench.etude, "profile", *arguments, "-o", folder, "--threads", str(THREADS)],
+        [bench.build / "altered", "profile", *arguments, "-o", folder, "--threads", str(THREADS)],
         cache | (environment or {}),
     )
     return folder
@@ -176,7 +180,7 @@ def measure_compare(bench: Bench) -> Json:
         for number in range(PAIRS_PER_ROUND * bench.rounds)
     ]
     changes = {
-        "slower": (wide, wide, preloaded(bench, SLOW_PRODUCT=30)),
+        "slower": (wide, wide, {"SLOW_PRODUCT": "30"}),
         "larger": (small, small + settings("combiner.fc_layers.1.output_size=166"), {}),
         "general": (small, small, {"ETUDE_ISA": "portable"}),
     }

@@ -281,7 +281,7 @@ def measure_overhead(bench: Bench) -> Json:
 
 
 def measure_generation(bench: Bench) -> float:
-    """The same for two threads and products that oneDNN generates kernels for, new in each trial. What a
+    """The same for two threads and products that oneDNN may generate kernels for, new in each trial. What a
     second epoch adds is arithmetic, and is taken off."""
     rows = dataset("adult/adult.data").read_text().splitlines(keepends=True)[:1462]  # one batch to train on
     arguments: Command = [bench.write("few.csv", "".join(rows)), "-c", bench.work / "few.yaml"]
@@ -333,7 +333,7 @@ def render_costs(results: Json) -> str:
             verdict("5 ms", milliseconds < 5),
         ],
         [
-            "A trial that generates kernels, less its arithmetic",
+            "A two-thread trial of new widths, less its arithmetic",
             f"{1000 * results['generating_seconds']:.1f} ms",
             verdict("20 ms", results["generating_seconds"] < 0.02),
         ],

@@ -7,7 +7,8 @@ static size_t scratch_of(const et_plan *plan) {
 }
 
 et_plan_facts et_plan_describe(const et_plan *plan) {
-    const size_t library_code = 5 << 20, library_buffers = 3 << 20; /* oneDNN's, the latter for each thread */
+    /* oneDNN's, the latter for each thread: a block of 3 MiB, of which glibc may keep three. */
+    const size_t library_code = 5 << 20, library_buffers = 9 << 20;
     et_plan_facts facts = {.steps = plan->step_count,
                            .arena_bytes = plan->slot_bytes[ET_SLOT_ARENA],
                            .scratch_bytes = scratch_of(plan),

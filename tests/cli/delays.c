@@ -1,7 +1,6 @@
 /* A library for LD_PRELOAD, which slows a process down from outside.
  *
  *   SLOW_PATH, SLOW_MILLISECONDS   opening a path that holds this text takes so much longer
- *   SLOW_PRODUCT                   the first oneDNN primitive to run takes so many per cent longer, each time
  *   CLOCK_COST                     a file that gets the seconds which reading the clock took in all
  */
 #include <dlfcn.h>
@@ -47,19 +46,6 @@ static double now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-typedef int executor(const void *primitive, void *stream, int count, const void *arguments);
-
-int dnnl_primitive_execute(const void *primitive, void *stream, int count, const void *arguments) {
-    static const void *first;
-    if (!first) first = primitive;
-    executor *real = (executor *)dlsym(RTLD_NEXT, "dnnl_primitive_execute");
-    double start = now();
-    int status = real(primitive, stream, count, arguments);
-    double end = start + (now() - start) * (1 + (double)setting("SLOW_PRODUCT") / 100);
-    while (primitive == first && now() < end) continue;
-    return status;
 }
 
 __attribute__((destructor)) static void report_clock_cost(void) {
