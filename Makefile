@@ -65,7 +65,7 @@ test: $(VENV)/installed
 	cd $(BUILD_DIR)/sanitize && ctest --output-on-failure --parallel $(JOBS)
 	ETUDE_BINARY=$(BUILD_DIR)/etude $(PYTEST)
 	ETUDE_BINARY=$(BUILD_DIR)/sanitize/etude $(PYTEST) -m "not large"
-	ETUDE_BINARY=$(BUILD_DIR)/etude $(PYTEST) tests/python
+	MALLOC_PERTURB_=165 ETUDE_BINARY=$(BUILD_DIR)/etude $(PYTEST) tests/python
 
 test-pretrained: $(VENV)/installed
 	@scripts/install_packages build

@@ -11,7 +11,8 @@ static const et_totals *epoch_at(const et_slow_epochs *epochs, int64_t place) {
 /* The slower of two neighbours, or the second slowest of more. NULL with fewer. */
 static const et_totals *typical_beside(const et_slow_epochs *epochs, int64_t place) {
     const et_totals *slowest = NULL, *second = NULL;
-    int64_t first = ET_MAX(place - ET_EPOCH_NEIGHBOURS, 0), last = ET_MIN(place + ET_EPOCH_NEIGHBOURS, epochs->seen - 1);
+    int64_t first = ET_MAX(place - ET_EPOCH_NEIGHBOURS, 0),
+            last = ET_MIN(place + ET_EPOCH_NEIGHBOURS, epochs->seen - 1);
     for (int64_t i = first; i <= last; i++) {
         const et_totals *other = epoch_at(epochs, i);
         if (i == place) continue;
@@ -55,7 +56,8 @@ static void judge(et_slow_epochs *epochs, int64_t place) {
     const double least_ratio = 1.5, least_excess = 0.5;
     if (place < 1) return;
     const et_totals *epoch = epoch_at(epochs, place), *typical = typical_beside(epochs, place);
-    if (!typical || epoch->time < least_ratio * typical->time || epoch->time < typical->time + least_excess) return;
+    if (!typical || epoch->time < least_ratio * typical->time || epoch->time < typical->time + least_excess)
+        return;
     et_slow_epoch slow = explain(epoch, typical);
     slow.epoch = epochs->first_number + place;
     keep_if_among_slowest(epochs, slow);
@@ -68,5 +70,6 @@ void et_slow_epochs_add(et_slow_epochs *epochs, int64_t number, const et_totals 
 }
 
 void et_slow_epochs_finish(et_slow_epochs *epochs) {
-    for (int64_t place = epochs->seen - ET_EPOCH_NEIGHBOURS; place < epochs->seen; place++) judge(epochs, place);
+    for (int64_t place = epochs->seen - ET_EPOCH_NEIGHBOURS; place < epochs->seen; place++)
+        judge(epochs, place);
 }

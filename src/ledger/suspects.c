@@ -9,18 +9,21 @@ typedef struct {
 } rule;
 
 static const rule rules[ET_PHASE_COUNT] = {
-    [ET_PHASE_INPUT] = {0.25, 5e-4,
-                        "Keep the data on a faster disk, store images at the size that the model takes, or give the "
-                        "run more cores; `etude profile --input-only` times the input alone"},
+    [ET_PHASE_INPUT] =
+        {0.25, 5e-4,
+         "Keep the data on a faster disk, store images at the size that the model takes, or give the "
+         "run more cores; `etude profile --input-only` times the input alone"},
     [ET_PHASE_COMMUNICATION] = {0.4, 0, "Raise trainer.batch_size, or use fewer workers or a faster network"},
     [ET_PHASE_EVALUATION] = {0.5, 0,
                              "Evaluate less often (trainer.steps_per_checkpoint), on fewer rows, or with "
                              "trainer.evaluate_test_set and trainer.evaluate_training_set off"},
-    [ET_PHASE_CHECKPOINTS] = {0.25, 0,
-                              "Save less often (trainer.steps_per_checkpoint, trainer.checkpoints_per_epoch), or "
-                              "put the run's folder on a faster disk"},
-    [ET_PHASE_LOGGING] = {0.25, 1e-4,
-                          "Put the run's folder on a faster disk, or use --quiet if standard error is read slowly"},
+    [ET_PHASE_CHECKPOINTS] =
+        {0.25, 0,
+         "Save less often (trainer.steps_per_checkpoint, trainer.checkpoints_per_epoch), or "
+         "put the run's folder on a faster disk"},
+    [ET_PHASE_LOGGING] =
+        {0.25, 1e-4,
+         "Put the run's folder on a faster disk, or use --quiet if standard error is read slowly"},
     [ET_PHASE_CALLBACKS] = {0.25, 0, "Have it listen to fewer events, or hand its work to another thread"},
 };
 

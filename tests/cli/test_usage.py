@@ -1,6 +1,5 @@
 """Arguments, help and refusals, before any data is read."""
 
-import os
 import re
 import shlex
 import subprocess
