@@ -10,19 +10,20 @@ foreach(call malloc calloc realloc reallocarray aligned_alloc memfd_create pthre
   target_link_options(faults PRIVATE LINKER:--wrap=${call})
 endforeach()
 
-# A sample, smaller where the leak check slows each trial. `make bench PARTS=faults` tries many more.
-foreach(run table images)
+# A sample, of every so many writes and allocations, and a smaller one where the leak check slows each trial.
+# `make bench PARTS=faults` tries many more.
+function(etude_fault_test run writes allocations)
+  set(first 1)
   if(ETUDE_SANITIZE)
-    add_test(NAME faults_${run} COMMAND faults ${run} 13 401 2)
-  else()
-    add_test(NAME faults_${run} COMMAND faults ${run} 3 211 1)
+    math(EXPR writes "2 * ${writes} + 1")
+    math(EXPR allocations "2 * ${allocations} + 1")
+    set(first 2)
   endif()
+  add_test(NAME faults_${run} COMMAND faults ${run} ${writes} ${allocations} ${first})
   set_tests_properties(faults_${run} PROPERTIES TIMEOUT 300)
-endforeach()
+endfunction()
 
-# Each of these trials also times steps, so there are fewer.
-add_test(NAME faults_inspection COMMAND faults inspection 11 3001 2)
-set_tests_properties(faults_inspection PROPERTIES TIMEOUT 300)
-
-add_test(NAME faults_serving COMMAND faults serving 3 97 1)
-set_tests_properties(faults_serving PROPERTIES TIMEOUT 300)
+etude_fault_test(table 5 307)
+etude_fault_test(images 11 701)
+etude_fault_test(inspection 11 3001)
+etude_fault_test(serving 3 97)

@@ -41,8 +41,8 @@ et_status et_blend_start(et_blend *blend, size_t batch_size, int threads, et_err
 et_status et_blend_load(et_blend *blend, et_rows rows, bool with_targets, const json_t *options,
                         et_error *err);
 
-/* As et_executor_predict. */
-et_status et_blend_predict(void *blend, const uint32_t *rows, size_t count, float **predictions,
+/* As et_executor_predict, for the et_blend `user`. */
+et_status et_blend_predict(void *user, const uint32_t *rows, size_t count, float **predictions,
                            et_error *err);
 /* Sets `splits[name]`, as et_evaluate does. `cancelled` may be NULL. */
 et_status et_blend_evaluate(et_blend *blend, et_rows rows, const atomic_bool *cancelled, json_t *splits,

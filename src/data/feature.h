@@ -106,13 +106,13 @@ typedef struct {
     et_date_rules dates;
     et_tokenizer tokenizer;
     const char *fill_text; /* sets, bags, sequences and texts */
-    bool cleans_up;        /* the spaces in a text that `subwords` have decoded */
     const char *prefix;    /* goes before each text of a feature with `subwords` */
     const char *spacing;   /* [classes] or NULL: see spacing.h */
     /* The columns are one series: an input is `longest` steps up to the row, a target those after it. */
     bool slides;
     bool flattens; /* a series from a model that records no channels: each value of an array is a step */
     bool pads_left;
+    bool cleans_up; /* the spaces in a text that `subwords` have decoded */
     double padding; /* normalised */
 } et_feature;
 

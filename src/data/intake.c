@@ -203,12 +203,12 @@ et_status et_read_feed(et_builder *builder, const et_feed *feed, const et_reader
 static void copy_cell(et_intake *self, const et_column *column, uint32_t row) {
     uint32_t code = column->levels.codes[row];
     int decimals = code & ET_PLAIN_CODE ? et_plain_decimals(code) : 0;
-    bool has_comma = column->numbers && column->flags & ET_COLUMN_DECIMAL_COMMA;
+    bool has_comma = column->flags & ET_COLUMN_DECIMAL_COMMA;
     et_cell_buffer buffer;
-    if (decimals == ET_FROM_FLOAT)
+    if (column->numbers && decimals == ET_FROM_FLOAT)
         et_intake_number(self, &(float){(float)column->numbers[row]},
                          (et_element){'f', .size = sizeof(float)});
-    else if (decimals == ET_FROM_DOUBLE || has_comma)
+    else if (column->numbers && (decimals == ET_FROM_DOUBLE || has_comma))
         et_intake_number(self, &column->numbers[row], (et_element){'f', .size = sizeof(double)});
     else
         et_intake_text(self, et_span_of(et_cell_text(column, row, &buffer)));

@@ -128,7 +128,8 @@ static void name_trial(trial *t) {
     for (const operand *in = t->one->in; in < t->one->in + MAX_INPUTS; in++)
         for (int d = 0; d < in->shape.rank; d++)
             next += sprintf(next, "%c%d", d ? 'x' : ' ', (int)in->shape.dims[d]);
-    if (t->one->op->attrs_size) sprintf(next, " (attrs start with %d)", *(const int *)t->one->attrs);
+    if (t->one->op->attrs_size)
+        sprintf(next, " (attrs start with %d)", *(const unsigned char *)t->one->attrs);
 }
 
 void trial_open(trial *t, const op_case *one, bool backward) {

@@ -23,8 +23,8 @@ TEST(columns_align_whatever_the_names) {
                     "          'combined': {'loss': 2.0}}}",
                     "output    metric  training    test\n"
                     "価格      loss      0.5000  0.2500\n"
-                    "          rows      12,000       3\n"
                     "          r2             -       -\n"
+                    "          rows      12,000       3\n"
                     "a\\x1b     loss      46,167   12.50\n"
                     "combined  loss      1.2500  2.0000\n");
 }

@@ -82,7 +82,8 @@ static et_status open_cached(et_repository *repository, const char *model, et_er
 
 et_status et_repository_open(et_repository *repository, const char *model, const et_notices *notices,
                              et_error *err) {
-    *repository = (et_repository){.name = model, .folder = model, .remote = {&repository->pool, notices}};
+    *repository = (et_repository){
+        .name = model, .folder = model, .remote = {.pool = &repository->pool, .notices = notices}};
     struct stat info;
     if (stat(model, &info) != 0) return open_cached(repository, model, err);
     return S_ISDIR(info.st_mode)

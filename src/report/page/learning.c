@@ -28,7 +28,7 @@ static curves curves_of(const et_run_files *files) {
 }
 
 static et_chart chart_of(const char *title, const char *unit, unsigned flags) {
-    return (et_chart){.title = title, .x_name = unit, .x = {ET_SCALE_WHOLE}, .y = {flags}};
+    return (et_chart){.title = title, .x_name = unit, .x = {.flags = ET_SCALE_WHOLE}, .y = {.flags = flags}};
 }
 
 static void add_field(et_chart *chart, const json_t *points, const char *field) {

@@ -182,8 +182,9 @@ static void draw_spread(et_text *page, const char *name, const json_t *pairs, et
             counts[(int)fmin((residual_of(pair) - residuals.least) / width, BINS - 1)]++;
     }
     caption title = title_of(name, "spread of the residuals");
-    et_chart chart = {
-        .title = title.text, .x_name = "actual − predicted", .y = {ET_SCALE_FROM_ZERO | ET_SCALE_WHOLE}};
+    et_chart chart = {.title = title.text,
+                      .x_name = "actual − predicted",
+                      .y = {.flags = ET_SCALE_FROM_ZERO | ET_SCALE_WHOLE}};
     et_chart_series(&chart, NULL, ET_AREA, 0);
     for (int bin = 0; bin < BINS; bin++) {
         et_chart_point(&chart, residuals.least + bin * width, counts[bin]);
@@ -199,7 +200,7 @@ static void add_residuals(et_text *page, const char *name, const json_t *output,
              et_figure_count((int64_t)json_array_size(pairs)).text,
              et_figure_count(et_get_int(output, "values")).text, split);
     et_chart chart = {
-        .title = title.text, .x_name = "predicted", .note = note.text, .y = {ET_SCALE_FROM_ZERO}};
+        .title = title.text, .x_name = "predicted", .note = note.text, .y = {.flags = ET_SCALE_FROM_ZERO}};
     json_t *pair;
     size_t i;
     et_chart_series(&chart, NULL, ET_DOTS, 0);

@@ -43,7 +43,7 @@ static double number_on(const axis *along, const et_ranking *ranking, const json
 }
 
 static axis axis_of(const et_ranking *ranking, const char *name, const char *label) {
-    axis along = {.name = name, .label = label, .scale = {ET_SCALE_MAY_LOG | ET_SCALE_WHOLE}};
+    axis along = {.name = name, .label = label, .scale = {.flags = ET_SCALE_MAY_LOG | ET_SCALE_WHOLE}};
     for (size_t i = 0; i < ranking->scored; i++) {
         const json_t *value = value_on(&along, json_array_get(ranking->list, i));
         along.has_gaps |= !value;

@@ -87,7 +87,7 @@ static void draw_phases(et_text *page, const json_t *profile) {
         if (count < ET_COLOURS && strcmp(phase, "total") != 0) phases[count++] = phase;
     }
     et_chart chart = {
-        .title = "Phases over the run, in per cent", .x_name = "seconds", .y = {ET_SCALE_FROM_ZERO}};
+        .title = "Phases over the run, in per cent", .x_name = "seconds", .y = {.flags = ET_SCALE_FROM_ZERO}};
     for (; count; count--) {
         if (et_get_real(seconds, phases[count - 1]) < LEAST_SHARE * et_get_real(seconds, "total")) continue;
         et_chart_series(&chart, phases[count - 1], ET_AREA, (int)count - 1);
@@ -101,8 +101,8 @@ static void draw_throughput(et_text *page, const json_t *timeline, et_card_width
     et_chart chart = {.width = width,
                       .title = "Throughput, in rows a second",
                       .x_name = "seconds",
-                      .x = {ET_SCALE_FROM_ZERO},
-                      .y = {ET_SCALE_FROM_ZERO}};
+                      .x = {.flags = ET_SCALE_FROM_ZERO},
+                      .y = {.flags = ET_SCALE_FROM_ZERO}};
     json_t *point;
     size_t i;
     et_chart_series(&chart, NULL, ET_LINE, 0);
@@ -116,8 +116,8 @@ static void draw_throughput(et_text *page, const json_t *timeline, et_card_width
 static void draw_lost_time(et_text *page, const json_t *timeline) {
     et_chart chart = {.title = "Time lost to other work, in seconds so far",
                       .x_name = "seconds",
-                      .x = {ET_SCALE_FROM_ZERO},
-                      .y = {ET_SCALE_FROM_ZERO}};
+                      .x = {.flags = ET_SCALE_FROM_ZERO},
+                      .y = {.flags = ET_SCALE_FROM_ZERO}};
     json_t *point;
     size_t i;
     double lost = 0;
@@ -141,8 +141,8 @@ void et_page_time(et_text *page, const json_t *profile) {
 static void draw_resident(et_text *page, const json_t *profile) {
     et_chart chart = {.title = "Memory over the run, in MiB",
                       .x_name = "seconds",
-                      .x = {ET_SCALE_FROM_ZERO},
-                      .y = {ET_SCALE_FROM_ZERO}};
+                      .x = {.flags = ET_SCALE_FROM_ZERO},
+                      .y = {.flags = ET_SCALE_FROM_ZERO}};
     double planned = et_get_real(et_get(profile, "memory"), "planned_bytes") / MIB;
     json_t *point;
     size_t i;
@@ -163,8 +163,8 @@ static void draw_alive(et_text *page, const json_t *ops) {
     static const char *const phases[] = {"update", "backward", "forward"};
     et_chart chart = {.title = "Activations alive during a step, in MiB",
                       .x_name = "op",
-                      .x = {ET_SCALE_WHOLE},
-                      .y = {ET_SCALE_FROM_ZERO}};
+                      .x = {.flags = ET_SCALE_WHOLE},
+                      .y = {.flags = ET_SCALE_FROM_ZERO}};
     json_t *op;
     size_t i;
     for (size_t p = 0; p < ET_COUNT(phases); p++) {

@@ -39,7 +39,7 @@ static et_chart score_chart(const et_ranking *ranking, const char *title, const 
                       .x_name = x_name,
                       .note = pins ? PINNED : NULL,
                       .x = {x_flags},
-                      .y = {ET_SCALE_MAY_LOG}};
+                      .y = {.flags = ET_SCALE_MAY_LOG}};
 }
 
 /* The best score up to each value of `field`: from the winner, each trial that has less than all before it.
@@ -109,8 +109,8 @@ static et_status draw_curves(et_text *page, const et_ranking *ranking, et_logboo
 static void draw_forecast(et_text *page, const json_t *trials) {
     et_chart chart = {.title = "Measured seconds per epoch",
                       .x_name = "expected seconds",
-                      .x = {ET_SCALE_MAY_LOG},
-                      .y = {ET_SCALE_MAY_LOG}};
+                      .x = {.flags = ET_SCALE_MAY_LOG},
+                      .y = {.flags = ET_SCALE_MAY_LOG}};
     json_t *trial;
     size_t i;
     et_chart_series(&chart, "trials", ET_DOTS, 0);
