@@ -79,7 +79,7 @@ static json_t *pace_of(const seat *worker) {
 
 static void dismiss(coordinator *self, seat *worker) {
     self->workers->stop(self->workers, place_of(self, worker), ET_KILL_WORKER);
-    *worker = (seat){EMPTY};
+    *worker = (seat){.state = EMPTY};
 }
 
 static et_status end_job(coordinator *self, seat *worker, et_job_outcome outcome, const char *reason,

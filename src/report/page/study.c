@@ -38,7 +38,7 @@ static et_chart score_chart(const et_ranking *ranking, const char *title, const 
     return (et_chart){.title = title,
                       .x_name = x_name,
                       .note = pins ? PINNED : NULL,
-                      .x = {x_flags},
+                      .x = {.flags = x_flags},
                       .y = {.flags = ET_SCALE_MAY_LOG}};
 }
 
