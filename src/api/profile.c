@@ -46,7 +46,7 @@ typedef struct {
 /* A few seconds' worth. It follows from shapes, so that two profiles of one config meet the same batches. */
 static int64_t steps_to_measure(const profiling *work) {
     const et_speeds nominal = {50e9, 20e9, 1e-6};
-    const double seconds = 3, fewest = 10, most = 20000;
+    const double seconds = 5, fewest = 10, most = 20000;
     if (et_is_chosen(work->options, "steps")) return et_get_int(work->options, "steps");
     return (int64_t)fmin(fmax(seconds / et_step_seconds(&work->engine.forecast, &nominal), fewest), most);
 }

@@ -159,8 +159,9 @@ static et_status add_timeline(json_t *profile, const et_timeline *timeline, et_e
 }
 
 et_status et_add_measurements(json_t *profile, const et_monitor *monitor, et_error *err) {
-    double gflops = ratio(1e-9, et_samples_timing(&monitor->flop_paces).median_seconds);
-    double instructions = ratio(1, et_samples_timing(&monitor->instruction_paces).median_seconds);
+    /* At the quantile of the ops' quiet times, so that a passing neighbour widens no margin. */
+    double gflops = ratio(1e-9, et_samples_timing(&monitor->flop_paces).quiet_seconds);
+    double instructions = ratio(1, et_samples_timing(&monitor->instruction_paces).quiet_seconds);
     et_totals run = et_totals_since(&monitor->timeline.points->totals, &monitor->latest.totals);
     ET_TRY(et_json_set(profile, "steps", json_integer(run.steps), err));
     ET_TRY(et_json_set(profile, "rows_per_step", json_real(ratio((double)run.rows, (double)run.steps)), err));

@@ -299,10 +299,10 @@ static et_status compare_all(comparing *work, json_t **out) {
     ET_TRY(weigh_machine(work));
     work->lost = fmax(lost_share(work->before), lost_share(work->after));
     ET_ALLOC(*out,
-             json_pack("{s{so so sb} s[] s[] s[] s[] s[]}", "machine", "slowdown",
-                       et_json_number(work->machine), "lost_share", et_json_number(work->lost),
-                       "same_processor", work->same_processor, "ops", "phases", "memory", "config",
-                       "environment"),
+             json_pack("{s{so so so sb} s[] s[] s[] s[] s[]}", "machine", "slowdown",
+                       et_json_number(work->machine), "lost_share", et_json_number(work->lost), "margin",
+                       et_json_number(work->unevenness), "same_processor", work->same_processor, "ops",
+                       "phases", "memory", "config", "environment"),
              work->err);
     ET_TRY(compare_ops(work, json_object_get(*out, "ops")));
     ET_TRY(compare_phases(work, json_object_get(*out, "phases")));

@@ -87,6 +87,10 @@ static void append_machine(et_text *out, const json_t *machine) {
                        et_figure_share(et_get_real(machine, "lost_share")).text);
     if (!et_get_bool(machine, "same_processor"))
         et_text_puts(out, "The processors differ, so a change in all ops alike cannot be told from them.\n");
+    else if (et_get_real(machine, "margin") > 0.1)
+        et_text_printf(
+            out, "One side shared its cores with other work, which widens the margins for time by %s.\n",
+            et_figure_share(et_get_real(machine, "margin")).text);
 }
 
 void et_report_comparison(et_text *out, const json_t *comparison) {

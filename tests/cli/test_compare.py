@@ -47,6 +47,12 @@ def test_a_slower_op_is_the_only_row_however_fast_the_machine(machine):
     assert compare(*reversed(pair))["ops"][0]["change"] < 0
 
 
+def test_a_margin_that_hides_a_change_is_stated():
+    pair = variant("a"), variant("b", op=1.3, sharing=1.7)
+    assert changes(compare(*pair)) == []
+    assert "widens the margins for time by 53%" in etude("compare", *pair).stdout
+
+
 def test_a_general_slowdown_fails_unless_the_machine_explains_it():
     before = variant("a")
     assert "step" in [row["name"] for row in compare(before, variant("b", general=1.3), status=1)["phases"]]
