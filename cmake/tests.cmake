@@ -40,3 +40,7 @@ endforeach()
 
 target_sources(test_api_data PRIVATE tests/faults/inject.c)
 target_link_options(test_api_data PRIVATE $<TARGET_PROPERTY:faults,LINK_OPTIONS>)
+
+# Tests and benchmarks compile these themselves. The target tells the linters how.
+add_library(loose_programs OBJECT EXCLUDE_FROM_ALL bench/one_row.c examples/library/serve.c tests/cli/delays.c)
+target_link_libraries(loose_programs PRIVATE et_base)
