@@ -14,7 +14,7 @@ from page import circumstances, table, verdict
 
 SECONDS_PER_RUN = 3
 TARGET = 0.03
-PHASES = ("callbacks", "checkpoints")
+PHASES = ("logging", "checkpoints")
 STREAMS = {"A bar on a terminal": pty.openpty, "Lines in a log": os.pipe}
 
 
@@ -54,7 +54,7 @@ def row(name: str, runs: list[Json]) -> list[str]:
     def share(*phases: str) -> float:
         return float(median(sum(run[phase] for phase in phases) / run["total"] for run in runs))
 
-    figures = [f"{share(*phases):.2%}" for phases in (["callbacks"], ["checkpoints"], PHASES)]
+    figures = [f"{share(*phases):.2%}" for phases in (["logging"], ["checkpoints"], PHASES)]
     return [name, *figures, verdict(f"{TARGET:.0%}", share(*PHASES) < TARGET)]
 
 
