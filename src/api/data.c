@@ -40,11 +40,13 @@ static int threads_for(size_t rows) {
 }
 
 /* `like` has the count, if it is known, the title, the folder and the reader. */
-static et_status fill(shared_rows *self, const shared_rows *like, et_feed feed, et_error *err) {
+static et_status fill(shared_rows *self, const shared_rows *like, et_feed feed, const atomic_bool *cancelled,
+                      et_error *err) {
     ET_ALLOC(self->title, et_pool_printf(&self->pool, "%s", like->title), err);
     ET_ALLOC(self->folder, et_pool_printf(&self->pool, "%s", like->folder), err);
     if (like->reader) ET_ALLOC(self->reader, json_deep_copy(like->reader), err);
-    ET_TRY(et_kept_build(&self->kept, feed, self->title, self->reader, threads_for(like->count), err));
+    ET_TRY(et_kept_build(&self->kept, feed, self->title, self->reader, threads_for(like->count), cancelled,
+                         err));
     self->count = self->kept.store.table.rows;
     return ET_OK;
 }
@@ -55,8 +57,7 @@ static et_status store_rows(shared_rows **out, etude_context *context, const sha
     shared_rows *self;
     ET_NEW(&pool, self, 1, err);
     *self = (shared_rows){1, .lock = PTHREAD_MUTEX_INITIALIZER, .pool = pool};
-    feed.cancelled = &context->cancelled;
-    et_status status = fill(self, like, feed, err);
+    et_status status = fill(self, like, feed, &context->cancelled, err);
     if (status == ET_OK)
         *out = self;
     else

@@ -78,7 +78,8 @@ et_status et_arrays_storage(et_arrays *arrays, et_spool **out, et_error *err) {
     ET_NEW(&draft->pool, *out, 1, err);
     if (arrays->storage_count)
         arrays->storage_in_memory += arrays->storage[arrays->storage_count - 1]->memory.length;
-    **out = (et_spool){draft->folder, .frugal = arrays->storage_in_memory > MOST_STORAGE_IN_MEMORY};
+    **out = et_draft_spool(draft);
+    (*out)->frugal = arrays->storage_in_memory > MOST_STORAGE_IN_MEMORY;
     arrays->storage[arrays->storage_count++] = *out;
     return ET_OK;
 }

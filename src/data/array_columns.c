@@ -188,7 +188,8 @@ static bool write_values(et_sink *sink, const et_array *array, uint32_t axis, co
     uint64_t count = array->shape[axis], stride = array->strides[axis];
     bool finite = true;
     if (axis + 1 < array->rank) {
-        for (uint64_t i = 0; i < count; i++) finite &= write_values(sink, array, axis + 1, at + i * stride);
+        for (uint64_t i = 0; i < count && !sink->error; i++)
+            finite &= write_values(sink, array, axis + 1, at + i * stride);
     } else if (holds_bytes(array)) {
         for (uint64_t i = 0, run = stride == 1 ? count : 1; i < count; i += run)
             et_sink_put(sink, at + i * stride, run);

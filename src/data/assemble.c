@@ -184,6 +184,7 @@ static et_status allot_ids(assembly *work, et_error *err) {
 static et_status number_levels(void *user, size_t index, et_error *err) {
     const assembly *work = user;
     column_plan *plan = &work->plans[index];
+    ET_TRY(et_check_cancelled(work->builder->draft->cancelled, err));
     et_pieces pieces = {work->builder->block_count, final_piece, plan, plan->level_count};
     return et_number_levels(&pieces, plan->ids, &plan->distinct, work->builder->draft->folder, err);
 }
@@ -293,7 +294,7 @@ static et_status write_pieces(column_writer *out, const et_builder *builder, et_
                           stored->offsets + sizeof(uint64_t)};
     for (size_t i = 0; i < ET_COUNT(sinks); i++) et_sink_open(sinks[i], builder->draft, offsets[i]);
     if (stored->floats) ET_ALLOC(out->vector, calloc(out->plan->facts.longest, sizeof(float)), err);
-    for (size_t i = 0; i < builder->block_count; i++) {
+    for (size_t i = 0; i < builder->block_count && !out->codes.error; i++) {
         et_packed piece = final_piece(out->plan, i);
         ET_TRY(list_levels(&piece, &out->levels, err));
         write_levels(out, piece.level_count);
@@ -370,7 +371,7 @@ static et_status assemble(assembly *work, et_error *err) {
 
 et_status et_builder_finish(et_builder *builder, et_error *err) {
     assembly work = {.builder = builder,
-                     .respelt.folder = builder->draft->folder,
+                     .respelt = et_draft_spool(builder->draft),
                      .respelt_lock = PTHREAD_MUTEX_INITIALIZER};
     et_status status = assemble(&work, err);
     et_spool_free(&work.respelt);

@@ -53,11 +53,13 @@ void et_draft_free(et_draft *draft) {
 void et_sink_open(et_sink *sink, const et_draft *draft, uint64_t offset) {
     sink->fd = draft->fd;
     sink->error = 0;
+    sink->cancelled = draft->cancelled;
     sink->offset = offset;
     sink->used = 0;
 }
 
 static void write_at(et_sink *sink, const char *bytes, size_t size) {
+    if (sink->cancelled && *sink->cancelled) sink->error = ECANCELED;
     while (size && !sink->error) {
         ssize_t written = pwrite(sink->fd, bytes, size, (off_t)sink->offset);
         if (written < 0 && errno != EINTR) sink->error = errno;
@@ -79,6 +81,7 @@ void et_sink_put_through(et_sink *sink, const void *bytes, size_t size) {
 
 et_status et_sink_close(et_sink *sink, et_error *err) {
     write_at(sink, sink->buffer, sink->used);
+    if (sink->error == ECANCELED) ET_TRY(et_check_cancelled(sink->cancelled, err));
     errno = sink->error;
     return sink->error ? et_fail_errno(err, ET_FAILED, "write", "the prepared data") : ET_OK;
 }

@@ -3,6 +3,7 @@
 #define ET_DATA_DRAFT_H
 
 #include "data/dictionary.h"
+#include "data/spool.h"
 
 #include <string.h>
 
@@ -13,8 +14,9 @@ typedef struct {
 } et_stored_column;
 
 typedef struct {
-    const char *path;   /* of the file being read */
-    const char *folder; /* for working files; may be NULL */
+    const char *path;             /* of the file being read */
+    const char *folder;           /* for working files; may be NULL */
+    const atomic_bool *cancelled; /* may be NULL */
     int threads, fd;
     uint64_t size; /* reserved so far */
 
@@ -28,6 +30,10 @@ typedef struct {
     et_pool pool;
 } et_draft;
 
+static inline et_spool et_draft_spool(const et_draft *draft) {
+    return (et_spool){.folder = draft->folder, .cancelled = draft->cancelled};
+}
+
 void et_remark(et_draft *draft, const char *format, ...) ET_PRINTF(2, 3);
 
 /* Finds the column of that name, or adds it. Adding moves `columns`. */
@@ -38,7 +44,8 @@ void et_draft_free(et_draft *draft);
 
 /* Writes a reserved range from start to end. Each thread may have its own. */
 typedef struct {
-    int fd, error; /* errno of the first failure */
+    int fd, error; /* errno of the first failure; ECANCELED for a cancellation */
+    const atomic_bool *cancelled;
     uint64_t offset;
     size_t used;
     char buffer[1 << 15];

@@ -20,20 +20,22 @@ enum {
 typedef struct {
     et_span bytes;
     et_digest *leaves;
+    const atomic_bool *cancelled;
 } hashing;
 
 static et_status hash_leaf(void *user, size_t index, et_error *err) {
-    (void)err;
     const hashing *work = user;
+    ET_TRY(et_check_cancelled(work->cancelled, err));
     size_t start = index * LEAF_BYTES;
     work->leaves[index] =
         et_digest_of(work->bytes.text + start, ET_MIN(work->bytes.length - start, LEAF_BYTES), 0);
     return ET_OK;
 }
 
-et_status et_digest_in_parallel(et_digest *out, et_span bytes, int threads, et_error *err) {
+et_status et_digest_in_parallel(et_digest *out, et_span bytes, int threads, const atomic_bool *cancelled,
+                                et_error *err) {
     size_t count = bytes.length / LEAF_BYTES + 1;
-    hashing work = {.bytes = bytes};
+    hashing work = {.bytes = bytes, .cancelled = cancelled};
     ET_ALLOC(work.leaves, calloc(count, sizeof *work.leaves), err);
     et_status status = et_run_tasks(threads, count, hash_leaf, &work, err);
     *out = et_digest_of(work.leaves, count * sizeof *work.leaves, 0);
@@ -144,9 +146,10 @@ et_status et_inputs_open(et_inputs *inputs, const char *const *names, size_t nam
     ET_NEW(&inputs->pool, digests, inputs->count, err);
     for (uint32_t i = 0; i < inputs->count; i++) {
         et_input *input = &inputs->items[i];
-        input->copy.folder = folder;
+        input->copy = (et_spool){.folder = folder, .cancelled = inputs->cancelled};
         ET_TRY(open_input(input, err));
-        if (!inputs->is_trusted) ET_TRY(et_digest_in_parallel(&digests[i], input->content, threads, err));
+        if (!inputs->is_trusted)
+            ET_TRY(et_digest_in_parallel(&digests[i], input->content, threads, inputs->cancelled, err));
         inputs->bytes += input->content.length;
     }
     if (!inputs->is_trusted) inputs->digest = et_digest_of(digests, inputs->count * sizeof *digests, 0);

@@ -20,7 +20,6 @@ struct et_intake {
     et_builder *builder;
     et_draft *draft;
     const et_reader_options *options;
-    const atomic_bool *cancelled;
     et_chunk chunk;
     et_piece *piece;   /* of the open column */
     size_t runs;       /* that have ended */
@@ -142,7 +141,7 @@ static et_status add_chunk(et_intake *self, et_error *err) {
 et_status et_intake_end_run(et_intake *intake, size_t rows, et_error *err) {
     const et_draft *draft = intake->draft;
     et_chunk *chunk = &intake->chunk;
-    if (intake->cancelled && *intake->cancelled) return et_fail(err, ET_CANCELLED, "interrupted");
+    ET_TRY(et_check_cancelled(draft->cancelled, err));
     intake->runs++;
     for (uint32_t i = 0; i < draft->column_count; i++)
         if (intake->runs_seen[i] < intake->runs)
@@ -188,7 +187,7 @@ static et_status finish(et_intake *self, et_error *err) {
 
 et_status et_read_feed(et_builder *builder, const et_feed *feed, const et_reader_options *options,
                        et_error *err) {
-    et_intake self = {builder, builder->draft, options, feed->cancelled, .waiting.fd = -1};
+    et_intake self = {builder, builder->draft, options, .waiting.fd = -1};
     self.draft->has_header = true;
     builder->decimal_mark = '.';
     et_status status = feed->run(feed->user, &self, err);

@@ -30,11 +30,11 @@ static et_status build(et_kept *kept, const et_inputs *inputs, const et_reader_o
 }
 
 et_status et_kept_build(et_kept *kept, et_feed feed, const char *title, const json_t *reader, int threads,
-                        et_error *err) {
+                        const atomic_bool *cancelled, et_error *err) {
     et_reader_options options;
     ET_TRY(et_reader_options_read(&options, reader, err));
     options.arrays = options.split_axis = NULL; /* they have been applied to the feed's source */
-    et_inputs inputs = {&(et_input){title, .feed = feed}, 1, .title = title};
+    et_inputs inputs = {&(et_input){title, .feed = feed}, 1, .title = title, .cancelled = cancelled};
     return build(kept, &inputs, &options, threads, err);
 }
 

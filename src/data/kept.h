@@ -17,7 +17,7 @@ typedef struct {
 /* `title` names the rows in messages. `reader` is that section, or NULL. Close `kept` also after a failure.
  */
 et_status et_kept_build(et_kept *kept, et_feed feed, const char *title, const json_t *reader, int threads,
-                        et_error *err);
+                        const atomic_bool *cancelled, et_error *err);
 /* Moves it into the cache, or gives it up for an equal store that is there. Where the cache cannot take it,
  * only processes on this host can open it. Its table moves, so nothing may be reading that. */
 void et_kept_share(et_kept *kept, int threads);

@@ -28,8 +28,8 @@ et_span et_name_of_lines(const char *path) {
 
 static et_status open_file(et_draft *draft, line_file *file, const et_input *input,
                            const et_reader_options *options, et_error *err) {
-    *file = (line_file){input->path, input->content, .unpacked.folder = draft->folder,
-                        .decoded.folder = draft->folder};
+    *file = (line_file){input->path, input->content, .unpacked = et_draft_spool(draft),
+                        .decoded = et_draft_spool(draft)};
     draft->path = input->path;
     ET_TRY(et_decompress(&file->rest, &file->unpacked, file->path, err));
     ET_TRY(et_refuse_other_formats(file->rest, file->path, err));

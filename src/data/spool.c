@@ -14,6 +14,7 @@ enum {
 static const char working_file[] = "a temporary file (ETUDE_CACHE chooses the folder)";
 
 et_status et_spool_append(et_spool *spool, const void *bytes, size_t size, et_error *err) {
+    ET_TRY(et_check_cancelled(spool->cancelled, err));
     spool->size += size;
     if (spool->size <= (spool->frugal ? PAGE : MOST_IN_MEMORY)) {
         et_text_append(&spool->memory, bytes, size);
@@ -52,7 +53,7 @@ void et_spool_free(et_spool *spool) {
     if (spool->on_disk) close(spool->fd);
     et_blob_close(&spool->mapping);
     et_text_free(&spool->memory);
-    *spool = (et_spool){.folder = spool->folder};
+    *spool = (et_spool){.folder = spool->folder, .cancelled = spool->cancelled};
 }
 
 et_status et_scratch_new(et_scratch *out, size_t size, const char *folder, et_error *err) {

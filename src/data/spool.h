@@ -4,12 +4,14 @@
 #define ET_DATA_SPOOL_H
 
 #include "base/file.h"
+#include "base/notice.h"
 #include "data/cell.h"
 
-/* Bytes that are appended, then read. Set the first two fields and zero the rest. */
+/* Bytes that are appended, then read. Set the first three fields and zero the rest. */
 typedef struct {
     const char *folder;
-    bool frugal; /* one of many, so at most a page stays in memory */
+    const atomic_bool *cancelled; /* NULL, or what makes appending fail */
+    bool frugal;                  /* one of many, so at most a page stays in memory */
     uint64_t size;
     et_text memory;
     bool on_disk;

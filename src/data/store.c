@@ -29,7 +29,8 @@ static et_status hash_arrays(const et_draft *draft, directory *out, et_error *er
         data = mmap(NULL, draft->size, PROT_READ, MAP_SHARED, draft->fd, 0);
     if (data == MAP_FAILED) return et_fail_errno(err, ET_FAILED, "write", "the prepared data");
     et_digest digest = {0};
-    et_status status = et_digest_in_parallel(&digest, (et_span){data, draft->size}, draft->threads, err);
+    et_status status =
+        et_digest_in_parallel(&digest, (et_span){data, draft->size}, draft->threads, draft->cancelled, err);
     munmap(data, draft->size);
     memcpy(out->arrays_digest, digest.hex, sizeof digest.hex);
     return status;
@@ -61,7 +62,7 @@ static et_status write_directory(const et_draft *draft, et_digest *key, const et
 
 et_status et_store_build(int fd, et_digest *key, const et_inputs *inputs, const et_reader_options *options,
                          const char *folder, int threads, et_error *err) {
-    et_draft draft = {.folder = folder, .threads = threads, .fd = fd};
+    et_draft draft = {.folder = folder, .cancelled = inputs->cancelled, .threads = threads, .fd = fd};
     et_draft_reserve(&draft, sizeof label);
     et_status status = et_write_all(fd, "the prepared data", label, sizeof label, err);
     if (status == ET_OK) status = et_read_inputs(&draft, inputs, options, err);
@@ -145,7 +146,7 @@ et_status et_store_verify(const et_store *store, int threads, et_error *err) {
     et_span arrays = {store->mapping.data, trailer_of(store).directory_offset};
     const directory *head = array_at(store, arrays.length);
     et_digest digest;
-    ET_TRY(et_digest_in_parallel(&digest, arrays, threads, err));
+    ET_TRY(et_digest_in_parallel(&digest, arrays, threads, NULL, err));
     return head && !strcmp(digest.hex, head->arrays_digest) ? ET_OK : refuse_damage(err);
 }
 

@@ -113,6 +113,7 @@ static et_status load(et_store *store, et_inputs *inputs, const json_t *names,
                       const et_reader_options *options, int threads, const et_notices *notices,
                       et_error *err) {
     const char *folder = NULL;
+    inputs->cancelled = notices ? notices->cancelled : NULL;
     ET_TRY(open_store(store, inputs, &folder, names, options, threads, notices, err));
     store->table.digest = inputs->digest;
     store->table.threads = threads;

@@ -1,9 +1,12 @@
 /* The prepared store is reused when it may be, and only then. */
 #include "data/fixture.h"
+#include "data/store.h"
 
 #include <fcntl.h>
 #include <glob.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static const char file[] = "a;b\n3;x\nNA;y\n", table[] = "a|b/3|x/~|y";
 
@@ -76,11 +79,44 @@ DATA_TEST(the_cache_follows_xdg) {
     assert_true(et_path_exists(f->path.text));
 }
 
+DATA_TEST(a_cancelled_build_leaves_nothing) {
+    atomic_bool cancelled = true;
+    f->notices.cancelled = &cancelled;
+    assert_int_equal(open_table(f, write_text(f, file), ""), ET_CANCELLED);
+    cancelled = false;
+    expect_open(f, f->path.text, "", false, table);
+    f->notices.cancelled = NULL;
+}
+
+/* The files have been hashed by then. */
+DATA_TEST(each_kind_of_file_is_cancelled_before_its_columns_are_written) {
+    static const char gzipped[] = "\x1f\x8b\x08\0\0\0\0\0\0\3", /* and cut short, which must go unnoticed */
+        array[] = "\x93NUMPY\1\0\x36\0{'descr':'|u1','fortran_order':False,'shape':(2,2),} \nabcd";
+    const et_input kinds[] = {{"a.csv", .content = et_span_of(file)},
+                              {"a.en", .content = et_span_of("one\ntwo\n")},
+                              {"a.json", .content = et_span_of("[{\"a\": 1}]")},
+                              {"a.gz", .content = {gzipped, sizeof gzipped - 1}},
+                              {"a.npy", .content = {array, sizeof array - 1}}};
+    et_reader_options options;
+    assert_done(et_reader_options_read(&options, NULL, &f->err));
+    for (size_t i = 0; i < ET_COUNT(kinds); i++) {
+        et_input input = kinds[i];
+        et_inputs inputs = {&input, 1, .title = input.path, .cancelled = &(atomic_bool){true}};
+        int fd = memfd_create("store", 0);
+        assert_int_equal(et_store_build(fd, &(et_digest){0}, &inputs, &options, NULL, 1, &f->err),
+                         ET_CANCELLED);
+        assert_true(lseek(fd, 0, SEEK_END) < 64); /* the label */
+        close(fd);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         data_test(the_key_is_the_content_and_the_options),
         data_test(a_damaged_store_is_rebuilt),
         data_test(a_run_needs_no_cache),
+        data_test(a_cancelled_build_leaves_nothing),
+        data_test(each_kind_of_file_is_cancelled_before_its_columns_are_written),
         data_test(the_cache_follows_xdg),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
