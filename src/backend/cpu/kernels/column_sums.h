@@ -45,7 +45,7 @@ INLINE float *cleared_part_lines(const column_sums *sums, int64_t part) {
     return memset(part_lines(sums, part), 0, (size_t)(2 * sums->stride) * sizeof(float));
 }
 
-/* Waits for all parts, and adds up the worker's share of the columns. */
+/* Waits for all parts, and adds up the worker's share of the columns. `seconds` may be NULL. */
 static inline void merge_parts(const column_sums *sums, et_worker worker, float *firsts, float *seconds) {
     et_range share = et_worker_share(worker, sums->width, LINE);
     et_team_wait(worker);
@@ -57,7 +57,7 @@ static inline void merge_parts(const column_sums *sums, et_worker worker, float 
             second += v_load(part_lines(sums, part) + sums->stride + j, lanes);
         }
         v_store(firsts + j, first, lanes);
-        v_store(seconds + j, second, lanes);
+        if (seconds) v_store(seconds + j, second, lanes);
     });
 }
 

@@ -1,11 +1,12 @@
-/* Layer normalisation. Several rows go together, to hide the latency of their sums. */
+/* Layer and RMS normalisation. Several rows go together, to hide the latency of their sums. */
 #include "backend/cpu/kernels/column_sums.h"
+#include "graph/ops/rms_norm.h"
 
 enum {
     GROUP = 4
 };
 
-INLINE void normalise_rows(const et_call *call, int64_t row, int count) {
+INLINE void standardise_rows(const et_call *call, int64_t row, int count) {
     const et_norm_attrs *attrs = call->attrs;
     const int64_t width = et_width(&call->in[0].shape);
     const float *x = (const float *)call->in[0].data + row * width;
@@ -38,11 +39,11 @@ INLINE void normalise_rows(const et_call *call, int64_t row, int count) {
 
 KERNEL(layer_norm) {
     et_range rows = et_worker_share(worker, et_height(&call->in[0].shape), GROUP);
-    FOR_ROW_GROUPS(row, count, GROUP, rows, { normalise_rows(call, row, count); });
+    FOR_ROW_GROUPS(row, count, GROUP, rows, { standardise_rows(call, row, count); });
 }
 
 /* Writes the rows' dx, and adds to a part's sums for the scale and the shift. */
-INLINE void differentiate_rows(const et_call *call, int64_t row, int count, float *dscale, float *dshift) {
+INLINE void differentiate_layer_norm(const et_call *call, int64_t row, int count, float *dscale, float *dshift) {
     const int64_t width = et_width(&call->in[0].shape), rows = et_width(&call->in[3].shape);
     const float *dy = (const float *)call->in[0].data + row * width, *scale = call->in[2].data;
     const float *x = (const float *)call->in[1].data + row * width, *saved = call->in[3].data;
@@ -75,20 +76,89 @@ INLINE void differentiate_rows(const et_call *call, int64_t row, int count, floa
     }
 }
 
-KERNEL(layer_norm_grad) {
+INLINE float inverse_size(const et_rms_norm_attrs *attrs, vf squares, int64_t width) {
+    return 1 / sqrtf(v_sum(squares) / (float)width + attrs->epsilon);
+}
+
+INLINE void rescale_rows(const et_call *call, int64_t row, int count) {
+    const et_rms_norm_attrs *attrs = call->attrs;
+    const int64_t width = et_width(&call->in[0].shape);
+    const float *x = (const float *)call->in[0].data + row * width, *scale = call->in[1].data;
+    float *y = (float *)call->out[0].data + row * width;
+    vf squares[GROUP] = {0};
+    FOR_VECTORS(j, lanes, 0, width, {
+        for (int r = 0; r < count; r++) {
+            vf value = v_load(x + r * width + j, lanes);
+            squares[r] = v_fma(value, value, squares[r]);
+        }
+    });
+    for (int r = 0; r < count; r++, x += width, y += width) {
+        float factor = attrs->gain * inverse_size(attrs, squares[r], width);
+        FOR_VECTORS(j, lanes, 0, width,
+                    { v_store(y + j, v_load(x + j, lanes) * factor * v_load(scale + j, lanes), lanes); });
+    }
+}
+
+KERNEL(rms_norm) {
+    et_range rows = et_worker_share(worker, et_height(&call->in[0].shape), GROUP);
+    FOR_ROW_GROUPS(row, count, GROUP, rows, { rescale_rows(call, row, count); });
+}
+
+/* Writes the rows' dx, and adds to a part's sums for the scale. */
+INLINE void differentiate_rms_norm(const et_call *call, int64_t row, int count, float *dscale) {
+    const et_rms_norm_attrs *attrs = call->attrs;
+    const int64_t width = et_width(&call->in[0].shape);
+    const float *dy = (const float *)call->in[0].data + row * width, *scale = call->in[2].data;
+    const float *x = (const float *)call->in[1].data + row * width;
+    float *dx = (float *)call->out[0].data + row * width;
+    vf squares[GROUP] = {0}, alongs[GROUP] = {0};
+    FOR_VECTORS(j, lanes, 0, width, {
+        for (int r = 0; r < count; r++) {
+            vf value = v_load(x + r * width + j, lanes);
+            squares[r] = v_fma(value, value, squares[r]);
+            alongs[r] = v_fma(v_load(dy + r * width + j, lanes) * v_load(scale + j, lanes), value, alongs[r]);
+        }
+    });
+    for (int r = 0; r < count; r++, x += width, dy += width, dx += width) {
+        float inverse = inverse_size(attrs, squares[r], width), factor = attrs->gain * inverse;
+        float along = v_sum(alongs[r]) * inverse * inverse / (float)width;
+        FOR_VECTORS(j, lanes, 0, width, {
+            vf value = v_load(x + j, lanes);
+            vf slope = v_load(dy + j, lanes) * factor;
+            v_add_to(dscale + j, slope * value, lanes);
+            v_store(dx + j, slope * v_load(scale + j, lanes) - value * (along * factor), lanes);
+        });
+    }
+}
+
+INLINE void differentiate(const et_call *call, et_worker worker, const bool centres) {
     const et_shape *shape = &call->in[0].shape;
     column_sums sums = column_sums_in(call->workspace, et_height(shape), et_width(shape));
     et_range parts = et_worker_share(worker, sums.parts, 1);
     for (int64_t part = parts.begin; part < parts.end; part++) {
         float *lines = cleared_part_lines(&sums, part);
-        FOR_ROW_GROUPS(row, count, GROUP, part_rows(&sums, part),
-                       { differentiate_rows(call, row, count, lines, lines + sums.stride); });
+        FOR_ROW_GROUPS(row, count, GROUP, part_rows(&sums, part), {
+            if (centres)
+                differentiate_layer_norm(call, row, count, lines, lines + sums.stride);
+            else
+                differentiate_rms_norm(call, row, count, lines);
+        });
     }
     merge_parts(&sums, worker, call->out[1].data, call->out[2].data);
 }
 
-KERNELS(layer_norm) = {
+KERNEL(layer_norm_grad) {
+    differentiate(call, worker, true);
+}
+
+KERNEL(rms_norm_grad) {
+    differentiate(call, worker, false);
+}
+
+KERNELS(row_norms) = {
     {.op = &et_op_layer_norm, .run = layer_norm},
     {.op = &et_op_layer_norm_grad, .run = layer_norm_grad, .workspace_floats = column_sums_floats},
+    {.op = &et_op_rms_norm, .run = rms_norm},
+    {.op = &et_op_rms_norm_grad, .run = rms_norm_grad, .workspace_floats = column_sums_floats},
     {.op = NULL},
 };
