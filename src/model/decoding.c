@@ -56,16 +56,32 @@ static et_value attend_to_past(et_builder *builder, et_token_cursor at, et_value
     return attend_listed(builder, x, cache, at.step->inputs[ET_STEP_PASTS], how);
 }
 
-et_value et_decode_memory(et_builder *builder, et_token_cursor at, et_value x, et_sequence memory,
-                          et_attention how) {
-    if (!at.step) return et_build_attention(builder, x, memory, how, false);
-    return attend_listed(builder, x, memory.values, at.step->inputs[ET_STEP_SOURCES], how);
+et_memory et_decode_states(et_builder *builder, et_token_cursor at, et_sequence states, int64_t width) {
+    if (!at.step)
+        return (et_memory){.steps = {et_build_memory(builder, states.values, width, false), states.packing}};
+    const char *owner = builder->graph->layer;
+    et_build_layer(builder, "%s.memory", owner);
+    et_shape shape = ET_SHAPE(ET_F32, et_build_width(builder, states.values), 2 * width);
+    et_value weights = et_build_weight(builder, (et_weight){"weight", .shape = shape});
+    builder->graph->layer = owner;
+    return (et_memory){states, weights};
 }
 
-et_value et_decode_block(et_builder *builder, et_token_cursor at, et_value x, et_sequence memory,
+et_value et_decode_memory(et_builder *builder, et_token_cursor at, et_value x, et_memory memory,
+                          et_attention how) {
+    if (!at.step) return et_build_attention(builder, x, memory.steps, how, false);
+    et_value lists = at.step->inputs[ET_STEP_SOURCES];
+    if (memory.weights == ET_NO_VALUE) return attend_listed(builder, x, memory.steps.values, lists, how);
+    et_attend_cached_attrs attrs = {how.heads, how.scale};
+    return ET_APPLY(builder->graph, &et_op_attend_states, &attrs, x, memory.steps.values, lists,
+                    memory.weights);
+}
+
+et_value et_decode_block(et_builder *builder, et_token_cursor at, et_value x, et_memory memory,
                          const et_transformer *t, et_attention how) {
     const char *owner = builder->graph->layer;
-    int64_t width = et_build_width(builder, memory.values) / 2;
+    int64_t width =
+        et_build_width(builder, memory.weights == ET_NO_VALUE ? memory.steps.values : memory.weights) / 2;
     et_build_layer(builder, "%s.attention", owner);
     et_value y = et_build_sublayer_in(builder, x, t, 3 * width);
     x = et_build_sublayer_out(builder, x, attend_to_past(builder, at, y, how), t);

@@ -42,13 +42,23 @@ et_value et_decode_positions(et_builder *builder, et_token_cursor at, et_value x
 et_value et_decode_recurrent(et_builder *builder, et_token_cursor at, et_value x, et_recurrent layer,
                              et_value first);
 
-/* Attention of the queries in `x` to a memory of keys and values. */
-et_value et_decode_memory(et_builder *builder, et_token_cursor at, et_value x, et_sequence memory,
+/* What a decoder attends to: keys and values, or states with the weights that would make those. */
+typedef struct {
+    et_sequence steps;
+    et_value weights; /* or none */
+} et_memory;
+
+/* The same as et_build_memory without a bias, but a search keeps the states as they are. That suits an input
+ * that is longer than what is written. */
+et_memory et_decode_states(et_builder *builder, et_token_cursor at, et_sequence states, int64_t width);
+
+/* Attention of the queries in `x` to a memory. */
+et_value et_decode_memory(et_builder *builder, et_token_cursor at, et_value x, et_memory memory,
                           et_attention how);
 
 /* A transformer's LAYER.attention to the steps so far, LAYER.cross_attention to the memory, and
  * LAYER.feed_forward. Only the first has the bias. */
-et_value et_decode_block(et_builder *builder, et_token_cursor at, et_value x, et_sequence memory,
+et_value et_decode_block(et_builder *builder, et_token_cursor at, et_value x, et_memory memory,
                          const et_transformer *t, et_attention how);
 
 #endif

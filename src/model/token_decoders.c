@@ -186,8 +186,9 @@ static et_value advance_recurrent(et_builder *builder, const et_output *output, 
     }
     builder->graph->layer = owner;
     if (context->packing) {
-        et_value seen = et_decode_memory(builder, at, x, (et_sequence){context->values[1], context->packing},
-                                         (et_attention){.heads = 1});
+        et_value seen =
+            et_decode_memory(builder, at, x, (et_memory){.steps = {context->values[1], context->packing}},
+                             (et_attention){.heads = 1});
         x = linear(builder, "attention", ET_APPLY(builder->graph, &et_op_concat, NULL, x, seen), width);
     }
     x = et_build_activation(builder, x, context->packing ? ET_TANH : ET_IDENTITY, dropout);
@@ -239,7 +240,7 @@ static et_value advance_transformer(et_builder *builder, const et_output *output
                             dropout);
     for (int i = 1; i < context->count; i++) {
         et_build_layer(builder, "%s.blocks.%d", owner, i - 1);
-        x = et_decode_block(builder, at, x, (et_sequence){context->values[i], context->packing}, &t,
+        x = et_decode_block(builder, at, x, (et_memory){.steps = {context->values[i], context->packing}}, &t,
                             (et_attention){t.heads, .dropout = dropout});
     }
     builder->graph->layer = owner;

@@ -84,10 +84,12 @@ et_context et_build_handover(et_builder *builder, const et_output *output, et_va
     const et_generator *generator = et_generator_of(output);
     if (generator) {
         et_context context = generator->prepare(builder, output, vector, states);
-        /* The vector may be the batch's own, or another output's too, and a value has only one place. */
-        et_slice_attrs whole = {0, et_build_width(builder, vector)};
-        if (context.count && context.values[0] == vector)
-            context.values[0] = ET_APPLY(builder->graph, &et_op_slice, &whole, vector);
+        /* An input may be the batch's own, or another output's too, and a value has only one place. */
+        for (et_value *value = context.values; value < context.values + context.count; value++) {
+            et_slice_attrs whole = {0, et_build_width(builder, *value)};
+            if (*value == vector || *value == states.values)
+                *value = ET_APPLY(builder->graph, &et_op_slice, &whole, *value);
+        }
         return context;
     }
     et_value scores = tag(builder, output, vector, states);

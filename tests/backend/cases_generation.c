@@ -72,6 +72,21 @@ static void attend_cached(case_visitor *visitor) {
     }
 }
 
+/* The longest list spans three blocks of states, and the heads make groups of every size. */
+static void attend_states(case_visitor *visitor) {
+    static const int64_t heads[] = {7, 1, 4}, sizes[] = {2, 9, 5}, depths[] = {13, 53, 24};
+    int32_t lists[3][53];
+    for (int row = 0; row < 3; row++)
+        for (int j = 0; j < 53; j++) lists[row][j] = j > 26 * row ? -1 : (7 * j + row) % 60;
+    for (size_t i = 0; i < ET_COUNT(heads); i++) {
+        int64_t width = heads[i] * sizes[i];
+        et_attend_cached_attrs attrs = {heads[i], .scale = i == 1 ? 0.1F : 0};
+        CASE(visitor, .attrs = &attrs,
+             .in = {IN(CONSTANT, 3, width), IN(CONSTANT, 60, depths[i]), GIVEN(I32(3, 53), lists),
+                    IN(CONSTANT, depths[i], 2 * width)});
+    }
+}
+
 static void prepack(case_visitor *visitor) {
     static const int transposed[] = {0, 1};
     for (size_t t = 0; t < ET_COUNT(transposed); t++)
@@ -97,6 +112,7 @@ const op_cases generation_cases[] = {
     {&et_op_keep, keep, EXACT},
     {&et_op_recall, recall, EXACT},
     {&et_op_attend_cached, attend_cached, LONG_SUM},
+    {&et_op_attend_states, attend_states, LONG_SUM},
     {&et_op_prepack, prepack, EXACT},
     {&et_op_dense_prepacked, dense_prepacked, LONG_SUM},
     {.op = NULL},

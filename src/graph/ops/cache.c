@@ -63,33 +63,43 @@ static double attend_flops(const et_call *call) {
 
 /* One head of one row. */
 typedef struct {
-    const float *query, *keys; /* at the head's first column */
+    const float *query; /* the row's */
     const int32_t *list;
-    int64_t head, width, size, length;
+    int64_t length, head, first, end; /* the last two bound the head's columns */
+    bool projects;                    /* the second input is states, and the fourth their weights */
 } lookup;
 
+static double cached(const et_call *call, const lookup *l, int64_t j, int64_t column) {
+    int64_t depth = et_width(&call->in[1].shape);
+    const float *slot = (const float *)call->in[1].data + l->list[j] * depth, *w = call->in[3].data;
+    if (!l->projects) return slot[column];
+    double sum = 0;
+    for (int64_t k = 0; k < depth; k++) sum += (double)slot[k] * w[k * et_width(&call->in[3].shape) + column];
+    return sum;
+}
+
 static double score_of(const et_call *call, const lookup *l, int64_t j) {
-    double sum = et_cached_bias(call, l->head, l->length - 1 - j);
-    for (int64_t i = 0; i < l->size; i++) sum += (double)l->query[i] * l->keys[2 * l->width * l->list[j] + i];
+    double sum = l->projects ? 0 : et_cached_bias(call, l->head, l->length - 1 - j);
+    for (int64_t i = l->first; i < l->end; i++) sum += l->query[i] * cached(call, l, j, i);
     return sum * et_cached_scale(call);
 }
 
 static void attend_head(const et_call *call, const lookup *l, float *y) {
     double largest = -INFINITY;
     for (int64_t j = 0; j < l->length; j++) largest = fmax(largest, score_of(call, l, j));
-    for (int64_t i = 0; i < l->size; i++) {
+    for (int64_t i = l->first; i < l->end; i++) {
         double sum = 0, total = 0;
         for (int64_t j = 0; j < l->length; j++) {
             double power = exp(score_of(call, l, j) - largest);
-            sum += power * l->keys[2 * l->width * l->list[j] + l->width + i];
+            sum += power * cached(call, l, j, et_width(&call->out[0].shape) + i);
             total += power;
         }
         y[i] = (float)(sum / total);
     }
 }
 
-static void attend_reference(const et_call *call) {
-    const float *x = call->in[0].data, *cache = call->in[1].data;
+static void attend_rows(const et_call *call, bool projects) {
+    const float *x = call->in[0].data;
     float *y = call->out[0].data;
     int64_t width = et_width(&call->out[0].shape),
             heads = ((const et_attend_cached_attrs *)call->attrs)->heads;
@@ -98,11 +108,15 @@ static void attend_reference(const et_call *call) {
     for (int64_t row = 0; row < et_height(&call->out[0].shape); row++) {
         const int32_t *list = (const int32_t *)call->in[2].data + row * longest;
         for (int64_t head = 0; head < heads; head++) {
-            lookup l = {x + row * stride + head * size, cache + head * size, list, head, width, size,
-                        et_list_length(list, longest)};
-            attend_head(call, &l, y + row * width + head * size);
+            lookup l = {x + row * stride,  list,    et_list_length(list, longest), head, head * size,
+                        (head + 1) * size, projects};
+            attend_head(call, &l, y + row * width);
         }
     }
+}
+
+static void attend_reference(const et_call *call) {
+    attend_rows(call, false);
 }
 
 const et_op et_op_attend_cached = {
@@ -112,4 +126,32 @@ const et_op et_op_attend_cached = {
     .shape = attend_shape,
     .flops = attend_flops,
     .reference = attend_reference,
+};
+
+static bool states_shape(et_call *call) {
+    const et_shape *x = &call->in[0].shape, *lists = &call->in[2].shape;
+    et_shape w = ET_SHAPE(ET_F32, et_width(&call->in[1].shape), 2 * et_width(x));
+    int64_t heads = ((const et_attend_cached_attrs *)call->attrs)->heads;
+    call->out[0].shape = *x;
+    return heads > 0 && et_width(x) % heads == 0 && et_same_dims(&call->in[3].shape, &w) &&
+           lists->dtype == ET_I32 && et_height(lists) == et_height(x);
+}
+
+static double states_flops(const et_call *call) {
+    int64_t heads = ((const et_attend_cached_attrs *)call->attrs)->heads;
+    return 4 * (double)et_width(&call->in[1].shape) *
+           (double)(et_elements(&call->in[0].shape) + heads * et_elements(&call->in[2].shape));
+}
+
+static void states_reference(const et_call *call) {
+    attend_rows(call, true);
+}
+
+const et_op et_op_attend_states = {
+    .name = "attend_states",
+    .attrs_size = sizeof(et_attend_cached_attrs),
+    .input_count = 4,
+    .shape = states_shape,
+    .flops = states_flops,
+    .reference = states_reference,
 };

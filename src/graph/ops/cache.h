@@ -23,6 +23,10 @@ typedef struct {
  */
 extern const et_op et_op_attend_cached;
 
+/* (x [N, W], states [S, D], lists [N, L], w [D, 2 * W]) -> [N, W]: the same, with the same attrs, for the
+ * cache states * w, which is never made. */
+extern const et_op et_op_attend_states;
+
 static inline float et_cached_scale(const et_call *call) {
     const et_attend_cached_attrs *attrs = call->attrs;
     int64_t size = et_width(&call->out[0].shape) / attrs->heads;

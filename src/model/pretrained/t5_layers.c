@@ -87,7 +87,7 @@ et_sequence et_build_t5_encoder(et_builder *builder, const json_t *config, const
     return (et_sequence){close_stack(builder, x, &t, 1), builder->steps};
 }
 
-/* ---- The decoder. Its context is the bias, and a memory for each block. ---- */
+/* ---- The decoder. Its context is the bias and the encoder's states. ---- */
 
 static const char *why_no_decoder(const et_builder *builder, int input, et_sequence states) {
     if (input < 0) return "a t5 decoder needs a text input with the encoder t5";
@@ -106,13 +106,10 @@ static et_context prepare(et_builder *builder, const et_output *output, et_value
     const json_t *config = reason ? NULL : et_encoder_at(builder->model, input);
     if (!et_knows_tokens(builder, config, output->feature)) return (et_context){0};
     states = et_merge_inputs(builder, vector, states, ET_INIT_ZEROS);
-    et_context context =
-        et_new_context(builder, 1 + (int)et_get_int(config, "num_decoder_layers"), states.packing);
-    if (context.count > 0) context.values[0] = distance_bias(builder, owner, config, true);
-    for (int i = 1; i < context.count; i++) {
-        et_build_layer(builder, "%s.blocks.%d.cross_attention", owner, i - 1);
-        context.values[i] = et_build_memory(builder, states.values, attention_width(config), false);
-    }
+    et_context context = et_new_context(builder, 2, states.packing);
+    if (context.count == 0) return context;
+    context.values[0] = distance_bias(builder, owner, config, true);
+    context.values[1] = states.values;
     builder->graph->layer = owner;
     return context;
 }
@@ -132,13 +129,20 @@ static et_value advance(et_builder *builder, const et_output *output, const et_c
     int input = et_encoding_half(builder->model, output);
     const json_t *config = et_encoder_at(builder->model, input);
     et_transformer t = transformer_of(config);
+    int blocks = (int)et_get_int(config, "num_decoder_layers");
+    et_memory *memories = et_graph_alloc(builder->graph, (size_t)blocks, sizeof *memories);
+    if (!memories) return ET_NO_VALUE;
+    for (int i = 0; i < blocks; i++) {
+        et_build_layer(builder, "%s.blocks.%d.cross_attention", owner, i);
+        memories[i] = et_decode_states(builder, at, (et_sequence){context->values[1], context->packing},
+                                       attention_width(config));
+    }
     et_value table = shared_table(builder, config, input);
     et_build_layer(builder, "%s.embedding", owner);
     et_value x = embed(builder, at.tokens, table, &t);
-    for (int i = 1; i < context->count; i++) {
-        et_build_layer(builder, "%s.blocks.%d", owner, i - 1);
-        x = et_decode_block(builder, at, x, (et_sequence){context->values[i], context->packing}, &t,
-                            attention_of(&t, context->values[0]));
+    for (int i = 0; i < blocks; i++) {
+        et_build_layer(builder, "%s.blocks.%d", owner, i);
+        x = et_decode_block(builder, at, x, memories[i], &t, attention_of(&t, context->values[0]));
     }
     builder->graph->layer = owner;
     bool tied = et_get_bool(config, "tie_word_embeddings");
