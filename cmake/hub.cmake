@@ -13,6 +13,13 @@ else()
   message(STATUS "Without libcurl (libcurl4-openssl-dev), pretrained models come only from folders and the cache")
 endif()
 
+# Makes a test program's downloads go to tests/support/mock_curl.c.
+function(etude_mock_curl program)
+  target_sources(${program} PRIVATE tests/support/mock_curl.c)
+  target_include_directories(${program} SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
+  target_link_options(${program} PRIVATE LINKER:--wrap=dlopen,--export-dynamic)
+endfunction()
+
 # Prints a tokenizer's ids, for the tests and the benchmark that compare them with the `tokenizers` package's.
 add_executable(tokenize bench/tokenize.c)
 target_link_libraries(tokenize PRIVATE et_data)

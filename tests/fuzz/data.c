@@ -1,4 +1,4 @@
-/* The readers of data files, and the parsers of cells. */
+/* The readers of data files, the prepared store, and the parsers of cells. */
 #include "data/date.h"
 #include "data/image/codec.h"
 #include "data/image/resize.h"
@@ -34,6 +34,19 @@ static void check_column(const et_table *table, const et_column *column) {
     et_pool_free(&pool);
 }
 
+/* A store is trusted once its checksums match, so any damage must fail them. `choice` says where. */
+static void check_damage(int fd, et_digest key, uint64_t choice) {
+    off_t at = (off_t)(choice / 4 % (uint64_t)lseek(fd, 0, SEEK_END));
+    char byte;
+    require(pread(fd, &byte, 1, at) == 1);
+    require(choice % 4 ? pwrite(fd, &(char){(char)~byte}, 1, at) == 1 : ftruncate(fd, at) == 0);
+    et_store store = {0};
+    et_error err = {""};
+    require(!accepted(et_store_map(&store, fd, key, &err), &err) ||
+            !accepted(et_store_verify(&store, 1, &err), &err));
+    et_store_close(&store);
+}
+
 static void read_files(et_input *files, uint32_t count, const et_reader_options *options) {
     et_inputs inputs = {.items = files, .count = count, .title = "data"};
     et_digest key = {"key"};
@@ -49,6 +62,7 @@ static void read_files(et_input *files, uint32_t count, const et_reader_options 
         for (uint32_t i = 0; i < store.table.column_count; i++)
             check_column(&store.table, &store.table.columns[i]);
         et_store_close(&store);
+        check_damage(fd, key, et_hash(files->content.text, files->content.length, 0));
     }
     close(fd);
 }
