@@ -1,6 +1,6 @@
 /* What a plan is made of, for those who explain or predict its time and memory. */
 #include "backend/backend.h"
-#include "base/memory.h"
+#include "base/pool.h"
 
 static size_t scratch_of(const et_plan *plan) {
     return plan->scratch_stride * (size_t)plan->device->info.threads;

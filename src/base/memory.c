@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include "base/ascii.h"
 #include "base/file.h"
 #include "base/machine.h"
 
@@ -114,9 +115,9 @@ et_holdings et_process_holdings(void) {
 
 /* 0 for what is no unit. */
 static double unit_of(const char *text) {
-    static const char prefixes[] = "KMGT";
+    static const char prefixes[] = "kmgt";
     if (!*text || strcasecmp(text, "B") == 0) return 1;
-    const char *prefix = strchr(prefixes, toupper((unsigned char)*text));
+    const char *prefix = strchr(prefixes, et_fold_case(*text));
     bool binary = !text[1] || strcasecmp(text + 1, "i") == 0 || strcasecmp(text + 1, "iB") == 0;
     if (!prefix || (!binary && strcasecmp(text + 1, "B") != 0)) return 0;
     double unit = 1;
@@ -127,8 +128,8 @@ static double unit_of(const char *text) {
 /* strtod would follow the host program's locale. */
 bool et_parse_size(const char *text, size_t *bytes) {
     double digits = 0, scale = 1;
-    for (; isdigit((unsigned char)*text); text++) digits = 10 * digits + (*text - '0');
-    for (text += *text == '.'; isdigit((unsigned char)*text); text++) {
+    for (; et_is_digit(*text); text++) digits = 10 * digits + (*text - '0');
+    for (text += *text == '.'; et_is_digit(*text); text++) {
         digits = 10 * digits + (*text - '0');
         scale *= 10;
     }

@@ -2,9 +2,8 @@
 #ifndef ET_BASE_MEMORY_H
 #define ET_BASE_MEMORY_H
 
-#include "base/pool.h"
-
 #include <stdbool.h>
+#include <stddef.h>
 
 /* The resident size that this process can reach now, given the machine's free memory, every control group
  * that it is in, and its own resource limits. Swap does not count. SIZE_MAX if nothing is known. */
@@ -21,8 +20,5 @@ et_holdings et_process_holdings(void);
 
 /* Reads 500M, 4.5G, 2GiB (powers of 1024), 64MB (powers of 1000) or plain bytes. */
 bool et_parse_size(const char *text, size_t *bytes);
-
-/* What the pool's allocations take of the heap. */
-size_t et_pool_bytes(const et_pool *pool);
 
 #endif

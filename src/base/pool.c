@@ -1,7 +1,5 @@
 #include "base/pool.h"
 
-#include "base/memory.h"
-
 #include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>

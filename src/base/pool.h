@@ -22,6 +22,9 @@ char *et_pool_vprintf(et_pool *pool, const char *format, va_list arguments) ET_P
  * have come from this function alone: its capacity is implied by `count`. */
 void *et_pool_grow(et_pool *pool, void *items, size_t count, size_t size);
 
+/* What the pool's allocations take of the heap. */
+size_t et_pool_bytes(const et_pool *pool);
+
 /* Frees everything and leaves the pool empty. The pool may lie inside one of its own allocations. */
 void et_pool_free(et_pool *pool);
 

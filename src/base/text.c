@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include "base/ascii.h"
+
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -55,10 +57,6 @@ enum {
     LONGEST_NAME = 128
 };
 
-static int lower(char c) {
-    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
-}
-
 /* Levenshtein distance, ignoring letter case. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length) {
     size_t row[LONGEST_NAME + 1];
@@ -66,7 +64,7 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
     for (size_t i = 0; i < a_length; i++) {
         size_t diagonal = row[0]++;
         for (size_t j = 0; j < b_length; j++) {
-            size_t replaced = diagonal + (lower(a[i]) != lower(b[j]));
+            size_t replaced = diagonal + (et_fold_case(a[i]) != et_fold_case(b[j]));
             diagonal = row[j + 1];
             row[j + 1] = ET_MIN(replaced, ET_MIN(row[j], row[j + 1]) + 1);
         }

@@ -1,6 +1,7 @@
 /* The C library spells the decimal point as the locale does, so no number passes through it with one. */
 #include "config/scalar.h"
 
+#include "base/ascii.h"
 #include "config/words.h"
 
 #include <errno.h>
@@ -23,10 +24,6 @@ bool et_scalar_is_keyword(const char *text) {
            et_words_have(false_words, text);
 }
 
-static bool is_digit(char c) {
-    return c >= '0' && c <= '9';
-}
-
 /* digits * 10^exponent */
 typedef struct {
     char digits[LONGEST_NUMBER + 16];
@@ -38,7 +35,7 @@ typedef struct {
 /* Returns how many digits it took. Underscores may follow any of them. */
 static int take_digits(decimal *number, const char **at) {
     int count = 0;
-    for (; is_digit(**at) || (count && **at == '_'); ++*at) {
+    for (; et_is_digit(**at) || (count && **at == '_'); ++*at) {
         if (**at == '_') continue;
         number->digits[number->length++] = **at;
         count++;
@@ -49,8 +46,8 @@ static int take_digits(decimal *number, const char **at) {
 static bool take_exponent(decimal *number, const char **at) {
     int sign = **at == '-' ? -1 : 1, size = 0;
     if (**at == '-' || **at == '+') ++*at;
-    if (!is_digit(**at)) return false;
-    for (; is_digit(**at); ++*at)
+    if (!et_is_digit(**at)) return false;
+    for (; et_is_digit(**at); ++*at)
         if (size < EXPONENT_CAP) size = 10 * size + (**at - '0');
     number->exponent += sign * size;
     return true;
@@ -98,12 +95,13 @@ static int shortest_digits(char digits[static 18], double size) {
     }
     const char *at = printed;
     for (; *at != 'e'; at++)
-        if (is_digit(*at)) *digits++ = *at;
+        if (et_is_digit(*at)) *digits++ = *at;
     *digits = '\0';
     return (int)strtol(at + 1, NULL, 10);
 }
 
-et_numeral et_numeral_of_real(double value) {
+/* The fewest digits that read back as the finite `value`, in a form that YAML 1.1 also takes for a real. */
+static et_numeral numeral_of_real(double value) {
     char digits[18] = "";
     int power = shortest_digits(digits, fabs(value)), count = (int)strlen(digits);
     bool scientific = power < -4 || power > 15;
@@ -120,14 +118,14 @@ et_numeral et_numeral_of_real(double value) {
 }
 
 et_numeral et_numeral_of_number(double value) {
-    et_numeral out = et_numeral_of_real(value);
+    et_numeral out = numeral_of_real(value);
     char *point = strchr(out.text, '.');
     if (point && strcmp(point, ".0") == 0) *point = '\0';
     return out;
 }
 
 et_numeral et_numeral_of(const json_t *scalar) {
-    if (json_is_real(scalar)) return et_numeral_of_real(json_real_value(scalar));
+    if (json_is_real(scalar)) return numeral_of_real(json_real_value(scalar));
     if (json_is_true(scalar)) return (et_numeral){"true"};
     if (json_is_false(scalar)) return (et_numeral){"false"};
     et_numeral out = {"null"};

@@ -14,11 +14,9 @@ typedef struct et_numeral {
     char text[40];
 } et_numeral;
 
-/* The fewest digits that read back as the finite `value`, in a form that YAML 1.1 also takes for a real. */
-et_numeral et_numeral_of_real(double value);
-/* The same, but a whole number has no fraction: for messages. */
+/* The fewest digits that read back as the finite `value`. A whole number has no fraction: for messages. */
 et_numeral et_numeral_of_number(double value);
-/* Of null, a boolean or a number. */
+/* Of null, a boolean or a number, as YAML 1.1 reads it back. */
 et_numeral et_numeral_of(const json_t *scalar);
 
 #endif

@@ -1,5 +1,7 @@
 #include "config/words.h"
 
+#include "base/ascii.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -44,11 +46,7 @@ void et_words_list(et_text *out, const char *words, const char *quote) {
         et_text_printf(out, "%s%s%s%s", comma, quote, word.name, quote);
 }
 
-static int fold(char c) {
-    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
-}
-
 bool et_same_word(const char *a, const char *b) {
-    while (*a && fold(*a) == fold(*b)) a++, b++;
+    while (*a && et_fold_case(*a) == et_fold_case(*b)) a++, b++;
     return *a == *b;
 }

@@ -2,16 +2,8 @@
 #ifndef ET_DATA_BINDING_H
 #define ET_DATA_BINDING_H
 
+#include "data/series.h"
 #include "data/source.h"
-
-/* Series that each lie in one row. */
-typedef struct {
-    et_vectors vectors; /* the floats, if they are stored; with no width, `offsets` divides them */
-    const uint64_t *offsets;
-    const double *singles; /* or a number in each row */
-    const uint32_t *codes; /* or the row's record */
-    et_records records;
-} et_series;
 
 /* Arrays are [rows] unless they say otherwise. Each type uses a few of them. */
 typedef struct {
@@ -27,7 +19,7 @@ typedef struct {
     et_records items;
     et_dates dates;
     const float *waves;
-    et_series series;
+    et_series_view series;
     et_vectors vectors;
     const float *fill, *center, *scale; /* [width]; a series' channels repeat over `period` values */
     size_t period;

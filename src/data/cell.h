@@ -2,6 +2,7 @@
 #ifndef ET_DATA_CELL_H
 #define ET_DATA_CELL_H
 
+#include "base/ascii.h"
 #include "data/table.h"
 
 typedef struct {
@@ -13,12 +14,6 @@ et_span et_span_of(const char *text);
 /* Whether the span is one of the space-separated lower-case `words`, in any letter case. */
 bool et_span_is_one_of(et_span span, const char *words);
 
-static inline bool et_is_digit(char c) {
-    return c >= '0' && c <= '9';
-}
-static inline bool et_is_letter(char c) {
-    return (c | 32) >= 'a' && (c | 32) <= 'z';
-}
 /* Lowers UTF-8 text in place, but for the few letters whose two forms differ in length. */
 void et_lower_case(char *text);
 

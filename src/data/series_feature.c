@@ -2,9 +2,7 @@
 #include "data/binding.h"
 #include "data/fit.h"
 
-#include <float.h>
 #include <math.h>
-#include <string.h>
 
 enum {
     DEFAULT_LIMIT = 256,
@@ -56,167 +54,16 @@ const et_schema et_timeseries_output_preprocessing = {
     .ignored = "computed_fill_value",
 };
 
-/* ---- Series in cells ---- */
-
-typedef struct {
-    const et_cells *cells;
-    et_levels levels;
-    et_tokenizer tokenizer;
-} series_column;
-
-static et_status parse_cell(const series_column *of, uint32_t level, et_tokens *tokens, et_text *values,
-                            et_error *err) {
-    const et_column *column = of->cells->columns[0];
-    const char *text = of->levels.missing[level] ? "" : et_level_text(&of->levels, level);
-    et_tokens_start(tokens, text, *text && column->flags & ET_COLUMN_LISTS);
-    for (values->length = 0; et_tokens_next(tokens);) {
-        double value;
-        if (!et_parse_number((et_span){tokens->token.data, tokens->token.length}, '.', &value) ||
-            fabs(value) > FLT_MAX)
-            return et_cell_fail(of->cells->table, column, et_first_row_of(&of->levels, level), err,
-                                "'%.60s' is not a number to compute with; correct it, or set the feature's "
-                                "preprocessing.tokenizer to what separates the numbers",
-                                tokens->token.data);
-        et_text_append(values, (const char *)&(float){(float)value}, sizeof(float));
-    }
-    return tokens->token.failed || values->failed ? et_fail_memory(err) : ET_OK;
-}
-
-static et_status write_series(const void *user, et_outlet *outlet, et_error *err) {
-    const series_column *of = user;
-    et_tokens tokens = {.tokenizer = of->tokenizer};
-    et_text values = {0};
-    et_status status = ET_OK;
-    for (uint32_t level = 0; level < of->levels.count && status == ET_OK; level++) {
-        status = parse_cell(of, level, &tokens, &values, err);
-        et_outlet_put(outlet, &(uint32_t){(uint32_t)(values.length / sizeof(float))}, sizeof(uint32_t));
-        et_outlet_put(outlet, values.data, values.length);
-    }
-    et_text_free(&tokens.token);
-    et_text_free(&values);
-    return status;
-}
-
-/* The reader takes "10 200 300" for one number with thousands marks. To a series it is three. */
-static bool has_separators(const et_column *numbers, et_tokenizer tokenizer) {
-    const et_levels *spelt = &numbers->levels;
-    for (uint32_t level = 0; level < spelt->count; level++)
-        if (!spelt->missing[level] &&
-            strchr(et_level_text(spelt, level), tokenizer == ET_BY_COMMA ? ',' : ' '))
-            return true;
-    return false;
-}
-
-static et_status view_series(et_series *out, et_shelf *shelf, const et_feature *feature,
-                             const et_cells *cells, et_error *err) {
-    const et_column *column = cells->columns[0];
-    *out = (et_series){0};
-    if (feature->slides && !cells->is_group)
-        return et_table_numbers(cells->table, column, &out->singles, err);
-    if (cells->is_group || (et_holds_arrays(column) && !column->offsets))
-        return et_view_vectors(&out->vectors, shelf, cells, 0, err);
-    if (column->kind == ET_COLUMN_NUMBERS && !has_separators(column, feature->tokenizer)) {
-        for (uint32_t row = 0; row < cells->table->rows; row++)
-            if (!et_cell_is_missing(column, row)) out->singles = column->numbers;
-        return out->singles ? et_table_numbers(cells->table, column, &out->singles, err) : ET_OK;
-    }
-    if (column->floats && !(column->flags & ET_COLUMN_OUT_OF_RANGE) &&
-        (feature->tokenizer == ET_BY_SPACE || column->flags & ET_COLUMN_LISTS)) {
-        *out = (et_series){{column->width, .floats = column->floats}, .offsets = column->offsets};
-        return ET_OK;
-    }
-    series_column text = {cells, .tokenizer = feature->tokenizer};
-    ET_TRY(et_view_levels(&text.levels, shelf, cells->table, column, err));
-    out->codes = text.levels.codes;
-    et_derivation how = {"series", et_hash_column(cells->table, column) << 8 | feature->tokenizer,
-                         .write = write_series, .user = &text};
-    return et_view_records(&out->records, shelf, cells->table, how, err);
-}
-
-/* The values in each inner list of a cell like [[1, 2], [3, 4]], or 1 if it has none, or 0 if they differ. */
-static size_t channels_in(const char *text) {
-    size_t channels = 0;
-    for (const char *at = strchr(text + 1, '['); at; at = strchr(at, '[')) {
-        size_t count = 0;
-        for (at += strspn(at, "[, \t\r\n"); *at && *at != ']'; count++) {
-            at += strcspn(at, "[], \t\r\n");
-            at += strspn(at, "[, \t\r\n");
-        }
-        if (!count || (channels && count != channels)) return 0;
-        channels = count;
-    }
-    return ET_MAX(channels, 1);
-}
-
-/* Every step must have `*channels` values. If that is 0, the first decides it. */
-static et_status check_channels(const et_feature *feature, const et_cells *cells, size_t *channels,
-                                et_error *err) {
-    const et_column *column = cells->columns[0];
-    const et_levels *levels = &column->levels;
-    bool nests = !feature->slides && !cells->is_group && column->flags & ET_COLUMN_LISTS;
-    for (uint32_t level = 0; nests && level < levels->count; level++) {
-        const char *text = et_level_text(levels, level);
-        if (levels->missing[level] || !text[strspn(text, "[] ")]) continue;
-        size_t own = channels_in(text);
-        if (!own || (*channels && own != *channels))
-            return et_cell_fail(cells->table, column, et_first_row_of(levels, level), err,
-                                "the steps of a series need one number of channels, and '%.60s' has %s", text,
-                                own ? "another than the training rows' first" : "several");
-        *channels = own;
-    }
-    size_t found = feature->slides                    ? (size_t)cells->count
-                   : nests                            ? ET_MAX(*channels, 1)
-                   : !cells->is_group && column->rank ? column->width / column->shape[0]
-                                                      : 1;
-    if (*channels && found != *channels && (cells->is_group || column->kind != ET_COLUMN_NUMBERS))
-        return et_fail(err, ET_INVALID,
-                       "%s: a step of '%s' has %zu channels, but the model was trained on %zu",
-                       cells->table->path, feature->name, found, *channels);
-    *channels = found;
-    return ET_OK;
-}
-
-/* One of the three arrays holds the values, step by step. */
-typedef struct {
-    size_t length;
-    const float *floats;
-    const double *doubles;
-    const uint8_t *bytes;
-} run;
-
-static double value_of(run values, size_t at) {
-    if (values.floats) return values.floats[at];
-    return values.doubles ? values.doubles[at] : values.bytes ? values.bytes[at] : NAN;
-}
-
-/* Of a cell that is not missing. */
-static run cell_at(const et_series *series, uint32_t row) {
-    et_vectors vectors = series->vectors;
-    run values = {.length = vectors.width};
-    if (series->codes)
-        values.floats = et_record(&series->records, series->codes[row], &values.length);
-    else if (series->singles)
-        values = (run){1, .doubles = series->singles + row};
-    else if (vectors.bytes)
-        values.bytes = vectors.bytes + (size_t)row * vectors.width;
-    else if (!vectors.width && series->offsets)
-        values = (run){series->offsets[row + 1] - series->offsets[row],
-                       .floats = vectors.floats + series->offsets[row]};
-    else if (vectors.floats)
-        values.floats = vectors.floats + (size_t)row * vectors.width;
-    return values;
-}
-
 /* ---- Fitting ---- */
 
-static et_status fit_fill(const et_fitting *fitting, const et_series *series, et_error *err) {
+static et_status fit_fill(const et_fitting *fitting, const et_series_view *series, et_error *err) {
     et_feature *feature = fitting->feature;
     const char *text = et_get_text(fitting->section, "fill_value");
-    run values = {.length = et_parse_vector(text, NULL, 0)};
+    et_series_run values = {.length = et_parse_vector(text, NULL, 0)};
     if (et_text_is(fitting->section, "missing_value_strategy", "fill_with_mode")) {
         uint32_t row;
         ET_TRY(et_commonest_cell(fitting, &row, err));
-        values = row == ET_NO_ROW ? (run){0} : cell_at(series, row);
+        values = row == ET_NO_ROW ? (et_series_run){0} : et_series_in(series, row);
     } else if (values.length > 1 && !feature->slides && values.length % (size_t)feature->channels) {
         return et_config_fail(fitting->config, fitting->section, "fill_value", err,
                               "expected whole steps of %d numbers", feature->channels);
@@ -231,7 +78,7 @@ static et_status fit_fill(const et_fitting *fitting, const et_series *series, et
     }
     double *fill;
     ET_NEW(fitting->pool, fill, values.length, err);
-    for (size_t at = 0; at < values.length; at++) fill[at] = value_of(values, at);
+    for (size_t at = 0; at < values.length; at++) fill[at] = et_series_value(values, at);
     feature->fill = (et_reals){fill, (int)values.length};
     return ET_OK;
 }
@@ -240,13 +87,13 @@ static bool has_series(const et_fitting *fitting, uint32_t row) {
     return fitting->cells->is_group || !et_cell_is_missing(fitting->column, row);
 }
 
-static void fit_lengths(const et_fitting *fitting, const et_series *series) {
+static void fit_lengths(const et_fitting *fitting, const et_series_view *series) {
     et_feature *feature = fitting->feature;
     const uint32_t *rows = fitting->rows.items;
     size_t channels = (size_t)feature->channels, shortest = SIZE_MAX, longest = 1, count = 0;
     for (uint32_t i = 0; i < fitting->rows.count; i++) {
         if (!has_series(fitting, rows[i])) continue;
-        size_t steps = cell_at(series, rows[i]).length / channels;
+        size_t steps = et_series_in(series, rows[i]).length / channels;
         shortest = ET_MIN(shortest, steps);
         longest = ET_MAX(longest, steps);
     }
@@ -258,7 +105,7 @@ static void fit_lengths(const et_fitting *fitting, const et_series *series) {
     double total = 0;
     for (uint32_t i = 0; i < fitting->rows.count; i++) {
         if (!has_series(fitting, rows[i])) continue;
-        total += (double)ET_MIN(cell_at(series, rows[i]).length / channels, longest);
+        total += (double)ET_MIN(et_series_in(series, rows[i]).length / channels, longest);
         count++;
     }
     feature->longest = (int)longest;
@@ -266,7 +113,7 @@ static void fit_lengths(const et_fitting *fitting, const et_series *series) {
     feature->mean_length = fmax(count ? total / (double)count : 0, feature->shortest);
 }
 
-static et_status fit_scaling(const et_fitting *fitting, const et_series *series, et_error *err) {
+static et_status fit_scaling(const et_fitting *fitting, const et_series_view *series, et_error *err) {
     et_feature *feature = fitting->feature;
     size_t channels = (size_t)feature->channels, rows = fitting->rows.count;
     double *center, *spread, row_values = (feature->slides ? 1 : feature->mean_length) * (double)channels;
@@ -279,11 +126,12 @@ static et_status fit_scaling(const et_fitting *fitting, const et_series *series,
                       : 0;
     for (size_t i = 0; i < size; i++) {
         uint32_t row = fitting->rows.items[size < rows ? et_sampled_place(i, size, rows) : i];
-        run values = has_series(fitting, row) ? cell_at(series, row) : (run){0};
+        et_series_run values = has_series(fitting, row) ? et_series_in(series, row) : (et_series_run){0};
         size_t count = ET_MIN(values.length, (size_t)feature->width);
         for (size_t channel = 0; channel < channels; channel++)
             for (size_t at = channel; at < count; at += channels)
-                if (!isnan(value_of(values, at))) et_moments_add(&moments[channel], value_of(values, at), 1);
+                if (!isnan(et_series_value(values, at)))
+                    et_moments_add(&moments[channel], et_series_value(values, at), 1);
     }
     for (size_t channel = 0; channel < channels; channel++) {
         double deviation = et_moments_deviation(&moments[channel]);
@@ -301,14 +149,14 @@ et_status et_fit_series(const et_fitting *fitting, et_error *err) {
     feature->tokenizer = (et_tokenizer)et_get_choice(section, "tokenizer", ET_TOKENIZERS);
     feature->padding = et_get_real(section, "padding_value");
     feature->pads_left = feature->slides ? !feature->is_output : et_text_is(section, "padding", "left");
-    et_series series;
+    et_series_view series;
     size_t channels = 0;
-    ET_TRY(view_series(&series, fitting->scratch, feature, fitting->cells, err));
+    ET_TRY(et_view_series(&series, fitting->scratch, feature, fitting->cells, err));
     if (series.singles && !feature->slides)
         return et_config_fail(fitting->config, section, NULL, err,
                               "column '%s' has one number in each row; set %s to take windows over it",
                               fitting->column->name, feature->is_output ? "horizon" : "window_size");
-    ET_TRY(check_channels(feature, fitting->cells, &channels, err));
+    ET_TRY(et_check_channels(feature, fitting->cells, &channels, err));
     feature->channels = (int)channels;
     feature->mean_length = feature->shortest = feature->longest;
     if (!feature->slides) fit_lengths(fitting, &series);
@@ -345,7 +193,7 @@ static et_status check_lengths(const et_binding *bound, const et_notices *notice
     size_t longest = 0, width = (size_t)feature->width;
     for (uint32_t row = 0; row < table->rows; row++) {
         if (et_bound_is_missing(bound, row)) continue;
-        size_t length = cell_at(&bound->series, row).length;
+        size_t length = et_series_in(&bound->series, row).length;
         if (feature->is_output && length < width)
             return et_cell_fail(table, bound->cells.columns[0], row, err,
                                 "this target has %zu values and the model predicts %zu; give them all one "
@@ -370,8 +218,8 @@ et_status et_bind_series(et_binding *bound, et_shelf *shelf, const et_notices *n
         et_notice(notices,
                   "warning: %s has %u rows, and '%s' looks back over %d; put the earlier rows above them",
                   table->path, table->rows, feature->name, feature->longest);
-    ET_TRY(view_series(&bound->series, shelf, feature, &bound->cells, err));
-    if (!feature->flattens) ET_TRY(check_channels(feature, &bound->cells, &channels, err));
+    ET_TRY(et_view_series(&bound->series, shelf, feature, &bound->cells, err));
+    if (!feature->flattens) ET_TRY(et_check_channels(feature, &bound->cells, &channels, err));
     if (feature->slides)
         bound->numbers = bound->series.singles; /* which a neighbour's value may then replace */
     else
@@ -380,20 +228,20 @@ et_status et_bind_series(et_binding *bound, et_shelf *shelf, const et_notices *n
 }
 
 /* Whole steps, at most `longest`. A window's values may be NaN, and so may a group's. */
-static run run_at(const et_binding *bound, uint32_t row) {
+static et_series_run run_at(const et_binding *bound, uint32_t row) {
     const et_feature *feature = bound->feature;
     size_t longest = (size_t)feature->longest, channels = (size_t)feature->channels, next = (size_t)row + 1;
     if (feature->slides) {
         size_t steps = ET_MIN(longest, feature->is_output ? bound->cells.table->rows - next : next);
         size_t first = feature->is_output ? next : next - steps;
-        return bound->numbers
-                   ? (run){steps, .doubles = bound->numbers + first}
-                   : (run){steps * channels, .floats = bound->series.vectors.floats + first * channels};
+        return bound->numbers ? (et_series_run){steps, .doubles = bound->numbers + first}
+                              : (et_series_run){steps * channels,
+                                                .floats = bound->series.vectors.floats + first * channels};
     }
     row = et_stand_in(bound, row);
-    run values = et_bound_is_missing(bound, row)
-                     ? (run){(size_t)feature->fill.count, .doubles = feature->fill.items}
-                     : cell_at(&bound->series, row);
+    et_series_run values = et_bound_is_missing(bound, row)
+                               ? (et_series_run){(size_t)feature->fill.count, .doubles = feature->fill.items}
+                               : et_series_in(&bound->series, row);
     values.length = ET_MIN(values.length / channels, longest) * channels;
     return values;
 }
@@ -406,7 +254,7 @@ uint32_t et_series_length(const et_binding *bound, uint32_t row) {
 bool et_series_is_cut(const et_binding *bound, uint32_t row) {
     row = et_stand_in(bound, row);
     return !bound->feature->slides && !et_bound_is_missing(bound, row) &&
-           cell_at(&bound->series, row).length > (size_t)bound->feature->width;
+           et_series_in(&bound->series, row).length > (size_t)bound->feature->width;
 }
 
 /* What a missing value becomes, normalised. */
@@ -416,7 +264,7 @@ static double gap_of(const et_feature *feature, size_t channel) {
                : feature->padding;
 }
 
-static void normalise_doubles(const et_feature *feature, run values, float *out) {
+static void normalise_doubles(const et_feature *feature, et_series_run values, float *out) {
     size_t channels = (size_t)feature->channels;
     for (size_t channel = 0; channel < channels; channel++) {
         double center = feature->center.items[channel], scale = 1 / feature->spread.items[channel];
@@ -426,7 +274,7 @@ static void normalise_doubles(const et_feature *feature, run values, float *out)
     }
 }
 
-static void normalise(const et_binding *bound, run values, float *out) {
+static void normalise(const et_binding *bound, et_series_run values, float *out) {
     const float *center = bound->center, *scale = bound->scale;
     for (size_t at = 0; at < values.length; at += bound->period) {
         size_t count = ET_MIN(bound->period, values.length - at);
@@ -440,7 +288,7 @@ static void normalise(const et_binding *bound, run values, float *out) {
 
 void et_series_steps(const et_binding *bound, uint32_t row, size_t steps, float *out) {
     const et_feature *feature = bound->feature;
-    run values = run_at(bound, row);
+    et_series_run values = run_at(bound, row);
     size_t channels = (size_t)feature->channels, spare = steps * channels - values.length;
     float *padding = feature->pads_left ? out : out + values.length;
     for (size_t i = 0; i < spare; i++) padding[i] = (float)feature->padding;
@@ -459,11 +307,11 @@ void et_series_values(const et_binding *bound, uint32_t row, float *out) {
 
 void et_series_targets(const et_binding *bound, uint32_t row, double *out) {
     const et_feature *feature = bound->feature;
-    run values = run_at(bound, row);
+    et_series_run values = run_at(bound, row);
     size_t first = feature->pads_left ? (size_t)feature->width - values.length : 0;
     for (size_t i = 0; i < (size_t)feature->width; i++) {
         bool padded = i < first || i - first >= values.length;
-        out[i] = padded ? NAN : value_of(values, i - first);
+        out[i] = padded ? NAN : et_series_value(values, i - first);
         if (!isnan(out[i])) continue;
         size_t channel = i % (size_t)feature->channels;
         out[i] = (padded ? feature->padding : gap_of(feature, channel)) * feature->spread.items[channel] +
