@@ -18,6 +18,9 @@ endfunction()
 file(GLOB case_sources CONFIGURE_DEPENDS tests/backend/cases_*.c)
 etude_list_header(case_families.h CASE_FAMILIES "^const op_cases ([a-z0-9_]+)_cases" ${case_sources})
 
+file(GLOB op_sources CONFIGURE_DEPENDS src/graph/ops/*.c)
+etude_list_header(all_ops.h ALL_OPS "^const et_op et_op_([a-z0-9_]+) =" ${op_sources})
+
 enable_testing()
 file(GLOB tests CONFIGURE_DEPENDS tests/*/test_*.c)
 foreach(source ${tests})

@@ -14,7 +14,7 @@ typedef struct {
     /* Chosen by the back end: */
     const char *kernel_name; /* NULL for the usual one */
     void *primitive;         /* a library's part of the step, which runs before the kernel; may be NULL */
-    et_kernel *kernel;       /* may be NULL after a primitive */
+    et_kernel *kernel;       /* may be NULL; without a primitive either, the op's reference runs */
     int threads;
     size_t scratch_bytes;    /* for each of the device's threads */
     size_t workspace_bytes;  /* for all of them together, during this step alone */

@@ -70,4 +70,7 @@ bool et_is_chosen(const json_t *section, const char *key);
 /* The position of the key's value among the space-separated `choices`, or -1. */
 int et_get_choice(const json_t *section, const char *key, const char *choices);
 
+/* The variant that a section, or a name in its place, selects; the default one if it selects none. */
+const et_schema *et_variant_of(const et_schema *schema, const json_t *section);
+
 #endif

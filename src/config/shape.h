@@ -33,8 +33,6 @@ const et_key *et_shape_next(const et_shape *shape, et_key_cursor *cursor);
 
 /* Takes any letter case. NULL if there is no such variant. */
 const et_schema *et_variant_named(const et_schema *schema, const char *name);
-/* The variant that a section, or a name in its place, selects; the default one if it selects none. */
-const et_schema *et_variant_of(const et_schema *schema, const json_t *section);
 /* Appends the variants' names as a list of words. */
 void et_variant_words(et_text *out, const et_schema *schema);
 

@@ -1,20 +1,35 @@
 #include "graph/op.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 static const et_node no_node;
 
-static void *check_allocation(et_graph *graph, void *memory) {
-    if (!memory && graph->status == ET_OK) graph->status = et_fail_memory(&graph->error);
-    return memory;
+void et_graph_fail(et_graph *graph, et_status status, const char *format, ...) {
+    if (graph->status != ET_OK) return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(graph->error.message, sizeof graph->error.message, format, arguments);
+    va_end(arguments);
+    graph->status = status;
+}
+
+bool et_graph_allocated(et_graph *graph, const void *allocation) {
+    if (allocation) return graph->status == ET_OK;
+    if (graph->status == ET_OK) graph->status = et_fail_memory(&graph->error);
+    return false;
 }
 
 void *et_graph_alloc(et_graph *graph, size_t count, size_t size) {
-    return check_allocation(graph, et_pool_alloc(&graph->pool, count, size));
+    void *memory = et_pool_alloc(&graph->pool, count, size);
+    et_graph_allocated(graph, memory);
+    return memory;
 }
 
 static et_value add_value(et_graph *graph, et_shape shape, et_place place) {
-    et_value_info *values = check_allocation(
-        graph, et_pool_grow(&graph->pool, graph->values, (size_t)graph->value_count, sizeof *values));
-    if (!values) return ET_NO_VALUE;
+    et_value_info *values =
+        et_pool_grow(&graph->pool, graph->values, (size_t)graph->value_count, sizeof *values);
+    if (!et_graph_allocated(graph, values)) return ET_NO_VALUE;
     graph->values = values;
     values[graph->value_count] = (et_value_info){shape, place};
     return graph->value_count++;
@@ -52,8 +67,7 @@ et_value et_graph_input(et_graph *graph, et_shape shape, et_place place) {
 void et_graph_output(et_graph *graph, et_value value, et_place place) {
     if (graph->status != ET_OK) return;
     if (value == ET_NO_VALUE || graph->values[value].place.slot != ET_SLOT_ARENA)
-        graph->status = et_fail(&graph->error, ET_FAILED, "%s: an output must be computed, and placed once",
-                                graph->layer);
+        et_graph_fail(graph, ET_FAILED, "%s: an output must be computed, and placed once", graph->layer);
     else
         graph->values[value].place = place;
 }

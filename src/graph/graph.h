@@ -55,6 +55,10 @@ typedef struct {
 et_status et_graph_new(et_graph **out, et_error *err);
 void et_graph_free(et_graph *graph); /* accepts NULL */
 et_status et_graph_status(const et_graph *graph, et_error *err);
+/* Records an error, unless the graph has one. */
+void et_graph_fail(et_graph *graph, et_status status, const char *format, ...) ET_PRINTF(3, 4);
+/* Records a lack of memory if `allocation` is NULL. Gives whether the graph is still without an error. */
+bool et_graph_allocated(et_graph *graph, const void *allocation);
 /* Zeroed memory that lives as long as the graph. On failure it records the error and gives NULL. */
 void *et_graph_alloc(et_graph *graph, size_t count, size_t size);
 

@@ -29,7 +29,8 @@ struct et_op {
     bool (*shape)(et_call *call);
     /* Arithmetic operations, roughly. NULL for an op that only moves data. */
     double (*flops)(const et_call *call);
-    /* The definition of the op: plain loops in double precision. */
+    /* The definition of the op: plain loops in double precision. It also runs where there is no tuned kernel.
+     */
     void (*reference)(const et_call *call);
     /* Adds nodes for the gradients of the inputs, given that of output 0. NULL if none passes through. */
     void (*gradient)(et_graph *graph, const et_node *node, et_value dy, et_value *dx);

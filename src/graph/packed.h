@@ -1,5 +1,6 @@
-/* A batch of sequences is one matrix [T, width] with the rows' steps one after another, and `offsets` [B +
- * 1], where each row starts. Every row has a step. T is a capacity: the steps from offsets[B] on are spare.
+/* A batch of sequences is one matrix [T, width] with the rows' steps one after another, and where each row
+ * starts, in `offsets` [B + 1]. Every row has a step. T is a capacity: the steps from offsets[B] on are
+ * spare.
  *
  * An op that takes offsets never reads a spare step, and writes zeros to those of its outputs. Other ops
  * treat each step alone, so they keep spare values finite and spare gradients zero. */

@@ -1,6 +1,6 @@
 #include "graph/passes.h"
 
-#include "graph/ops.h"
+#include "graph/ops/layout.h"
 #include "graph/segments.h"
 
 void et_graph_differentiate(et_graph *graph, et_value *gradients) {
@@ -13,11 +13,9 @@ void et_graph_differentiate(et_graph *graph, et_value *gradients) {
         if (!dx) return;
         graph->layer = node.layer;
         node.op->gradient(graph, &node, dy, dx);
-        for (int i = 0; i < node.input_count; i++) {
-            et_value *sum = &gradients[node.inputs[i]];
-            if (node.inputs[i] != ET_NO_VALUE && dx[i] != ET_NO_VALUE)
-                *sum = *sum == ET_NO_VALUE ? dx[i] : ET_APPLY(graph, &et_op_add, NULL, *sum, dx[i]);
-        }
+        for (int i = 0; i < node.input_count; i++)
+            if (node.inputs[i] != ET_NO_VALUE)
+                gradients[node.inputs[i]] = et_add(graph, gradients[node.inputs[i]], dx[i]);
     }
 }
 

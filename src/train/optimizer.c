@@ -1,6 +1,5 @@
 #include "train/optimizer.h"
 
-#include "graph/ops/sparse.h"
 #include "graph/planner.h"
 #include "model/stretches.h"
 
@@ -15,129 +14,140 @@
     { "eps", ET_KEY_REAL, .fallback = "1e-8", .min = 1e-30, .max = 1e30, .help = "Added to the denominator." }
 #define PULL "Adds this much of each weight to its gradient."
 
+#define ATTRS_MEMBER(name, flops) et_##name##_attrs name;
+
 /* An update's op with its attrs, and how many moments it keeps for each weight. */
 typedef struct {
     const et_op *op;
     int moments;
     union {
-        et_sgd_attrs sgd;
-        et_adam_attrs adam;
-        et_rmsprop_attrs rmsprop;
-        et_adagrad_attrs adagrad;
+        ET_OPTIMIZERS(ATTRS_MEMBER)
     } attrs;
-    const et_op *table_op; /* if tables follow another rule */
+    const et_op *lazy_op; /* NULL, or the op for all tables of embeddings */
 } update_rule;
 
-static const et_schema sgd_schema = {
-    .name = "sgd",
-    .help = "Stochastic gradient descent.",
-    .keys = (const et_key[]){{"momentum", ET_KEY_REAL, ET_KEY_BELOW_MAX, "0", .max = 1,
-                              .help = "The share of the velocity that each step keeps."},
-                             {"dampening", ET_KEY_REAL, .fallback = "0", .max = 1,
-                              .help = "The share of the gradient that is kept out of the velocity."},
-                             {"nesterov", ET_KEY_BOOL, .fallback = "false", .help = "Nesterov's momentum."},
-                             WEIGHT_DECAY_KEY(PULL),
-                             {0}},
-};
+/* A variant of the `optimizer` section. */
+typedef struct {
+    et_schema schema;
+    update_rule (*rule)(const json_t *section);
+} optimizer;
 
 static update_rule sgd_rule(const json_t *section) {
-    et_sgd_attrs sgd = {et_get_real(section, "weight_decay"), et_get_real(section, "momentum"),
-                        et_get_real(section, "dampening"), et_get_bool(section, "nesterov")};
-    return (update_rule){&et_op_sgd, sgd.momentum > 0, .attrs.sgd = sgd};
+    et_sgd_attrs attrs = {et_get_real(section, "weight_decay"), et_get_real(section, "momentum"),
+                          et_get_real(section, "dampening"), et_get_bool(section, "nesterov")};
+    return (update_rule){&et_op_sgd, attrs.momentum > 0, .attrs.sgd = attrs};
 }
 
-static const et_schema adam_schema = {
-    .name = "adam",
-    .help = "Adam.",
-    .keys = (const et_key[]){BETAS_KEY,
-                             EPSILON_KEY,
-                             {"amsgrad", ET_KEY_BOOL, .fallback = "false",
-                              .help = "Divides by the largest square so far."},
-                             WEIGHT_DECAY_KEY(PULL),
-                             {0}},
+static const optimizer sgd = {
+    {.name = "sgd",
+     .help = "Stochastic gradient descent.",
+     .keys = (const et_key[]){{"momentum", ET_KEY_REAL, ET_KEY_BELOW_MAX, "0", .max = 1,
+                               .help = "The share of the velocity that each step keeps."},
+                              {"dampening", ET_KEY_REAL, .fallback = "0", .max = 1,
+                               .help = "The share of the gradient that is kept out of the velocity."},
+                              {"nesterov", ET_KEY_BOOL, .fallback = "false", .help = "Nesterov's momentum."},
+                              WEIGHT_DECAY_KEY(PULL),
+                              {0}}},
+    sgd_rule,
 };
-
-static const et_schema adamw_schema = {
-    .name = "adamw",
-    .help = "Adam with weight decay kept apart from the gradient.",
-    .keys = (const et_key[]){WEIGHT_DECAY_KEY("Each step shrinks the weights by this, times the rate."), {0}},
-    .includes = ET_SCHEMAS(&adam_schema),
-};
-
-static const et_schema sparse_adam_schema = {
-    .name = "sparse_adam",
-    .help = "Lazy Adam: in a table of embeddings, only the rows that a batch looks up change, by the rule of "
-            "SparseAdam. Other weights follow Adam.",
-    .keys = (const et_key[]){BETAS_KEY, EPSILON_KEY, {0}},
-};
-
-static bool is_lazy(const json_t *section) {
-    return et_text_is(section, "type", sparse_adam_schema.name);
-}
 
 static update_rule adam_rule(const json_t *section) {
     const json_t *betas = et_get(section, "betas");
-    et_adam_attrs adam = {et_get_real(section, "weight_decay"), json_number_value(json_array_get(betas, 0)),
-                          json_number_value(json_array_get(betas, 1)), et_get_real(section, "eps"),
-                          et_text_is(section, "type", adamw_schema.name)};
-    return (update_rule){&et_op_adam, 2 + et_get_bool(section, "amsgrad"), .attrs.adam = adam,
-                         .table_op = is_lazy(section) ? &et_op_sparse_adam : NULL};
+    et_adam_attrs attrs = {et_get_real(section, "weight_decay"), json_number_value(json_array_get(betas, 0)),
+                           json_number_value(json_array_get(betas, 1)),
+                           .epsilon = et_get_real(section, "eps")};
+    return (update_rule){&et_op_adam, 2 + et_get_bool(section, "amsgrad"), .attrs.adam = attrs};
 }
 
-static const et_schema rmsprop_schema = {
-    .name = "rmsprop",
-    .help = "RMSprop.",
-    .keys = (const et_key[]){{"alpha", ET_KEY_REAL, ET_KEY_BELOW_MAX, "0.99", .max = 1,
-                              .help = "The decay of the gradient's square."},
-                             {"momentum", ET_KEY_REAL, ET_KEY_BELOW_MAX, "0", .max = 1,
-                              .help = "The share of the velocity that each step keeps."},
-                             EPSILON_KEY,
-                             {"centered", ET_KEY_BOOL, .fallback = "false",
-                              .help = "Divides by the gradient's deviation, not its root mean square."},
-                             WEIGHT_DECAY_KEY(PULL),
-                             {0}},
+static const optimizer adam = {
+    {.name = "adam",
+     .help = "Adam.",
+     .keys = (const et_key[]){BETAS_KEY,
+                              EPSILON_KEY,
+                              {"amsgrad", ET_KEY_BOOL, .fallback = "false",
+                               .help = "Divides by the largest square so far."},
+                              WEIGHT_DECAY_KEY(PULL),
+                              {0}}},
+    adam_rule,
+};
+
+static update_rule adamw_rule(const json_t *section) {
+    update_rule rule = adam_rule(section);
+    rule.attrs.adam.decoupled = true;
+    return rule;
+}
+
+static const optimizer adamw = {
+    {.name = "adamw",
+     .help = "Adam with weight decay kept apart from the gradient.",
+     .keys =
+         (const et_key[]){WEIGHT_DECAY_KEY("Each step shrinks the weights by this, times the rate."), {0}},
+     .includes = ET_SCHEMAS(&adam.schema)},
+    adamw_rule,
+};
+
+static update_rule sparse_adam_rule(const json_t *section) {
+    update_rule rule = adam_rule(section);
+    rule.lazy_op = &et_op_sparse_adam;
+    return rule;
+}
+
+static const optimizer sparse_adam = {
+    {.name = "sparse_adam",
+     .help =
+         "Lazy Adam: in a table of embeddings, only the rows that a batch looks up change, by the rule of "
+         "SparseAdam. Other weights follow Adam.",
+     .keys = (const et_key[]){BETAS_KEY, EPSILON_KEY, {0}}},
+    sparse_adam_rule,
 };
 
 static update_rule rmsprop_rule(const json_t *section) {
-    et_rmsprop_attrs rms = {et_get_real(section, "weight_decay"), et_get_real(section, "alpha"),
-                            et_get_real(section, "eps"), et_get_real(section, "momentum"),
-                            et_get_bool(section, "centered")};
-    return (update_rule){&et_op_rmsprop, 1 + rms.centered + (rms.momentum > 0), .attrs.rmsprop = rms};
+    et_rmsprop_attrs attrs = {et_get_real(section, "weight_decay"), et_get_real(section, "alpha"),
+                              et_get_real(section, "eps"), et_get_real(section, "momentum"),
+                              et_get_bool(section, "centered")};
+    return (update_rule){&et_op_rmsprop, 1 + attrs.centered + (attrs.momentum > 0), .attrs.rmsprop = attrs};
 }
 
-static const et_schema adagrad_schema = {
-    .name = "adagrad",
-    .help = "Adagrad.",
-    .keys = (const et_key[]){{"initial_accumulator_value", ET_KEY_REAL, .fallback = "0", .max = 1e30,
-                              .help = "Where the sum of squares starts."},
-                             {"lr_decay", ET_KEY_REAL, .fallback = "0", .max = 1e30,
-                              .help = "The rate is divided by 1 plus this times the steps done."},
-                             {"eps", ET_KEY_REAL, .fallback = "1e-10", .min = 1e-30, .max = 1e30,
-                              .help = "Added to the denominator."},
-                             WEIGHT_DECAY_KEY(PULL),
-                             {0}},
+static const optimizer rmsprop = {
+    {.name = "rmsprop",
+     .help = "RMSprop.",
+     .keys = (const et_key[]){{"alpha", ET_KEY_REAL, ET_KEY_BELOW_MAX, "0.99", .max = 1,
+                               .help = "The decay of the gradient's square."},
+                              {"momentum", ET_KEY_REAL, ET_KEY_BELOW_MAX, "0", .max = 1,
+                               .help = "The share of the velocity that each step keeps."},
+                              EPSILON_KEY,
+                              {"centered", ET_KEY_BOOL, .fallback = "false",
+                               .help = "Divides by the gradient's deviation, not its root mean square."},
+                              WEIGHT_DECAY_KEY(PULL),
+                              {0}}},
+    rmsprop_rule,
 };
 
 static update_rule adagrad_rule(const json_t *section) {
-    et_adagrad_attrs adagrad = {et_get_real(section, "weight_decay"), et_get_real(section, "lr_decay"),
-                                et_get_real(section, "initial_accumulator_value"),
-                                et_get_real(section, "eps")};
-    return (update_rule){&et_op_adagrad, 1, .attrs.adagrad = adagrad};
+    et_adagrad_attrs attrs = {et_get_real(section, "weight_decay"), et_get_real(section, "lr_decay"),
+                              et_get_real(section, "initial_accumulator_value"), et_get_real(section, "eps")};
+    return (update_rule){&et_op_adagrad, 1, .attrs.adagrad = attrs};
 }
 
-static const struct {
-    const et_schema *schema;
-    update_rule (*rule)(const json_t *section);
-} optimizers[] = {
-    {&adam_schema, adam_rule},       {&adamw_schema, adam_rule},      {&sgd_schema, sgd_rule},
-    {&rmsprop_schema, rmsprop_rule}, {&adagrad_schema, adagrad_rule}, {&sparse_adam_schema, adam_rule},
+static const optimizer adagrad = {
+    {.name = "adagrad",
+     .help = "Adagrad.",
+     .keys = (const et_key[]){{"initial_accumulator_value", ET_KEY_REAL, .fallback = "0", .max = 1e30,
+                               .help = "Where the sum of squares starts."},
+                              {"lr_decay", ET_KEY_REAL, .fallback = "0", .max = 1e30,
+                               .help = "The rate is divided by 1 plus this times the steps done."},
+                              {"eps", ET_KEY_REAL, .fallback = "1e-10", .min = 1e-30, .max = 1e30,
+                               .help = "Added to the denominator."},
+                              WEIGHT_DECAY_KEY(PULL),
+                              {0}}},
+    adagrad_rule,
 };
 
 const et_schema et_optimizer_schema = {
     .name = "optimizer",
     .help = "The update rules are PyTorch's.",
-    .variants = ET_SCHEMAS(&adam_schema, &adamw_schema, &sparse_adam_schema, &sgd_schema, &rmsprop_schema,
-                           &adagrad_schema),
+    .variants = ET_SCHEMAS(&adam.schema, &adamw.schema, &sparse_adam.schema, &sgd.schema, &rmsprop.schema,
+                           &adagrad.schema),
     .default_variant = "adam",
     .unsupported_variants = "adadelta adamax nadam radam lbfgs adafactor schedule_free_adamw "
                             "muon soap lamb lars lion ftrl",
@@ -145,9 +155,7 @@ const et_schema et_optimizer_schema = {
 };
 
 static update_rule rule_of(const json_t *section) {
-    size_t i = 0; /* the schema admits no other names */
-    while (!et_text_is(section, "type", optimizers[i].schema->name)) i++;
-    return optimizers[i].rule(section);
+    return ((const optimizer *)et_variant_of(&et_optimizer_schema, section))->rule(section);
 }
 
 et_status et_optimizer_check(const et_config *config, const json_t *section, et_error *err) {
@@ -167,7 +175,7 @@ et_status et_optimizer_check(const et_config *config, const json_t *section, et_
 /* A small table is cleared faster than it is given ops of its own. */
 void et_optimizer_choose_tables(const json_t *section, et_weights *weights) {
     const int64_t large_table = 1 << 15; /* values */
-    et_weights_make_sparse(weights, is_lazy(section) ? 0 : large_table);
+    et_weights_make_sparse(weights, rule_of(section).lazy_op ? 0 : large_table);
 }
 
 static size_t moment_offset(const et_weights *weights, int moment) {
@@ -188,7 +196,7 @@ static void add_update(et_graph *graph, const update_rule *rule, const et_weight
         inputs[ET_UPDATE_MOMENTS + m] =
             et_stretch_values(graph, stretch, (et_place){ET_SLOT_OPTIMIZER, moment_offset(weights, m)});
     inputs[ET_UPDATE_MARKS] = et_stretch_marks(graph, stretch, ET_SLOT_RESULTS);
-    const et_op *op = stretch->owner && rule->table_op ? rule->table_op : rule->op;
+    const et_op *op = stretch->owner && rule->lazy_op ? rule->lazy_op : rule->op;
     et_graph_add(graph, op, &rule->attrs, inputs, ET_COUNT(inputs));
 }
 

@@ -2,6 +2,7 @@
 #ifndef ET_TRAIN_OPTIMIZER_H
 #define ET_TRAIN_OPTIMIZER_H
 
+#include "graph/ops/update.h"
 #include "model/model.h"
 
 /* An et_update_state, then each of the optimizer's moments laid out like the trained weights. */

@@ -2,6 +2,7 @@
 #include "cases.h"
 #include "graph/ops/sparse.h"
 #include "graph/ops/tokens.h"
+#include "graph/ops/update.h"
 
 #include <math.h>
 

@@ -1,5 +1,6 @@
 /* The ops of models for tables. */
 #include "cases.h"
+#include "graph/ops/update.h"
 
 #include <math.h>
 

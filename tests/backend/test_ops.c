@@ -1,5 +1,7 @@
 /* Every op: the tuned kernels against the reference, and the gradients against differences. */
+#include "all_ops.h"
 #include "backend/cpu/kernels.h"
+#include "graph/ops/update.h"
 #include "trial.h"
 
 #include <stdio.h>
@@ -10,7 +12,7 @@ enum {
 
 static bool may_go_to_onednn(const et_op *op) {
     const et_kernel_entry *entry = et_find_kernel(et_kernels_portable, op);
-    return entry->product || entry->convolution;
+    return entry && (entry->product || entry->convolution);
 }
 
 static void check_own_kernels(const trial *t, const char *expected, double tolerance, const char *isa) {
@@ -77,14 +79,18 @@ TEST(bfloat16_products_match_the_reference) {
     compare_all((comparison){.isa = "avx512", .bfloat16 = true});
 }
 
-TEST(every_kernel_has_cases) {
-    for (const et_kernel_entry *const *table = et_kernels_portable; *table; table++) {
-        for (const et_kernel_entry *entry = *table; entry->op; entry++) {
-            size_t i = 0;
-            while (cases_at(i) && cases_at(i)->op != entry->op) i++;
-            if (!cases_at(i) && is_wanted(entry->op))
-                fail_now("%s has no row in a table of cases", entry->op->name);
-        }
+#define DECLARE_OP(name) extern const et_op et_op_##name;
+#define LIST_OP(name) &et_op_##name,
+#define LIST_OPTIMIZER(name, flops) LIST_OP(name)
+ALL_OPS(DECLARE_OP) /* NOLINT(readability-redundant-declaration) */
+
+static const et_op *const all_ops[] = {ALL_OPS(LIST_OP) ET_OPTIMIZERS(LIST_OPTIMIZER)};
+
+TEST(every_op_has_cases) {
+    for (const et_op *const *op = all_ops; op < all_ops + ET_COUNT(all_ops); op++) {
+        size_t i = 0;
+        while (cases_at(i) && cases_at(i)->op != *op) i++;
+        if (!cases_at(i) && is_wanted(*op)) fail_now("%s has no row in a table of cases", (*op)->name);
     }
 }
 
@@ -189,7 +195,7 @@ TEST(gradients_match_differences) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_kernel_has_cases),
+        cmocka_unit_test(every_op_has_cases),
         cmocka_unit_test(portable_kernels_match_the_reference),
         cmocka_unit_test(avx2_kernels_match_the_reference),
         cmocka_unit_test(avx512_kernels_match_the_reference),

@@ -1,6 +1,7 @@
 #include "trial.h"
 
 #include "backend/backend.h"
+#include "graph/ops/update.h"
 #include "graph/passes.h"
 #include "graph/planner.h"
 

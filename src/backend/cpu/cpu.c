@@ -59,8 +59,11 @@ static et_status lower(et_device *device, et_step *step, et_error *err) {
     cpu_device *cpu = (cpu_device *)device;
     const et_op *op = step->node->op;
     const et_kernel_entry *entry = et_find_kernel(cpu->isa.kernels, op);
-    if (!entry)
-        return et_fail(err, ET_FAILED, "%s: the CPU has no kernel for %s", step->node->layer, op->name);
+    if (!entry) {
+        step->kernel_name = "reference";
+        step->threads = 1;
+        return ET_OK;
+    }
     et_cost cost = et_call_cost(op, &step->call);
     step->threads = threads_for(cost, device->info.threads);
     if (wants_onednn(cpu, entry, &step->call, cost)) return lower_to_onednn(cpu, step, entry, err);
@@ -128,6 +131,7 @@ static void run_kernels(void *user, et_worker worker) {
         }
         et_worker part = {worker.index, ET_MIN(step->threads, worker.count), worker.barrier};
         if (step->kernel && part.index < part.count) step->kernel(&step->call, part, (float *)scratch);
+        if (!step->kernel && !step->primitive && worker.index == 0) step->node->op->reference(&step->call);
         if (timed) et_team_wait(worker);
         if (worker.index == 0) follow_step(work, step);
     }

@@ -1,15 +1,12 @@
-/* Activations, with dropout. */
-#include "graph/ops.h"
+#include "graph/ops/activate.h"
+
+#include "graph/ops/reference.h"
 
 #include <math.h>
 
 typedef struct {
     double value, slope;
 } point;
-
-static double sigmoid(double x) {
-    return 1 / (1 + exp(-x));
-}
 
 static double softplus(double x) {
     return fmax(x, 0) + log1p(exp(-fabs(x)));
@@ -29,7 +26,7 @@ static point gated(double x, point gate) {
 }
 
 static point evaluate(et_activation kind, double x) {
-    double s = sigmoid(x), t = tanh(kind == ET_MISH ? softplus(x) : x);
+    double s = et_sigmoid(x), t = tanh(kind == ET_MISH ? softplus(x) : x);
     switch (kind) {
     case ET_RELU: return (point){x < 0 ? 0 : x, x > 0};
     case ET_RELU6: return (point){fmin(fmax(x, 0), 6), x > 0 && x < 6};
@@ -108,3 +105,21 @@ const et_op et_op_activate_grad = {
     .flops = activate_flops,
     .reference = activate_grad_reference,
 };
+
+bool et_absorb_activation(et_node *node, const et_node *next, et_activate_attrs *own, int draw) {
+    const et_activate_attrs *wanted = next->attrs;
+    if (next->op != &et_op_activate || own->kind != ET_IDENTITY || own->dropout.rate > 0) return false;
+    if (wanted->kind != ET_IDENTITY && wanted->kind != ET_RELU) return false;
+    *own = *wanted;
+    node->inputs[draw] = next->inputs[1];
+    return true;
+}
+
+bool et_absorb_gate(et_node *node, const et_node *next, float *scale, int gate) {
+    const et_activate_attrs *wanted = next->attrs;
+    if (next->op != &et_op_activate_grad || wanted->kind != ET_RELU || node->inputs[gate] != ET_NO_VALUE)
+        return false;
+    *scale = 1 / (1 - wanted->dropout.rate);
+    node->inputs[gate] = next->inputs[1];
+    return true;
+}

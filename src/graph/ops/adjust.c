@@ -1,4 +1,5 @@
-/* What happens to a batch's results besides the optimizer: adding shards, penalties, clipping, statistics. */
+#include "graph/ops/adjust.h"
+
 #include "graph/ops/sparse.h"
 
 #include <math.h>

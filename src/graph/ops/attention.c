@@ -1,6 +1,8 @@
 /* Attention and its gradient. */
 #include "graph/ops/attention.h"
 
+#include "graph/ops/reference.h"
+
 #include <math.h>
 
 static bool has_memory(const et_call *call) {
@@ -72,17 +74,11 @@ static double attend_flops(const et_call *call) {
     return pairs * (double)(4 * result_width(call) + 40 * attrs->heads);
 }
 
-static double dot(const float *a, const float *b, int64_t count) {
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++) sum += (double)a[i] * b[i];
-    return sum;
-}
-
 static double score(const et_call *call, const et_head *h, int64_t i, int64_t j) {
     const float *x = call->in[0].data, *keys = call->in[h->keys_input].data;
     double bias = h->bias ? h->bias[et_distance_index(i - j, h->distances)] : 0;
     return h->scale *
-           (dot(x + h->query + i * h->query_stride, keys + h->key + j * h->key_stride, h->width) + bias);
+           (et_dot(x + h->query + i * h->query_stride, keys + h->key + j * h->key_stride, h->width) + bias);
 }
 
 static int64_t keys_seen(const et_call *call, const et_head *h, int64_t i) {
@@ -171,7 +167,8 @@ static void differentiate_query(const et_call *call, const et_head *h, int64_t h
     for (int64_t j = 0; j < keys_seen(call, h, i); j++) {
         int64_t key = h->key + j * h->key_stride, value = h->value + j * h->key_stride;
         double weight = exp(score(call, h, i, j) - log_sum), kept = dropout_factor(call, step, head, j);
-        double dscore = h->scale * weight * (kept * dot(dy, memory + value, h->width) - dot(dy, y, h->width));
+        double dscore =
+            h->scale * weight * (kept * et_dot(dy, memory + value, h->width) - et_dot(dy, y, h->width));
         if (h->bias) h->dbias[et_distance_index(i - j, h->distances)] += (float)dscore;
         for (int64_t c = 0; c < h->width; c++) {
             dx[query + c] += (float)(dscore * memory[key + c]);

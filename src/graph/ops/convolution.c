@@ -3,6 +3,8 @@
  */
 #include "graph/ops/convolution.h"
 
+#include "graph/ops/reference.h"
+
 static et_convolution relate(const et_call *call, int result, const et_shape *x, const et_shape *w,
                              const et_shape *y) {
     const et_convolve_attrs *attrs = call->attrs;
@@ -85,15 +87,11 @@ static double weight_grad_flops(const et_call *call) {
 
 /* ---- References ---- */
 
-static double at(const et_tensor *tensor, int64_t index) {
-    if (tensor->shape.dtype == ET_BF16) return et_float_from_bf16(((const uint16_t *)tensor->data)[index]);
-    return ((const float *)tensor->data)[index];
-}
-
 /* Of the call's two operands, from `a` and `b` on. */
 static double dot(const et_call *call, int64_t a, int64_t b, int64_t b_stride, int64_t count) {
     double sum = 0;
-    for (int64_t i = 0; i < count; i++) sum += at(&call->in[0], a + i) * at(&call->in[1], b + i * b_stride);
+    for (int64_t i = 0; i < count; i++)
+        sum += et_element(&call->in[0], a + i) * et_element(&call->in[1], b + i * b_stride);
     return sum;
 }
 
@@ -119,10 +117,10 @@ static int64_t pixel_reading(const et_convolution *c, int64_t pixel, int64_t tap
 
 static void finish_element(const et_call *call, int64_t i, double sum) {
     const et_convolve_attrs *attrs = call->attrs;
-    if (call->in[2].data) sum += at(&call->in[2], i % et_width(&call->out[0].shape));
+    if (call->in[2].data) sum += et_element(&call->in[2], i % et_width(&call->out[0].shape));
     if (attrs->relu && sum < 0) sum = 0;
     if (call->input_count > 3 && call->in[3].data)
-        sum = at(&call->in[3], i) > 0 ? sum * attrs->gate_scale : 0;
+        sum = et_element(&call->in[3], i) > 0 ? sum * attrs->gate_scale : 0;
     ((float *)call->out[0].data)[i] = (float)sum;
 }
 
@@ -162,7 +160,8 @@ static void weight_grad_reference(const et_call *call) {
         for (int64_t y = 0; y < c.batch * c.y_height * c.y_width; y++) {
             int64_t x = pixel_read(&c, y, tap);
             if (x >= 0)
-                sum += at(&call->in[0], x * c.channels + channel) * at(&call->in[1], y * c.filters + filter);
+                sum += et_element(&call->in[0], x * c.channels + channel) *
+                       et_element(&call->in[1], y * c.filters + filter);
         }
         dw[i] = (float)sum;
     }
@@ -203,12 +202,7 @@ static bool absorb_relu(et_node *node, const et_node *next) {
 }
 
 static bool absorb_gate(et_node *node, const et_node *next) {
-    const et_activate_attrs *wanted = next->attrs;
-    if (next->op != &et_op_activate_grad || wanted->kind != ET_RELU || node->inputs[3] != ET_NO_VALUE)
-        return false;
-    ((et_convolve_attrs *)node->attrs)->gate_scale = 1 / (1 - wanted->dropout.rate);
-    node->inputs[3] = next->inputs[1];
-    return true;
+    return et_absorb_gate(node, next, &((et_convolve_attrs *)node->attrs)->gate_scale, 3);
 }
 
 /* A first layer makes a large map from a few channels, for little arithmetic. */

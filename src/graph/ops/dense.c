@@ -1,10 +1,7 @@
-/* The dense layer and its two gradients. */
-#include "graph/ops.h"
+#include "graph/ops/dense.h"
 
-static double at(const et_tensor *tensor, int64_t index) {
-    if (tensor->shape.dtype == ET_BF16) return et_float_from_bf16(((const uint16_t *)tensor->data)[index]);
-    return ((const float *)tensor->data)[index];
-}
+#include "graph/ops/layout.h"
+#include "graph/ops/reference.h"
 
 /* Row r of x meets matrix r % members. */
 typedef struct {
@@ -40,9 +37,10 @@ static void dense_reference(const et_call *call) {
     float *y = call->out[0].data;
     for (int64_t i = 0; i < et_elements(&call->out[0].shape); i++) {
         int64_t row = i / sizes.outputs, n = i % sizes.outputs, member = row % sizes.members;
-        double sum = bias->data ? at(bias, member * sizes.outputs + n) : 0;
+        double sum = bias->data ? et_element(bias, member * sizes.outputs + n) : 0;
         for (int64_t k = 0; k < sizes.inputs; k++)
-            sum += at(x, row * sizes.inputs + k) * at(w, (member * sizes.inputs + k) * sizes.outputs + n);
+            sum += et_element(x, row * sizes.inputs + k) *
+                   et_element(w, (member * sizes.inputs + k) * sizes.outputs + n);
         if (attrs->kind == ET_RELU && sum < 0) sum = 0;
         y[i] = (float)(sum * et_mask_factor(&mask, i));
     }
@@ -56,13 +54,7 @@ static void dense_gradient(et_graph *graph, const et_node *node, et_value dy, et
 }
 
 static bool dense_absorb(et_node *node, const et_node *next) {
-    et_activate_attrs *own = node->attrs;
-    const et_activate_attrs *wanted = next->attrs;
-    if (next->op != &et_op_activate || own->kind != ET_IDENTITY || own->dropout.rate > 0) return false;
-    if (wanted->kind != ET_IDENTITY && wanted->kind != ET_RELU) return false;
-    *own = *wanted;
-    node->inputs[3] = next->inputs[1];
-    return true;
+    return et_absorb_activation(node, next, node->attrs, 3);
 }
 
 const et_op et_op_dense = {
@@ -93,19 +85,15 @@ static void input_grad_reference(const et_call *call) {
         int64_t row = i / sizes.inputs, k = i % sizes.inputs, member = row % sizes.members;
         double sum = 0;
         for (int64_t n = 0; n < sizes.outputs; n++)
-            sum += at(dy, row * sizes.outputs + n) * at(w, (member * sizes.inputs + k) * sizes.outputs + n);
-        if (gate->data) sum = at(gate, i) > 0 ? sum * attrs->gate_scale : 0;
+            sum += et_element(dy, row * sizes.outputs + n) *
+                   et_element(w, (member * sizes.inputs + k) * sizes.outputs + n);
+        if (gate->data) sum = et_element(gate, i) > 0 ? sum * attrs->gate_scale : 0;
         dx[i] = (float)sum;
     }
 }
 
 static bool input_grad_absorb(et_node *node, const et_node *next) {
-    const et_activate_attrs *wanted = next->attrs;
-    if (next->op != &et_op_activate_grad || wanted->kind != ET_RELU || node->inputs[2] != ET_NO_VALUE)
-        return false;
-    *(et_input_grad_attrs *)node->attrs = (et_input_grad_attrs){1 / (1 - wanted->dropout.rate)};
-    node->inputs[2] = next->inputs[1];
-    return true;
+    return et_absorb_gate(node, next, &((et_input_grad_attrs *)node->attrs)->gate_scale, 2);
 }
 
 const et_op et_op_dense_input_grad = {
@@ -134,7 +122,7 @@ static void weight_grad_reference(const et_call *call) {
         int64_t n = i % sizes.outputs, k = i / sizes.outputs % sizes.inputs;
         double sum = 0;
         for (int64_t row = i / sizes.outputs / sizes.inputs; row < et_height(&x->shape); row += sizes.members)
-            sum += at(x, row * sizes.inputs + k) * at(dy, row * sizes.outputs + n);
+            sum += et_element(x, row * sizes.inputs + k) * et_element(dy, row * sizes.outputs + n);
         dw[i] = (float)sum;
     }
 }

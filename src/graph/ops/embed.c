@@ -1,5 +1,4 @@
-/* Gathers over many category columns at once, and over the tokens of sets. */
-#include "graph/ops.h"
+#include "graph/ops/embed.h"
 
 typedef struct {
     int64_t ids, width, table;

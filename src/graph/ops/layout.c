@@ -1,4 +1,3 @@
-/* Ops that add, join, cut or convert tensors. */
 #include "graph/ops/layout.h"
 
 static double one_per_input_element(const et_call *call) {
@@ -30,6 +29,11 @@ const et_op et_op_add = {
     .reference = add_reference,
     .gradient = add_gradient,
 };
+
+et_value et_add(et_graph *graph, et_value a, et_value b) {
+    if (a == ET_NO_VALUE) return b;
+    return b == ET_NO_VALUE ? a : ET_APPLY(graph, &et_op_add, NULL, a, b);
+}
 
 static bool sum_rows_shape(et_call *call) {
     call->out[0].shape = *(const et_shape *)call->attrs;
@@ -92,6 +96,11 @@ const et_op et_op_concat = {
     .reference = concat_reference,
     .gradient = concat_gradient,
 };
+
+et_value et_concat(et_graph *graph, const et_value *parts, int count) {
+    if (count == 0) return ET_NO_VALUE;
+    return count == 1 ? parts[0] : et_graph_add(graph, &et_op_concat, NULL, parts, count)->outputs[0];
+}
 
 static bool slice_shape(et_call *call) {
     const et_slice_attrs *slice = call->attrs;

@@ -1,5 +1,6 @@
-/* Losses. One op gives both the loss and its gradient, which share most of their work. */
-#include "graph/ops.h"
+#include "graph/ops/loss.h"
+
+#include "graph/ops/reference.h"
 
 #include <math.h>
 
@@ -27,7 +28,7 @@ double et_focal_loss(double cross_entropy, double focus, double *slope) {
 
 static double logistic_loss(double score, double target, double focus, double *slope) {
     double loss = et_focal_loss(fmax(score, 0) + log1p(exp(-fabs(score))) - score * target, focus, slope);
-    *slope *= 1 / (1 + exp(-score)) - target;
+    *slope *= et_sigmoid(score) - target;
     return loss;
 }
 
@@ -55,12 +56,10 @@ static double values_loss(const et_loss_attrs *attrs, const float *scores, const
 
 static double class_loss(double focus, const float *scores, int32_t target, int64_t width, double weight,
                          float *dscores) {
-    double largest = scores[0], sum = 0;
-    for (int64_t n = 0; n < width; n++) largest = fmax(largest, scores[n]);
-    for (int64_t n = 0; n < width; n++) sum += exp(scores[n] - largest);
-    double slope, loss = et_focal_loss(log(sum) + largest - scores[target], focus, &slope);
+    double total = et_log_sum_exp(scores, width);
+    double slope, loss = et_focal_loss(total - scores[target], focus, &slope);
     for (int64_t n = 0; n < width; n++)
-        dscores[n] = (float)(weight * slope * (exp(scores[n] - largest) / sum - (n == target)));
+        dscores[n] = (float)(weight * slope * (exp(scores[n] - total) - (n == target)));
     return loss;
 }
 

@@ -1,5 +1,4 @@
-/* Into an ensemble and out of it: each member's scaling of the input, and the mean of their predictions. */
-#include "graph/ops.h"
+#include "graph/ops/members.h"
 
 #include <math.h>
 

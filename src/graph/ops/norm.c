@@ -1,5 +1,7 @@
-/* Batch and layer normalisation. They differ in the lines that they normalise: columns, or rows. */
-#include "graph/ops.h"
+/* The two norms differ in the lines that they normalise: columns, or rows. */
+#include "graph/ops/norm.h"
+
+#include "graph/ops/activate.h"
 #include "graph/ops/resample.h"
 #include "graph/packed.h"
 

@@ -1,6 +1,6 @@
-/* Piecewise-linear embeddings of many number columns. The reference spells out the product of the code with
- * its weights; tuned kernels look the result up in running sums. */
-#include "graph/ops.h"
+/* The reference spells out the product of the code with its weights; tuned kernels look the result up in
+ * running sums. */
+#include "graph/ops/piecewise.h"
 
 #include <math.h>
 

@@ -1,5 +1,7 @@
 #include "graph/ops/pixel_loss.h"
 
+#include "graph/ops/reference.h"
+
 #include <math.h>
 
 static bool pixel_loss_shape(et_call *call) {
@@ -15,12 +17,10 @@ static double pixel_loss_flops(const et_call *call) {
 }
 
 static double pixel_loss(const float *scores, int64_t count, int32_t target, double weight, float *dscores) {
-    double top = -INFINITY, total = 0;
-    for (int64_t k = 0; k < count; k++) top = fmax(top, scores[k]);
-    for (int64_t k = 0; k < count; k++) total += exp(scores[k] - top);
+    double total = et_log_sum_exp(scores, count);
     for (int64_t k = 0; k < count; k++)
-        dscores[k] = (float)(weight * (exp(scores[k] - top) / total - (k == target)));
-    return weight * (log(total) + top - scores[target]);
+        dscores[k] = (float)(weight * (exp(scores[k] - total) - (k == target)));
+    return weight * (total - scores[target]);
 }
 
 static void pixel_loss_reference(const et_call *call) {

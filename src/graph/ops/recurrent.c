@@ -1,6 +1,8 @@
 /* Recurrent layers and their gradients. */
 #include "graph/ops/recurrent.h"
 
+#include "graph/ops/reference.h"
+
 #include <math.h>
 
 static bool is_absent_or(const et_shape *shape, et_shape wanted) {
@@ -28,10 +30,6 @@ static double recur_flops(const et_call *call) {
     return (double)et_height(&call->in[0].shape) * (double)et_width(w) * (double)(2 * w->dims[0] + 40);
 }
 
-static double sigmoid(double x) {
-    return 1 / (1 + exp(-x));
-}
-
 /* An absent tensor is zeros. */
 static double element(const et_tensor *tensor, int64_t row, int64_t column) {
     return tensor->data ? ((const float *)tensor->data)[row * et_width(&tensor->shape) + column] : 0;
@@ -52,7 +50,7 @@ static void advance_unit(const et_call *call, int64_t row, int64_t at, int64_t u
         product[g] = element(&call->in[5], 0, g * width + unit);
         for (int64_t k = 0; k < width; k++)
             product[g] += element(hidden, row, k) * element(w, k, g * width + unit);
-        saved[g] = sigmoid(x[g] + product[g]);
+        saved[g] = et_sigmoid(x[g] + product[g]);
     }
     if (kind == ET_CELL_LSTM) {
         saved[2] = tanh(x[2] + product[2]);

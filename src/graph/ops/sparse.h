@@ -1,16 +1,13 @@
 /* A row-sparse gradient is a table [V, E] with `marks`, a bit for each row. An unmarked row counts as zeros,
  * whatever its memory holds, so nothing has to clear it or read it.
- *
- * The optimizers take optional marks at ET_UPDATE_MARKS; et_op_penalise, et_op_sum_squares and et_op_clip
- * take them after their other inputs. A penalty reaches every row, and so marks them all. */
+ * The ops of update.h and adjust.h take marks too. */
 #ifndef ET_GRAPH_OPS_SPARSE_H
 #define ET_GRAPH_OPS_SPARSE_H
 
-#include "graph/ops.h"
+#include "graph/op.h"
 
 enum {
-    ET_MARKS_PER_WORD = 32,
-    ET_UPDATE_MARKS = ET_UPDATE_MOMENTS + ET_MAX_MOMENTS
+    ET_MARKS_PER_WORD = 32
 };
 
 static inline et_shape et_marks_shape(int64_t rows) {
@@ -51,9 +48,5 @@ extern const et_op et_op_scatter;
 
 /* (addend [V, E], its marks, sum [V, E], its marks): adds two shards' gradients. */
 extern const et_op et_op_add_marked;
-
-/* PyTorch's SparseAdam, which leaves the weights and moments of unmarked rows alone. It has the inputs of
- * et_op_adam without AMSGrad, and its attrs without weight decay. */
-extern const et_op et_op_sparse_adam;
 
 #endif

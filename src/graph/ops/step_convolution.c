@@ -96,13 +96,7 @@ static void convolve_gradient(et_graph *graph, const et_node *node, et_value dy,
 }
 
 static bool convolve_absorb(et_node *node, const et_node *next) {
-    et_activate_attrs *own = &((et_step_convolution_attrs *)node->attrs)->after;
-    const et_activate_attrs *wanted = next->attrs;
-    if (next->op != &et_op_activate || own->kind != ET_IDENTITY || own->dropout.rate > 0) return false;
-    if (wanted->kind != ET_IDENTITY && wanted->kind != ET_RELU) return false;
-    *own = *wanted;
-    node->inputs[5] = next->inputs[1];
-    return true;
+    return et_absorb_activation(node, next, &((et_step_convolution_attrs *)node->attrs)->after, 5);
 }
 
 const et_op et_op_convolve_steps = {

@@ -1,5 +1,7 @@
 #include "graph/ops/step_pooling.h"
 
+#include "graph/ops/reference.h"
+
 #include <math.h>
 
 static void clear_outputs(const et_call *call) {
@@ -88,12 +90,7 @@ static void pool_grad_reference(const et_call *call) {
 }
 
 static bool pool_grad_absorb(et_node *node, const et_node *next) {
-    const et_activate_attrs *wanted = next->attrs;
-    if (next->op != &et_op_activate_grad || wanted->kind != ET_RELU || node->inputs[5] != ET_NO_VALUE)
-        return false;
-    ((et_step_pooling_attrs *)node->attrs)->gate_scale = 1 / (1 - wanted->dropout.rate);
-    node->inputs[5] = next->inputs[1];
-    return true;
+    return et_absorb_gate(node, next, &((et_step_pooling_attrs *)node->attrs)->gate_scale, 5);
 }
 
 const et_op et_op_pool_steps_grad = {
@@ -213,12 +210,6 @@ static bool weigh_grad_shape(et_call *call) {
     return et_are_offsets(&call->in[1].shape) && et_width(&call->in[0].shape) == et_width(&call->in[2].shape);
 }
 
-static double dot(const float *a, const float *b, int64_t count) {
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++) sum += (double)a[i] * b[i];
-    return sum;
-}
-
 static void weigh_grad_reference(const et_call *call) {
     const int32_t *offsets = call->in[1].data;
     const float *dy = call->in[0].data, *x = call->in[2].data, *weights = call->in[3].data;
@@ -228,9 +219,9 @@ static void weigh_grad_reference(const et_call *call) {
     for (int64_t row = 0; row < et_packed_rows(&call->in[1]); row++, dy += width) {
         double mean = 0;
         for (int64_t t = offsets[row]; t < offsets[row + 1]; t++)
-            mean += weights[t] * dot(dy, x + t * width, width);
+            mean += weights[t] * et_dot(dy, x + t * width, width);
         for (int64_t t = offsets[row]; t < offsets[row + 1]; t++) {
-            dscores[t] = (float)(weights[t] * (dot(dy, x + t * width, width) - mean));
+            dscores[t] = (float)(weights[t] * (et_dot(dy, x + t * width, width) - mean));
             for (int64_t c = 0; c < width; c++) dx[t * width + c] = weights[t] * dy[c];
         }
     }

@@ -1,6 +1,7 @@
 #include "graph/ops/vocabulary.h"
 
 #include "graph/ops.h"
+#include "graph/ops/reference.h"
 #include "graph/packed.h"
 
 #include <math.h>
@@ -52,13 +53,6 @@ static double softmax_flops(const et_call *call) {
     return 40 * (double)et_elements(&call->in[0].shape);
 }
 
-static double log_sum_exp(const float *scores, int64_t width) {
-    double largest = scores[0], sum = 0;
-    for (int64_t n = 0; n < width; n++) largest = fmax(largest, scores[n]);
-    for (int64_t n = 0; n < width; n++) sum += exp(scores[n] - largest);
-    return log(sum) + largest;
-}
-
 static void find_best(const float *scores, int64_t width, et_best_tokens_attrs wanted, int32_t *ids,
                       float *best) {
     for (int64_t i = 0; i < wanted.count; i++) {
@@ -94,7 +88,7 @@ static void loss_reference(const et_call *call) {
     for (int64_t step = 0; step < et_height(&call->in[0].shape); step++, scores += width, dscores += width) {
         losses[step] = 0;
         if (weights[step] == 0 || !et_is_target(targets[step], attrs->pretrained)) continue;
-        double total = log_sum_exp(scores, width), loss = 0;
+        double total = et_log_sum_exp(scores, width), loss = 0;
         for (int64_t n = 0; n < width; n++) {
             double wanted = smoothing / (double)width + (1 - smoothing) * (n == targets[step]);
             loss += wanted * (total - scores[n]);
@@ -131,7 +125,7 @@ static void mark_reference(const et_call *call) {
             int32_t id;
             float best;
             find_best(scores, width, (et_best_tokens_attrs){1, true, pretrained}, &id, &best);
-            sums[ET_MARK_LOSS] += log_sum_exp(scores, width) - scores[targets[step]];
+            sums[ET_MARK_LOSS] += et_log_sum_exp(scores, width) - scores[targets[step]];
             sums[ET_MARK_RIGHT] += id == targets[step];
             sums[ET_MARK_TARGETS]++;
         }
@@ -162,7 +156,7 @@ static void best_reference(const et_call *call) {
         const float *scores = (const float *)call->in[0].data + step * width;
         float *best = (float *)call->out[1].data + step * attrs->count;
         find_best(scores, width, *attrs, (int32_t *)call->out[0].data + step * attrs->count, best);
-        double total = log_sum_exp(scores, width);
+        double total = et_log_sum_exp(scores, width);
         for (int64_t i = 0; i < attrs->count; i++) best[i] = (float)(best[i] - total);
     }
 }

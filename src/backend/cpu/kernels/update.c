@@ -1,4 +1,6 @@
 /* Optimizers and what precedes them: each is one pass over all the weights of a model. */
+#include "graph/ops/update.h"
+
 #include "backend/cpu/kernels/marks.h"
 
 enum {
