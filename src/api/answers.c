@@ -2,7 +2,6 @@
 
 #include "data/escape.h"
 #include "data/spacing.h"
-#include "model/decoders.h"
 #include "train/metrics.h"
 
 #include <math.h>

@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/machine.h"
 #include "data/images.h"
-#include "model/encoders.h"
+#include "model/inputs.h"
 #include "model/pretrained/adopt.h"
 #include "model/token_outputs.h"
 #include "train/optimizer.h"

@@ -43,9 +43,8 @@ static void scatter_lookups(et_graph *graph, const et_stretch *table, const et_v
                 packed ? node.inputs[OFFSETS] : ET_NO_VALUE, gradient, marks);
         attrs.start = ET_ONTO_MARKED;
     }
-    if (attrs.start != ET_ONTO_MARKED && graph->status == ET_OK)
-        graph->status =
-            et_fail(&graph->error, ET_FAILED, "no lookup in %s reaches a loss", table->owner->name);
+    if (attrs.start != ET_ONTO_MARKED)
+        et_graph_fail(graph, ET_FAILED, "no lookup in %s reaches a loss", table->owner->name);
 }
 
 void et_build_backward_pass(et_builder *builder) {

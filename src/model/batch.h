@@ -5,6 +5,7 @@
 
 #include "base/team.h"
 #include "data/source.h"
+#include "graph/dropout.h"
 #include "model/output.h"
 #include "model/packing.h"
 #include "model/stored.h"

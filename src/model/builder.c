@@ -8,18 +8,12 @@
 
 static const double largest_tensor = 0x1p40; /* elements: beyond any memory, and far from overflow */
 
-static bool succeeded(et_builder *builder, const void *allocation) {
-    et_graph *graph = builder->graph;
-    if (!allocation && graph->status == ET_OK) graph->status = et_fail_memory(&graph->error);
-    return graph->status == ET_OK;
-}
-
 const char *et_build_layer(et_builder *builder, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     const char *name = et_pool_vprintf(&builder->graph->pool, format, arguments);
     va_end(arguments);
-    if (succeeded(builder, name)) builder->graph->layer = name;
+    if (et_graph_allocated(builder->graph, name)) builder->graph->layer = name;
     return builder->graph->layer;
 }
 
@@ -30,8 +24,7 @@ et_value et_build_refuse(et_builder *builder, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
-    if (graph->status == ET_OK)
-        graph->status = et_fail(&graph->error, ET_INVALID, "%s: %s", graph->layer, reason);
+    et_graph_fail(graph, ET_INVALID, "%s: %s", graph->layer, reason);
     return ET_NO_VALUE;
 }
 
@@ -45,16 +38,17 @@ static void declare(et_builder *builder, et_weight weight) {
     et_weight *items = et_pool_grow(&model->pool, all->items, (size_t)all->count, sizeof *items);
     et_value *values =
         et_pool_grow(&builder->graph->pool, builder->weights, (size_t)all->count, sizeof *values);
-    if (!succeeded(builder, weight.name) || !succeeded(builder, items) || !succeeded(builder, values)) return;
+    if (!et_graph_allocated(builder->graph, weight.name) || !et_graph_allocated(builder->graph, items) ||
+        !et_graph_allocated(builder->graph, values))
+        return;
     builder->weights = values;
     values[all->count] = ET_NO_VALUE;
     builder->next_weight = all->count;
     double elements = 1;
     for (int i = 0; i < weight.shape.rank; i++) elements *= (double)weight.shape.dims[i];
     if (elements > largest_tensor)
-        builder->graph->status =
-            et_fail(&builder->graph->error, ET_INVALID,
-                    "%s would have %.3g values, which no machine can hold", weight.name, elements);
+        et_graph_fail(builder->graph, ET_INVALID, "%s would have %.3g values, which no machine can hold",
+                      weight.name, elements);
     all->items = items;
     items[all->count++] = weight;
 }
@@ -106,7 +100,7 @@ static void add_field(et_builder *builder, et_field field) {
     et_batch_layout *layout = builder->layout;
     et_field *fields =
         et_pool_grow(&builder->graph->pool, layout->fields, (size_t)layout->count, sizeof *fields);
-    if (!succeeded(builder, fields)) return;
+    if (!et_graph_allocated(builder->graph, fields)) return;
     layout->fields = fields;
     fields[layout->count++] = field;
 }
@@ -144,7 +138,7 @@ static const et_packing *add_packing(et_builder *builder, et_packing packing) {
     if (packing.capacity > INT32_MAX)
         et_build_refuse(builder, "a shard would hold more than %d steps; lower the batch size", INT32_MAX);
     et_packing *kept = et_graph_alloc(builder->graph, 1, sizeof *kept);
-    if (!succeeded(builder, kept)) return &failed;
+    if (!et_graph_allocated(builder->graph, kept)) return &failed;
     add_field(builder,
               (et_field){.kind = ET_FIELD_OFFSETS, .offset = builder->layout->bytes, .packing = kept});
     *kept = packing;

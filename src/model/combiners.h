@@ -4,6 +4,12 @@
 
 #include "model/builder.h"
 
+/* A variant of the `combiner` section. */
+typedef struct {
+    et_schema schema;
+    et_value (*combine)(et_builder *builder, const json_t *config, et_value inputs);
+} et_combiner;
+
 extern const et_schema et_combiner_schema;
 
 /* From [rows, width] to [rows, hidden], or for an ensemble [rows, members, hidden]. None if no encoder gave a

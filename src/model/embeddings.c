@@ -33,10 +33,7 @@ static void declare_tables(et_builder *builder, et_value weight, et_columns tabl
     et_graph *graph = builder->graph;
     if (!model || graph->status != ET_OK) return;
     int64_t *dims = et_pool_alloc(&model->pool, 2 * (size_t)tables.count, sizeof *dims);
-    if (!dims) {
-        graph->status = et_fail_memory(&graph->error);
-        return;
-    }
+    if (!et_graph_allocated(graph, dims)) return;
     memcpy(dims, tables.sizes, (size_t)tables.count * sizeof *dims);
     memcpy(dims + tables.count, tables.widths, (size_t)tables.count * sizeof *dims);
     for (int w = 0; w < model->weights.count; w++)

@@ -1,6 +1,7 @@
 #include "model/image_encoders.h"
 
 #include "model/image_stack.h"
+#include "model/pretrained/encoder.h"
 
 #define CHANNELS_KEY                                                                                         \
     {                                                                                                        \
@@ -9,29 +10,20 @@
     }
 #define IMAGE_SIZE_KEYS "height width num_channels"
 
-/* ---- ResNet ---- */
+/* Layers from pixels to the last map, which add the earlier maps to the pyramid. */
+typedef et_value image_layers(et_builder *builder, const json_t *config, et_value x, et_pyramid *pyramid);
 
-static const et_schema resnet_schema = {
-    .name = "resnet",
-    .help = "torchvision's ResNet up to its global average, from random or pretrained weights.",
-    .keys =
-        (const et_key[]){
-            {"model_variant", ET_KEY_INT, .fallback = "50", .min = 18, .max = 152,
-             .help = "The depth: 18, 34, 50, 101 or 152."},
-            CHANNELS_KEY,
-            {"use_pretrained", ET_KEY_BOOL, .fallback = "false",
-             .help = "Starts from pretrained weights, by default timm's for the depth. Naming a checkpoint "
-                     "implies it."},
-            {"pretrained_model_name_or_path", ET_KEY_TEXT, ET_KEY_NULLABLE,
-             .help = "A name on the Hugging Face hub, or a folder. It sets the depth and the preprocessing."},
-            {"trainable", ET_KEY_BOOL, .fallback = "true",
-             .help = "False freezes pretrained weights and their batch statistics."},
-            {"model_type", ET_KEY_CHOICE, ET_KEY_NULLABLE, .choices = "resnet timm",
-             .help = "Whose names the checkpoint has, transformers' or timm's. It is read from there."},
-            {0}},
-    .aliases = "resnet_size=model_variant",
-    .ignored = IMAGE_SIZE_KEYS " model_cache_dir saved_weights_in_checkpoint",
-};
+static et_value average_of(et_builder *builder, const json_t *config, const et_feature *feature,
+                           image_layers *layers) {
+    const char *owner = builder->graph->layer;
+    et_pyramid *pyramid = et_build_pyramid(builder, feature);
+    if (!pyramid) return ET_NO_VALUE;
+    pyramid->bottom = layers(builder, config, pyramid->bottom, pyramid);
+    builder->graph->layer = owner;
+    return pyramid->average = et_build_global_average(builder, pyramid->bottom);
+}
+
+/* ---- ResNet ---- */
 
 const et_resnet_variant et_resnet_variants[] = {{18, {2, 2, 2, 2}, false},  {34, {3, 4, 6, 3}, false},
                                                 {50, {3, 4, 6, 3}, true},   {101, {3, 4, 23, 3}, true},
@@ -74,7 +66,7 @@ static et_value residual_block(et_builder *builder, et_value x, int64_t channels
     return et_build_normed_residual(builder, x, et_image_batch_norm, shortcut);
 }
 
-static et_value resnet(et_builder *builder, const json_t *config, et_value x, et_pyramid *pyramid) {
+static et_value resnet_layers(et_builder *builder, const json_t *config, et_value x, et_pyramid *pyramid) {
     const char *owner = builder->graph->layer;
     int64_t channels = et_get_int(config, "out_channels");
     const et_resnet_variant *variant = et_resnet_variant_of(config);
@@ -99,20 +91,42 @@ static et_value resnet(et_builder *builder, const json_t *config, et_value x, et
     return x;
 }
 
-/* ---- U-Net and SegNet ---- */
+et_value et_build_resnet(et_builder *builder, const json_t *config, const et_feature *feature) {
+    return average_of(builder, config, feature, resnet_layers);
+}
 
-static const et_schema unet_schema = {
-    .name = "unet",
-    .help = "U-Net's way down: pairs of convolutions, with twice the channels after each pool.",
-    .keys = (const et_key[]){{"stack_depth", ET_KEY_INT, .fallback = "4", .min = 1, .max = ET_MAX_LEVELS,
-                              .help = "How many pools."},
-                             CHANNELS_KEY,
-                             ET_PLAIN_NORM_KEY,
-                             {0}},
-    .ignored = IMAGE_SIZE_KEYS,
+static et_value resnet(et_builder *builder, const json_t *config, et_group group) {
+    if (et_get_bool(config, "use_pretrained")) return et_build_pretrained(builder, config, group);
+    return et_build_resnet(builder, config, group.features[0]);
+}
+
+static const et_encoder resnet_encoder = {
+    {.name = "resnet",
+     .help = "torchvision's ResNet up to its global average, from random or pretrained weights.",
+     .keys =
+         (const et_key[]){
+             {"model_variant", ET_KEY_INT, .fallback = "50", .min = 18, .max = 152,
+              .help = "The depth: 18, 34, 50, 101 or 152."},
+             CHANNELS_KEY,
+             {"use_pretrained", ET_KEY_BOOL, .fallback = "false",
+              .help = "Starts from pretrained weights, by default timm's for the depth. Naming a checkpoint "
+                      "implies it."},
+             {"pretrained_model_name_or_path", ET_KEY_TEXT, ET_KEY_NULLABLE,
+              .help =
+                  "A name on the Hugging Face hub, or a folder. It sets the depth and the preprocessing."},
+             {"trainable", ET_KEY_BOOL, .fallback = "true",
+              .help = "False freezes pretrained weights and their batch statistics."},
+             {"model_type", ET_KEY_CHOICE, ET_KEY_NULLABLE, .choices = "resnet timm",
+              .help = "Whose names the checkpoint has, transformers' or timm's. It is read from there."},
+             {0}},
+     .aliases = "resnet_size=model_variant",
+     .ignored = IMAGE_SIZE_KEYS " model_cache_dir saved_weights_in_checkpoint"},
+    .encode = resnet,
 };
 
-static et_value unet(et_builder *builder, const json_t *config, et_value x, et_pyramid *pyramid) {
+/* ---- U-Net and SegNet ---- */
+
+static et_value unet_layers(et_builder *builder, const json_t *config, et_value x, et_pyramid *pyramid) {
     const char *owner = builder->graph->layer;
     for (int level = 0;; level++) {
         et_build_layer(builder, "%s.down.%d", owner, level);
@@ -125,14 +139,23 @@ static et_value unet(et_builder *builder, const json_t *config, et_value x, et_p
     }
 }
 
-static const et_schema segnet_schema = {
-    .name = "segnet",
-    .help = "VGG-16's 13 convolutions with batch norms, and five pools that remember where each maximum was.",
-    .keys = (const et_key[]){CHANNELS_KEY, {0}},
-    .ignored = IMAGE_SIZE_KEYS,
+static et_value unet(et_builder *builder, const json_t *config, et_group group) {
+    return average_of(builder, config, group.features[0], unet_layers);
+}
+
+static const et_encoder unet_encoder = {
+    {.name = "unet",
+     .help = "U-Net's way down: pairs of convolutions, with twice the channels after each pool.",
+     .keys = (const et_key[]){{"stack_depth", ET_KEY_INT, .fallback = "4", .min = 1, .max = ET_MAX_LEVELS,
+                               .help = "How many pools."},
+                              CHANNELS_KEY,
+                              ET_PLAIN_NORM_KEY,
+                              {0}},
+     .ignored = IMAGE_SIZE_KEYS},
+    .encode = unet,
 };
 
-static et_value segnet(et_builder *builder, const json_t *config, et_value x, et_pyramid *pyramid) {
+static et_value segnet_layers(et_builder *builder, const json_t *config, et_value x, et_pyramid *pyramid) {
     const char *owner = builder->graph->layer;
     for (int stage = 0; stage < 5; stage++) {
         struct et_level level = {.convolutions = stage < 2 ? 2 : 3};
@@ -147,30 +170,28 @@ static et_value segnet(et_builder *builder, const json_t *config, et_value x, et
     return x;
 }
 
+static et_value segnet(et_builder *builder, const json_t *config, et_group group) {
+    return average_of(builder, config, group.features[0], segnet_layers);
+}
+
+static const et_encoder segnet_encoder = {
+    {.name = "segnet",
+     .help =
+         "VGG-16's 13 convolutions with batch norms, and five pools that remember where each maximum was.",
+     .keys = (const et_key[]){CHANNELS_KEY, {0}},
+     .ignored = IMAGE_SIZE_KEYS},
+    .encode = segnet,
+};
+
 /* ---- The choice ---- */
 
 const et_schema et_image_encoder_schema = {
     .name = "image encoder",
-    .variants = ET_SCHEMAS(&et_image_stack_schema, &resnet_schema, &unet_schema, &segnet_schema),
+    .variants = ET_SCHEMAS(&et_image_stack_encoder.schema, &resnet_encoder.schema, &unet_encoder.schema,
+                           &segnet_encoder.schema),
     .default_variant = "stacked_cnn",
     .unsupported_variants =
         "mlp_mixer vit alexnet convnext densenet efficientnet googlenet inceptionv3 maxvit mnasnet "
         "mobilenetv2 mobilenetv3 regnet resnext shufflenet_v2 squeezenet swin_transformer vgg "
         "wide_resnet timm _resnet_legacy _vit_legacy",
 };
-
-et_value et_build_image_encoder(et_builder *builder, const json_t *config, const et_feature *feature) {
-    const char *owner = builder->graph->layer;
-    et_pyramid *pyramid = et_graph_alloc(builder->graph, 1, sizeof *pyramid);
-    if (!pyramid) return ET_NO_VALUE;
-    et_encoded_of(builder, feature)->pyramid = pyramid;
-    et_value pixels = et_build_image_field(builder, feature, ET_FIELD_PIXELS);
-    if (et_text_is(config, "type", et_image_stack_schema.name))
-        return et_build_image_stack(builder, config, pixels, pyramid);
-    pyramid->bottom =
-        et_text_is(config, "type", resnet_schema.name) ? resnet(builder, config, pixels, pyramid)
-        : et_text_is(config, "type", unet_schema.name) ? unet(builder, config, pixels, pyramid)
-                                                       : segnet(builder, config, pixels, pyramid);
-    builder->graph->layer = owner;
-    return pyramid->average = et_build_global_average(builder, pyramid->bottom);
-}

@@ -4,10 +4,8 @@
 
 #include "model/builder.h"
 
-extern const et_schema et_image_encoder_schema;
-
-/* [rows, width]. It also leaves the feature's pyramid in `builder->encoded`. */
-et_value et_build_image_encoder(et_builder *builder, const json_t *config, const et_feature *feature);
+/* ResNet's layers, pretrained or not: [rows, width]. */
+et_value et_build_resnet(et_builder *builder, const json_t *config, const et_feature *feature);
 
 enum {
     ET_RESNET_STAGES = 4

@@ -6,6 +6,14 @@
 
 const et_norm et_image_batch_norm = {ET_BATCH_NORM, 1e-5F, 0.1F};
 
+et_pyramid *et_build_pyramid(et_builder *builder, const et_feature *feature) {
+    et_pyramid *pyramid = et_graph_alloc(builder->graph, 1, sizeof *pyramid);
+    if (!pyramid) return NULL;
+    et_encoded_of(builder, feature)->pyramid = pyramid;
+    pyramid->bottom = et_build_image_field(builder, feature, ET_FIELD_PIXELS);
+    return pyramid;
+}
+
 void et_pyramid_add(et_pyramid *pyramid, struct et_level level) {
     if (pyramid->count < ET_MAX_LEVELS) pyramid->levels[pyramid->count++] = level;
 }

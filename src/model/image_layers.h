@@ -23,6 +23,8 @@ typedef struct et_pyramid {
     et_value average; /* of the bottom, if that is the encoder's whole output */
 } et_pyramid;
 
+/* Starts the feature's pyramid in `builder->encoded`, with its pixels at the bottom. NULL without memory. */
+et_pyramid *et_build_pyramid(et_builder *builder, const et_feature *feature);
 /* Keeps the largest levels, if there are too many. */
 void et_pyramid_add(et_pyramid *pyramid, struct et_level level);
 

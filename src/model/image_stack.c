@@ -62,21 +62,6 @@ static const et_schema dense_schema = {
     .aliases = "fc_output_size=output_size",
 };
 
-const et_schema et_image_stack_schema = {
-    .name = "stacked_cnn",
-    .help = "Convolutions with pools, by default of 32 and 64 channels, and then dense layers.",
-    .keys = (const et_key[]){{"conv_layers", ET_KEY_SECTION, ET_KEY_LIST | ET_KEY_NULLABLE | ET_KEY_SPARSE,
-                              .schema = &layer_schema, .help = "The convolutions one by one."},
-                             {"num_conv_layers", ET_KEY_INT, ET_KEY_NULLABLE, .max = ET_MAX_LAYERS,
-                              .help = "How many convolutions, all of `out_channels`."},
-                             LAYER_KEYS("conv_"),
-                             {0}},
-    .includes = ET_SCHEMAS(&dense_schema),
-    .aliases = OLD_NAMES,
-    .ignored = "height width num_channels",
-    .unsupported = LACKING_KEYS,
-};
-
 /* The setting for axis 0 (down) or 1 (across). */
 static const json_t *along(et_builder *builder, et_layer_keys keys, const char *name, size_t axis) {
     const json_t *value = et_layer_setting(keys, name);
@@ -131,22 +116,15 @@ static et_value flatten(et_builder *builder, et_value x) {
                       ET_SHAPE(ET_F32, shape.dims[0], shape.dims[1] * shape.dims[2] * shape.dims[3]));
 }
 
-static et_activation activation_of(et_layer_keys keys) {
-    return et_activation_of(et_layer_choice(keys, "activation", ET_ACTIVATIONS));
-}
-
-static double dropout_of(et_layer_keys keys) {
-    return json_number_value(et_layer_setting(keys, "dropout"));
-}
-
 static et_value activate(et_builder *builder, et_value x, et_layer_keys keys) {
-    et_norm norm = et_layer_norm(keys);
+    et_norm norm = et_norm_setting(keys);
     if (norm.kind == ET_LAYER_NORM) {
         et_shape shape = et_map_shape(builder, x);
         x = et_reshape(builder->graph, et_build_norm(builder, flatten(builder, x), norm), shape);
         norm.kind = ET_NO_NORM;
     }
-    return et_build_normed_activation(builder, x, norm, activation_of(keys), dropout_of(keys));
+    return et_build_normed_activation(builder, x, norm, et_activation_setting(keys),
+                                      et_dropout_setting(keys));
 }
 
 static et_pool_axis pool_axis_of(et_builder *builder, et_layer_keys keys, size_t axis) {
@@ -168,14 +146,15 @@ static bool fuses(et_builder *builder, et_layer_keys keys) {
         et_pool_axis windows = pool_axis_of(builder, keys, axis);
         if (windows.size != 2 || windows.stride != 2 || windows.padding) return false;
     }
-    return builder->training && et_layer_norm(keys).kind == ET_BATCH_NORM && activation_of(keys) == ET_RELU &&
-           dropout_of(keys) == 0 && pool_op(keys) == &et_op_max_pool;
+    return builder->training && et_norm_setting(keys).kind == ET_BATCH_NORM &&
+           et_activation_setting(keys) == ET_RELU && et_dropout_setting(keys) == 0 &&
+           pool_op(keys) == &et_op_max_pool;
 }
 
 static et_value layer(et_builder *builder, et_value x, et_layer_keys keys, int64_t channels,
                       et_pyramid *pyramid) {
     x = convolve(builder, x, keys, channels);
-    if (fuses(builder, keys)) return et_build_pooled_norm(builder, x, et_layer_norm(keys));
+    if (fuses(builder, keys)) return et_build_pooled_norm(builder, x, et_norm_setting(keys));
     x = activate(builder, x, keys);
     if (json_is_null(et_layer_setting(keys, "pool_kernel_size"))) return x;
     et_pyramid_add(pyramid, (struct et_level){.map = x});
@@ -184,7 +163,10 @@ static et_value layer(et_builder *builder, et_value x, et_layer_keys keys, int64
     return et_build_pool(builder, x, pool_op(keys), windows, NULL);
 }
 
-et_value et_build_image_stack(et_builder *builder, const json_t *config, et_value x, et_pyramid *pyramid) {
+static et_value image_stack(et_builder *builder, const json_t *config, et_group group) {
+    et_pyramid *pyramid = et_build_pyramid(builder, group.features[0]);
+    if (!pyramid) return ET_NO_VALUE;
+    et_value x = pyramid->bottom;
     const char *owner = builder->graph->layer;
     const json_t *listed = et_get(config, "conv_layers");
     bool counted = et_is_chosen(config, "num_conv_layers"), by_default = !counted && !json_is_array(listed);
@@ -195,7 +177,7 @@ et_value et_build_image_stack(et_builder *builder, const json_t *config, et_valu
         return et_build_refuse(builder, "num_conv_layers is not the length of conv_layers; leave it out");
     for (size_t i = 0; i < count; i++) {
         et_layer_keys keys = {json_array_get(listed, i), config, "conv_"};
-        int64_t channels = json_integer_value(et_layer_setting(keys, "out_channels")) << (by_default ? i : 0);
+        int64_t channels = et_layer_int(keys, "out_channels") << (by_default ? i : 0);
         et_build_layer(builder, "%s.conv.%zu", owner, i);
         x = layer(builder, x, keys, channels, pyramid);
     }
@@ -203,3 +185,19 @@ et_value et_build_image_stack(et_builder *builder, const json_t *config, et_valu
     builder->graph->layer = owner;
     return et_build_stack(builder, flatten(builder, x), config, "num_fc_layers", "fc_");
 }
+
+const et_encoder et_image_stack_encoder = {
+    {.name = "stacked_cnn",
+     .help = "Convolutions with pools, by default of 32 and 64 channels, and then dense layers.",
+     .keys = (const et_key[]){{"conv_layers", ET_KEY_SECTION, ET_KEY_LIST | ET_KEY_NULLABLE | ET_KEY_SPARSE,
+                               .schema = &layer_schema, .help = "The convolutions one by one."},
+                              {"num_conv_layers", ET_KEY_INT, ET_KEY_NULLABLE, .max = ET_MAX_LAYERS,
+                               .help = "How many convolutions, all of `out_channels`."},
+                              LAYER_KEYS("conv_"),
+                              {0}},
+     .includes = ET_SCHEMAS(&dense_schema),
+     .aliases = OLD_NAMES,
+     .ignored = "height width num_channels",
+     .unsupported = LACKING_KEYS},
+    .encode = image_stack,
+};

@@ -1,7 +1,7 @@
-#include "model/encoders.h"
+#include "model/inputs.h"
 
 #include "data/image_feature.h"
-#include "model/image_encoders.h"
+#include "model/encoders.h"
 
 const et_schema et_feature_schema = {
     .name = "feature",
@@ -52,6 +52,37 @@ const et_schema et_input_schema = {
     .unsupported_variants = "audio h3",
 };
 
+static const et_encoder *encoder_of(const json_t *config, const et_feature *feature) {
+    static const et_schema *const sections[] = {
+        [ET_NUMBER] = &et_number_encoder_schema,     [ET_BINARY] = &et_binary_encoder_schema,
+        [ET_CATEGORY] = &et_category_encoder_schema, [ET_VECTOR] = &et_vector_encoder_schema,
+        [ET_DATE] = &et_date_encoder_schema,         [ET_SET] = &et_set_encoder_schema,
+        [ET_BAG] = &et_bag_encoder_schema,           [ET_TIMESERIES] = &et_timeseries_encoder_schema,
+        [ET_SEQUENCE] = &et_sequence_encoder_schema, [ET_TEXT] = &et_text_encoder_schema,
+        [ET_IMAGE] = &et_image_encoder_schema,
+    };
+    return (const et_encoder *)et_variant_of(sections[feature->type], config);
+}
+
+int et_encoder_bins(const json_t *feature) {
+    return (int)et_get_int(et_get(feature, "encoder"), "num_bins");
+}
+
+static et_value encode_group(et_builder *builder, const json_t *config, et_group group) {
+    const et_encoder *encoder = encoder_of(config, group.features[0]);
+    et_value vector = encoder->encode(builder, config, group);
+    int64_t first = 0;
+    for (int i = 0; i < group.count; i++) {
+        et_encoded *encoded = et_encoded_of(builder, group.features[i]);
+        encoded->vector = vector;
+        encoded->first = first;
+        encoded->width = group.count > 1 ? encoder->width_in_group(config, group.features[i])
+                                         : et_build_width(builder, vector);
+        first += encoded->width;
+    }
+    return vector;
+}
+
 typedef struct input {
     const et_feature *feature;
     const json_t *config, *encoder;
@@ -95,7 +126,7 @@ static et_value encode(et_builder *builder, input *first, const input *end, cons
     input *owner = first->leader ? first->leader : first;
     et_group group = {members, 1};
     members[0] = first->feature;
-    if (first->leader || !et_encoder_groups(first->encoder, first->feature)) end = first + 1;
+    if (first->leader || !encoder_of(first->encoder, first->feature)->width_in_group) end = first + 1;
     for (input *other = first + 1; other < end; other++) {
         if (other->is_encoded || other->leader || !json_equal(other->encoder, first->encoder)) continue;
         other->is_encoded = true;
@@ -103,7 +134,7 @@ static et_value encode(et_builder *builder, input *first, const input *end, cons
     }
     et_build_layer(builder, "encoders.%s", owner->feature->name);
     builder->repeat = owner->uses++;
-    et_value vector = et_build_encoder(builder, owner->encoder, group);
+    et_value vector = encode_group(builder, owner->encoder, group);
     builder->repeat = 0;
     return vector;
 }
@@ -128,6 +159,5 @@ et_value et_build_inputs(et_builder *builder) {
         part_count += parts[part_count] != ET_NO_VALUE;
     }
     et_build_layer(builder, "encoders");
-    return part_count <= 1 ? parts[0]
-                           : et_graph_add(graph, &et_op_concat, NULL, parts, part_count)->outputs[0];
+    return et_concat(graph, parts, part_count);
 }

@@ -1,5 +1,6 @@
 #include "model/layers.h"
 
+#include "graph/ops/ghost_norm.h"
 #include "graph/ops/resample.h"
 
 et_activation et_activation_of(int choice) {
@@ -88,6 +89,15 @@ et_value et_build_normed_activation(et_builder *builder, et_value x, et_norm nor
 
 et_value et_build_normed_residual(et_builder *builder, et_value x, et_norm norm, et_value residual) {
     return normalise(builder, x, norm, true, residual);
+}
+
+et_value et_build_ghost_norm(et_builder *builder, et_value x, et_norm norm, int64_t groups) {
+    if (groups <= 1) return et_build_norm(builder, x, norm);
+    et_ghost_attrs attrs = {groups, norm.epsilon};
+    norm_weights own = weights_of(builder, x, norm);
+    return tracked(
+        builder, own,
+        ET_NODE(builder->graph, &et_op_ghost_norm, &attrs, x, own.scale, own.shift, builder->share));
 }
 
 et_value et_build_pooled_norm(et_builder *builder, et_value x, et_norm norm) {

@@ -42,6 +42,8 @@ et_value et_build_normed_activation(et_builder *builder, et_value x, et_norm nor
                                     double dropout);
 /* ReLU(norm(x) + residual), for a batch norm. */
 et_value et_build_normed_residual(et_builder *builder, et_value x, et_norm norm, et_value residual);
+/* A batch norm that normalises each of so many groups of rows alone. More than one is for training only. */
+et_value et_build_ghost_norm(et_builder *builder, et_value x, et_norm norm, int64_t groups);
 /* For training only: a batch norm of images, a ReLU and a 2 x 2 max pool. */
 et_value et_build_pooled_norm(et_builder *builder, et_value x, et_norm norm);
 

@@ -70,6 +70,18 @@ static const et_schema category_focal = {
     .ignored = "alpha",
 };
 
+static const et_schema pixel_softmax = {
+    .name = "softmax_cross_entropy",
+    .help = "The mean cross-entropy of the pixels that have a class.",
+    .keys = (const et_key[]){{"class_weights", ET_KEY_REAL, ET_KEY_LIST | ET_KEY_MAP | ET_KEY_NULLABLE,
+                              .max = 1e30,
+                              .help = "The factor of each class's pixels: a map from labels, where 1 is the "
+                                      "default, or a list in the classes' order."},
+                             {0}},
+    .ignored = "robust_lambda confidence_penalty",
+    .unsupported = "class_similarities=null class_similarities_temperature=0",
+};
+
 static const et_schema token_softmax = {
     .name = "sequence_softmax_cross_entropy",
     .help = "The cross-entropy of each token, given the true ones before it.",
@@ -127,6 +139,14 @@ const et_schema et_set_loss_schema = {
     .variants = ET_SCHEMAS(&sigmoids),
     .default_variant = "sigmoid_cross_entropy",
 };
+const et_schema et_image_loss_schema = {
+    .name = "image loss",
+    .keys = loss_keys,
+    .variants = ET_SCHEMAS(&pixel_softmax),
+    .default_variant = "softmax_cross_entropy",
+    .unsupported_variants = "dice lovasz_softmax focal",
+};
+
 #define TOKEN_LOSS(type)                                                                                     \
     const et_schema et_##type##_loss_schema = {                                                              \
         .name = #type " loss",                                                                               \

@@ -37,28 +37,6 @@ const et_schema et_image_decoder_schema = {
     .unsupported_variants = "segformer fpn",
 };
 
-static const et_schema softmax_schema = {
-    .name = "softmax_cross_entropy",
-    .help = "The mean cross-entropy of the pixels that have a class.",
-    .keys = (const et_key[]){{"class_weights", ET_KEY_REAL, ET_KEY_LIST | ET_KEY_MAP | ET_KEY_NULLABLE,
-                              .max = 1e30,
-                              .help = "The factor of each class's pixels: a map from labels, where 1 is the "
-                                      "default, or a list in the classes' order."},
-                             {0}},
-    .ignored = "robust_lambda confidence_penalty",
-    .unsupported = "class_similarities=null class_similarities_temperature=0",
-};
-
-const et_schema et_image_loss_schema = {
-    .name = "image loss",
-    .keys = (const et_key[]){{"weight", ET_KEY_REAL, .fallback = "1", .max = 1e30,
-                              .help = "This output's factor in the total loss."},
-                             {0}},
-    .variants = ET_SCHEMAS(&softmax_schema),
-    .default_variant = "softmax_cross_entropy",
-    .unsupported_variants = "dice lovasz_softmax focal",
-};
-
 static et_value biased_filters(et_builder *builder, et_value x, int64_t count, int64_t size) {
     et_filters filters = et_square_filters(count, size, 1);
     filters.has_bias = true;

@@ -4,7 +4,7 @@
 
 #include "model/builder.h"
 
-extern const et_schema et_image_decoder_schema, et_image_loss_schema;
+extern const et_schema et_image_decoder_schema;
 
 /* [rows, height, width, classes], from the first image input's pyramid and the combiner's `hidden`. */
 et_value et_build_mask_scores(et_builder *builder, const et_output *output, et_value hidden);

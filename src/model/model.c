@@ -5,7 +5,7 @@
 #include "model/backward.h"
 #include "model/combiners.h"
 #include "model/decoders.h"
-#include "model/encoders.h"
+#include "model/inputs.h"
 #include "model/losses.h"
 #include "model/pretrained/base.h"
 
@@ -27,8 +27,7 @@ typedef struct {
 static void add_loss(et_builder *builder, int o, et_decoded decoded) {
     et_value dscores, loss = et_build_loss(builder, &builder->model->outputs[o], decoded, &dscores);
     et_build_seed(builder, decoded.scores, dscores);
-    if (o == 0 && builder->penalty != ET_NO_VALUE)
-        loss = ET_APPLY(builder->graph, &et_op_add, NULL, loss, builder->penalty);
+    if (o == 0) loss = et_add(builder->graph, loss, builder->penalty);
     et_graph_output(builder->graph, loss, (et_place){ET_SLOT_RESULTS, et_loss_offset(builder->model, o)});
 }
 
@@ -175,7 +174,7 @@ static et_status describe(et_model *model, bool borrows, const et_notices *notic
         model->has_token_outputs |= et_has_tokens(&features->outputs[o]);
     }
     ET_NEW(&model->pool, model->build_order, model->output_count, err);
-    ET_TRY(et_order_outputs(model, model->build_order, err));
+    ET_TRY(et_order_outputs(model->outputs, model->output_count, model->build_order, err));
     ET_NEW(&model->pool, model->packed, features->input_count + features->output_count, err);
     if (borrows) ET_NEW(&model->pool, model->stored, features->input_count, err);
     model->weights = (et_weights){.lend = lend, .lender = model};

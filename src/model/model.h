@@ -12,8 +12,7 @@
 enum {
     ET_SLOT_WEIGHTS = 1,
     ET_SLOT_BATCH,
-    /* Predicting: each output's predictions. Training: laid out like the weights, with gradients for trained
-     * tensors and this shard's part of each statistic, and then a float for each output's weighted loss. */
+    /* Each output's predictions, or in training a shard's results (backward.h). */
     ET_SLOT_RESULTS,
     ET_SLOT_FIRST_FREE
 };

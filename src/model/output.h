@@ -1,13 +1,16 @@
-/* An output feature as the model sees it. */
+/* Output features: their config, and what their predictions mean. */
 #ifndef ET_MODEL_OUTPUT_H
 #define ET_MODEL_OUTPUT_H
 
-#include "graph/ops.h"
+#include "config/config.h"
+#include "graph/ops/loss.h"
 #include "model/packing.h"
 
 typedef struct {
     const et_feature *feature;
     const json_t *config;
+    int *dependencies; /* other outputs, by index */
+    int dependency_count;
     et_loss_attrs loss;
     double loss_weight;
     const float *class_weights; /* [classes], or NULL */
@@ -41,6 +44,32 @@ typedef struct {
 
 static inline et_token_row *et_token_row_at(const et_output *output, float *predictions, size_t row) {
     return (et_token_row *)(predictions + row * (size_t)output->width);
+}
+
+/* An item of `output_features`, with a variant for each type. */
+extern const et_schema et_output_schema;
+
+static inline bool et_has_classes(const et_feature *feature) {
+    return feature->type == ET_BINARY || feature->type == ET_CATEGORY;
+}
+
+/* Reads a resolved output feature. */
+et_status et_output_describe(et_output *out, const json_t *config, const et_features *features, int index,
+                             et_pool *pool, et_error *err);
+/* Lists the outputs so that each follows its `dependencies`. */
+et_status et_order_outputs(const et_output *outputs, int output_count, int *order, et_error *err);
+
+/* One row of a number, vector or series output's predictions, in the data's units and clipped as configured.
+ */
+void et_output_values(const et_output *output, const float *predictions, double *values);
+/* The class that one row of a binary or category output's probabilities predicts. */
+int et_output_class(const et_output *output, const float *probabilities);
+
+/* The first of the likeliest classes. */
+static inline size_t et_likeliest(const float *probabilities, size_t classes) {
+    size_t best = 0;
+    for (size_t i = 1; i < classes; i++) best = probabilities[i] > probabilities[best] ? i : best;
+    return best;
 }
 
 #endif

@@ -87,10 +87,6 @@ const et_schema et_stacked_parallel_cnn_schema = {
 
 /* ---- One layer ---- */
 
-static int64_t number(et_layer_keys keys, const char *name) {
-    return json_integer_value(et_layer_setting(keys, name));
-}
-
 /* The packing after windows of `span` steps, with `padding` steps around each row. */
 static const et_packing *slide(et_builder *builder, const et_packing *packing, const char *key, int64_t span,
                                int64_t padding, int64_t stride) {
@@ -109,20 +105,19 @@ static bool prefers_unfolding(const et_builder *builder, int64_t filters) {
 
 static et_sequence convolve(et_builder *builder, et_sequence x, et_layer_keys keys) {
     et_graph *graph = builder->graph;
-    et_step_window window = {number(keys, "filter_size"), number(keys, "strides"),
-                             number(keys, "dilation_rate"), 0};
+    et_step_window window = {et_layer_int(keys, "filter_size"), et_layer_int(keys, "strides"),
+                             et_layer_int(keys, "dilation_rate"), 0};
     int64_t reach = (window.size - 1) * window.dilation;
     int padding = et_layer_choice(keys, "padding", PADDINGS);
     window.before = padding == SAME ? reach / 2 : padding == CAUSAL ? reach : 0;
     const et_packing *to =
         slide(builder, x.packing, "filter_size", reach + 1, padding == VALID ? 0 : reach, window.stride);
 
-    int64_t channels = et_build_width(builder, x.values), filters = number(keys, "num_filters");
+    int64_t channels = et_build_width(builder, x.values), filters = et_layer_int(keys, "num_filters");
     et_weight weight = {"weight", ET_SHAPE(ET_F32, window.size, channels, filters),
-                        (et_initializer)et_layer_choice(keys, "weights_initializer", ET_INITIALIZERS),
-                        .fan_in = window.size * channels, .fan_out = window.size * filters};
-    et_weight bias = {"bias", ET_SHAPE(ET_F32, filters),
-                      (et_initializer)et_layer_choice(keys, "bias_initializer", ET_INITIALIZERS),
+                        et_initializer_setting(keys, "weights_initializer"), .fan_in = window.size * channels,
+                        .fan_out = window.size * filters};
+    et_weight bias = {"bias", ET_SHAPE(ET_F32, filters), et_initializer_setting(keys, "bias_initializer"),
                       .fan_in = weight.fan_in, .fan_out = weight.fan_out};
     et_value w = et_build_weight(builder, weight);
     et_value b =
@@ -139,7 +134,7 @@ static et_sequence convolve(et_builder *builder, et_sequence x, et_layer_keys ke
 }
 
 static et_sequence pool(et_builder *builder, et_sequence x, et_layer_keys keys) {
-    int64_t size = number(keys, "pool_size"), stride = number(keys, "pool_strides");
+    int64_t size = et_layer_int(keys, "pool_size"), stride = et_layer_int(keys, "pool_strides");
     if (!size) return x;
     et_step_pooling_attrs attrs = {
         et_layer_choice(keys, "pool_function", "max") == 0 ? ET_STEPS_MAX : ET_STEPS_MEAN, size,
@@ -154,10 +149,7 @@ static et_sequence pool(et_builder *builder, et_sequence x, et_layer_keys keys) 
 static et_sequence build_layer(et_builder *builder, et_sequence x, et_layer_keys keys) {
     x = convolve(builder, x, keys);
     builder->steps = x.packing;
-    x.values =
-        et_build_normed_activation(builder, x.values, et_layer_norm(keys),
-                                   et_activation_of(et_layer_choice(keys, "activation", ET_ACTIVATIONS)),
-                                   json_number_value(et_layer_setting(keys, "dropout")));
+    x.values = et_build_layer_end(builder, x.values, keys);
     x = pool(builder, x, keys);
     builder->steps = x.packing;
     return x;
@@ -245,12 +237,13 @@ et_sequence et_build_parallel_cnn(et_builder *builder, const json_t *config, et_
 }
 
 et_sequence et_build_stacked_cnn(et_builder *builder, const json_t *config, et_sequence input) {
-#define LAYER(size, pool) "{\"filter_size\": " #size ", \"pool_size\": " #pool "}"
     et_notice_overruled(builder, config, "filter_size", 3);
     et_notice_overruled(builder, config, "pool_size", 0);
-    return et_build_conv_stack(builder, config, input,
-                               "[" LAYER(7, 3) "," LAYER(7, 3) "," LAYER(3, null) "," LAYER(
-                                   3, null) "," LAYER(3, null) "," LAYER(3, 3) "]");
+    return et_build_conv_stack(
+        builder, config, input,
+        "[{\"filter_size\": 7, \"pool_size\": 3}, {\"filter_size\": 7, \"pool_size\": 3},"
+        " {\"filter_size\": 3, \"pool_size\": null}, {\"filter_size\": 3, \"pool_size\": null},"
+        " {\"filter_size\": 3, \"pool_size\": null}, {\"filter_size\": 3, \"pool_size\": 3}]");
 }
 
 et_sequence et_build_stacked_parallel_cnn(et_builder *builder, const json_t *config, et_sequence input) {

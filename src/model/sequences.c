@@ -87,23 +87,18 @@ static void notice_unused_width(const et_builder *builder, const json_t *config)
 static et_value default_stack(et_builder *builder, et_value x, const json_t *config) {
     json_t *listed = json_pack("{s[{si}{si}]}", "fc_layers", "output_size", 512, "output_size", 256);
     json_t *section = json_copy((json_t *)config);
-    if (listed && json_object_size(section) == json_object_size(config) &&
-        json_object_update(section, listed) == 0)
+    bool is_whole = listed && json_object_size(section) == json_object_size(config) &&
+                    json_object_update(section, listed) == 0;
+    if (et_graph_allocated(builder->graph, is_whole ? section : NULL))
         x = et_build_stack(builder, x, section, "num_fc_layers", "fc_");
-    else if (builder->graph->status == ET_OK)
-        builder->graph->status = et_fail_memory(&builder->graph->error);
     json_decref(section);
     json_decref(listed);
     return x;
 }
 
-static bool has_dense_layers(const json_t *config) {
-    const json_t *listed = et_get(config, "fc_layers");
-    return json_is_array(listed) ? json_array_size(listed) > 0 : et_get_int(config, "num_fc_layers") > 0;
-}
-
 static et_value dense_layers(et_builder *builder, et_value x, const json_t *config) {
-    if (has_dense_layers(config)) return et_build_stack(builder, x, config, "num_fc_layers", "fc_");
+    if (et_stack_depth(config, "num_fc_layers"))
+        return et_build_stack(builder, x, config, "num_fc_layers", "fc_");
     notice_unused_width(builder, config);
     bool is_open = json_is_null(et_get(config, "num_fc_layers")) && !et_is_chosen(config, "fc_layers");
     return is_open ? default_stack(builder, x, config) : x;
@@ -136,7 +131,7 @@ et_value et_build_sequence_vector(et_builder *builder, const json_t *config, et_
     if (builder->graph->status != ET_OK) return ET_NO_VALUE;
     if (reducer_of(config, "reduce_output") != REDUCE_NONE)
         return dense_layers(builder, et_build_reduction(builder, config, "reduce_output", states), config);
-    if (has_dense_layers(config))
+    if (et_stack_depth(config, "num_fc_layers"))
         et_notice(builder->notices, "%s: its dense layers are left out, as reduce_output is null", owner);
     return builder->model->has_token_outputs ? ET_NO_VALUE : reduce_for_outputs(builder, states);
 }

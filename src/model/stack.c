@@ -70,34 +70,54 @@ int et_layer_choice(et_layer_keys keys, const char *name, const char *choices) {
     return et_get_choice(locate(keys, name, key), key, choices);
 }
 
-static float norm_setting(et_layer_keys keys, const char *name) {
+int64_t et_layer_int(et_layer_keys keys, const char *name) {
+    return json_integer_value(et_layer_setting(keys, name));
+}
+
+static float norm_parameter(et_layer_keys keys, const char *name) {
     const json_t *own = et_get(et_get(keys.own, "norm_params"), name);
     keys.own = NULL;
     return (float)json_number_value(own ? own : et_get(et_layer_setting(keys, "norm_params"), name));
 }
 
-static et_activation activation_of(et_layer_keys keys) {
+et_activation et_activation_setting(et_layer_keys keys) {
     return et_activation_of(et_layer_choice(keys, "activation", ET_ACTIVATIONS));
 }
 
-static et_value linear(et_builder *builder, et_value x, et_layer_keys keys, int64_t members, int64_t width) {
-    return et_build_linear(
-        builder, x,
-        (et_linear){width, (et_initializer)et_layer_choice(keys, "weights_initializer", ET_INITIALIZERS),
-                    (et_initializer)et_layer_choice(keys, "bias_initializer", ET_INITIALIZERS),
-                    json_is_true(et_layer_setting(keys, "use_bias")), members});
+double et_dropout_setting(et_layer_keys keys) {
+    return json_number_value(et_layer_setting(keys, "dropout"));
 }
 
-et_norm et_layer_norm(et_layer_keys keys) {
-    return (et_norm){(et_norm_kind)et_layer_choice(keys, "norm", ET_NORMS), norm_setting(keys, "eps"),
-                     norm_setting(keys, "momentum")};
+et_initializer et_initializer_setting(et_layer_keys keys, const char *name) {
+    return (et_initializer)et_layer_choice(keys, name, ET_INITIALIZERS);
+}
+
+et_norm et_norm_setting(et_layer_keys keys) {
+    return (et_norm){(et_norm_kind)et_layer_choice(keys, "norm", ET_NORMS), norm_parameter(keys, "eps"),
+                     norm_parameter(keys, "momentum")};
+}
+
+et_value et_build_layer_end(et_builder *builder, et_value x, et_layer_keys keys) {
+    return et_build_normed_activation(builder, x, et_norm_setting(keys), et_activation_setting(keys),
+                                      et_dropout_setting(keys));
+}
+
+size_t et_stack_depth(const json_t *section, const char *count_key) {
+    const json_t *listed = et_get(section, "fc_layers");
+    return json_is_array(listed) ? json_array_size(listed) : (size_t)et_get_int(section, count_key);
+}
+
+static et_value linear(et_builder *builder, et_value x, et_layer_keys keys, int64_t members, int64_t width) {
+    return et_build_linear(builder, x,
+                           (et_linear){width, et_initializer_setting(keys, "weights_initializer"),
+                                       et_initializer_setting(keys, "bias_initializer"),
+                                       json_is_true(et_layer_setting(keys, "use_bias")), members});
 }
 
 static void notice_unused_keys(const et_builder *builder, et_layer_keys keys, const char *count_key) {
-    bool changed =
-        json_integer_value(et_layer_setting(keys, "output_size")) != 256 || activation_of(keys) != ET_RELU ||
-        json_number_value(et_layer_setting(keys, "dropout")) > 0 ||
-        et_layer_choice(keys, "norm", ET_NORMS) != ET_NO_NORM || et_get_bool(keys.stack, "residual");
+    bool changed = et_layer_int(keys, "output_size") != 256 || et_activation_setting(keys) != ET_RELU ||
+                   et_dropout_setting(keys) > 0 || et_layer_choice(keys, "norm", ET_NORMS) != ET_NO_NORM ||
+                   et_get_bool(keys.stack, "residual");
     if (changed)
         et_notice(builder->notices,
                   "%s has no dense layers, so its settings for them change nothing; set %s to add some",
@@ -108,15 +128,13 @@ et_value et_build_stack(et_builder *builder, et_value x, const json_t *section, 
                         const char *prefix) {
     const char *owner = builder->graph->layer;
     const json_t *listed = et_get(section, "fc_layers");
-    size_t count = json_is_array(listed) ? json_array_size(listed) : (size_t)et_get_int(section, count_key);
+    size_t count = et_stack_depth(section, count_key);
     if (count == 0) notice_unused_keys(builder, (et_layer_keys){NULL, section, prefix}, count_key);
     for (size_t i = 0; i < count; i++) {
         et_layer_keys keys = {json_array_get(listed, i), section, prefix};
-        int64_t width = json_integer_value(et_layer_setting(keys, "output_size"));
+        int64_t width = et_layer_int(keys, "output_size");
         et_build_layer(builder, "%s.fc.%zu", owner, i);
-        et_value y = et_build_normed_activation(builder, linear(builder, x, keys, 0, width),
-                                                et_layer_norm(keys), activation_of(keys),
-                                                json_number_value(et_layer_setting(keys, "dropout")));
+        et_value y = et_build_layer_end(builder, linear(builder, x, keys, 0, width), keys);
         bool residual = et_get_bool(section, "residual") && et_build_width(builder, x) == width;
         x = residual ? ET_APPLY(builder->graph, &et_op_add, NULL, y, x) : y;
     }

@@ -43,8 +43,17 @@ typedef struct {
 
 const json_t *et_layer_setting(et_layer_keys keys, const char *name);
 int et_layer_choice(et_layer_keys keys, const char *name, const char *choices);
-/* From `norm` and `norm_params`. */
-et_norm et_layer_norm(et_layer_keys keys);
+int64_t et_layer_int(et_layer_keys keys, const char *name);
+et_activation et_activation_setting(et_layer_keys keys);
+double et_dropout_setting(et_layer_keys keys);
+et_norm et_norm_setting(et_layer_keys keys); /* from `norm` and `norm_params` */
+et_initializer et_initializer_setting(et_layer_keys keys, const char *name);
+
+/* The norm, activation and dropout that follow a layer. */
+et_value et_build_layer_end(et_builder *builder, et_value x, et_layer_keys keys);
+
+/* The length of the section's `fc_layers`, or else its `count_key`. */
+size_t et_stack_depth(const json_t *section, const char *count_key);
 
 /* Layers LAYER.fc.0, LAYER.fc.1 and so on: linear, norm, activation, dropout. `count_key` names the section's
  * count of layers, and `prefix` is "" or "fc_". A true `residual` in the section adds a layer's input to its

@@ -1,7 +1,6 @@
 #include "model/tabnet.h"
 
 #include "graph/ops/gates.h"
-#include "graph/ops/ghost_norm.h"
 #include "model/stack.h"
 
 #include <math.h>
@@ -12,39 +11,6 @@ enum {
 };
 
 #define MASK_KINDS "sparsemax entmax15" /* in the order of et_sparsemax_kind */
-
-const et_schema et_tabnet_schema = {
-    .name = "tabnet",
-    .help = "Steps that each pick a few of the inputs with a sparse mask, pass them through gated blocks, "
-            "and add "
-            "to a decision.",
-    .keys =
-        (const et_key[]){
-            ET_WIDTH_KEY("size", 32, "How many values a step passes on to choose the next mask."),
-            ET_WIDTH_KEY("output_size", 128, "The width of the decision."),
-            {"num_steps", ET_KEY_INT, .fallback = "3", .min = 1, .max = MOST_STEPS,
-             .help = "How many masks."},
-            {"num_total_blocks", ET_KEY_INT, .fallback = "4", .min = 1, .max = MOST_BLOCKS,
-             .help = "The gated blocks of each step."},
-            {"num_shared_blocks", ET_KEY_INT, .fallback = "2", .max = MOST_BLOCKS,
-             .help = "How many of them, from the first, have the same linear map in every step."},
-            {"relaxation_factor", ET_KEY_REAL, .fallback = "1.5", .max = 1e3,
-             .help = "At 1, an input that a step used fully is closed to later ones; more lets them use it "
-                     "again."},
-            {"sparsity", ET_KEY_REAL, .fallback = "1e-4", .max = 1e30,
-             .help = "The factor of the masks' mean entropy in the training loss."},
-            ET_DROPOUT_KEY("dropout", 0.05),
-            {"bn_epsilon", ET_KEY_REAL, .fallback = "1e-3", .min = 1e-30, .max = 1e30,
-             .help = "Added to the batch norms' variances."},
-            {"bn_momentum", ET_KEY_REAL, .fallback = "0.05", .max = 1,
-             .help = "How far each step moves the running statistics."},
-            {"bn_virtual_bs", ET_KEY_INT, ET_KEY_NULLABLE, "1024", .min = 2, .max = 1e9,
-             .help = "The blocks normalise even groups of at most this many rows; null is the whole shard."},
-            {"entmax_mode", ET_KEY_CHOICE, .fallback = "sparsemax", .choices = MASK_KINDS,
-             .unsupported = "constant adaptive", .help = "What turns scores into a mask."},
-            {0}},
-    .ignored = "entmax_alpha",
-};
 
 typedef struct {
     et_builder *builder;
@@ -61,23 +27,6 @@ static int64_t count_groups(const et_builder *builder, const json_t *config) {
     return ET_MIN((builder->rows + most - 1) / most, builder->rows / 2);
 }
 
-/* It has a batch norm's weights, and predicts as one. The first build, which declares them, never gets past
- * the first line. */
-static et_value ghost_norm(const tabnet *net, et_value x) {
-    et_builder *builder = net->builder;
-    if (net->groups <= 1) return et_build_norm(builder, x, net->norm);
-    et_shape shape = ET_SHAPE(ET_F32, et_build_width(builder, x));
-    et_value scale = et_build_weight(builder, (et_weight){"norm.weight", .shape = shape});
-    et_value shift = et_build_weight(builder, (et_weight){"norm.bias", .shape = shape});
-    et_value mean = et_build_weight(builder, (et_weight){"norm.running_mean", .shape = shape});
-    et_value variance = et_build_weight(builder, (et_weight){"norm.running_var", .shape = shape});
-    et_ghost_attrs attrs = {net->groups, net->norm.epsilon};
-    et_node node = *ET_NODE(builder->graph, &et_op_ghost_norm, &attrs, x, scale, shift, builder->share);
-    et_build_statistic(builder, mean, node.outputs[2]);
-    et_build_statistic(builder, variance, node.outputs[3]);
-    return node.outputs[0];
-}
-
 static et_value weight_for(et_builder *builder, et_value x, int64_t width) {
     int64_t inputs = et_build_width(builder, x);
     return et_build_weight(builder, (et_weight){"weight", ET_SHAPE(ET_F32, inputs, width),
@@ -85,7 +34,8 @@ static et_value weight_for(et_builder *builder, et_value x, int64_t width) {
 }
 
 static et_value normed_map(const tabnet *net, et_value x, et_value weight) {
-    return ghost_norm(net, ET_APPLY(net->builder->graph, &et_op_dense, NULL, x, weight));
+    x = ET_APPLY(net->builder->graph, &et_op_dense, NULL, x, weight);
+    return et_build_ghost_norm(net->builder, x, net->norm, net->groups);
 }
 
 /* To [rows, output_size + size]. Step 0 only prepares the first mask. */
@@ -111,10 +61,6 @@ static et_value multiply(et_graph *graph, et_value x, et_value factor) {
     return ET_APPLY(graph, &et_op_modulate, &(et_modulate_attrs){.slope = 1}, x, factor);
 }
 
-static et_value accumulate(et_graph *graph, et_value sum, et_value x) {
-    return sum == ET_NO_VALUE ? x : ET_APPLY(graph, &et_op_add, NULL, sum, x);
-}
-
 static void penalise_entropy(const tabnet *net, et_value mask) {
     et_builder *builder = net->builder;
     float factor = (float)(et_get_real(net->config, "sparsity") / et_get_real(net->config, "num_steps"));
@@ -122,15 +68,15 @@ static void penalise_entropy(const tabnet *net, et_value mask) {
     et_node node = *ET_NODE(builder->graph, &et_op_entropy, &factor, mask, builder->share);
     et_build_seed(builder, mask, node.outputs[1]);
     et_value loss = ET_APPLY(builder->graph, &et_op_sum_rows, &ET_SHAPE(ET_F32, 1), node.outputs[0]);
-    builder->penalty = accumulate(builder->graph, builder->penalty, loss);
+    builder->penalty = et_add(builder->graph, builder->penalty, loss);
 }
 
 /* `prior` says how open each input still is; none is fully open. */
 static et_value choose_inputs(const tabnet *net, int step, et_value state, et_value prior, int64_t inputs) {
     et_builder *builder = net->builder;
     et_build_layer(builder, "%s.steps.%d.attention", net->layer, step);
-    et_slice_attrs passed_on = {et_get_int(net->config, "output_size"), et_get_int(net->config, "size")};
-    et_value x = ET_APPLY(builder->graph, &et_op_slice, &passed_on, state);
+    et_value x = et_slice(builder->graph, state, et_get_int(net->config, "output_size"),
+                          et_get_int(net->config, "size"));
     et_value scores = multiply(builder->graph, normed_map(net, x, weight_for(builder, x, inputs)), prior);
     et_sparsemax_kind kind = (et_sparsemax_kind)et_get_choice(net->config, "entmax_mode", MASK_KINDS);
     et_value mask = ET_APPLY(builder->graph, &et_op_sparsemax, &kind, scores);
@@ -141,19 +87,18 @@ static et_value choose_inputs(const tabnet *net, int step, et_value state, et_va
 static et_value decide(tabnet *net, et_value features) {
     et_graph *graph = net->builder->graph;
     et_modulate_attrs relax = {-1, (float)et_get_real(net->config, "relaxation_factor")};
-    et_slice_attrs decided = {0, et_get_int(net->config, "output_size")};
     et_value state = transform(net, 0, features), prior = ET_NO_VALUE, decision = ET_NO_VALUE;
     for (int step = 1; step <= et_get_int(net->config, "num_steps"); step++) {
         et_value mask = choose_inputs(net, step, state, prior, et_build_width(net->builder, features));
         prior = ET_APPLY(graph, &et_op_modulate, &relax, mask, prior);
         state = transform(net, step, multiply(graph, mask, features));
-        et_value part = ET_APPLY(graph, &et_op_slice, &decided, state);
-        decision = accumulate(graph, decision, et_build_activation(net->builder, part, ET_RELU, 0));
+        et_value part = et_slice(graph, state, 0, et_get_int(net->config, "output_size"));
+        decision = et_add(graph, decision, et_build_activation(net->builder, part, ET_RELU, 0));
     }
     return decision;
 }
 
-et_value et_build_tabnet(et_builder *builder, et_value inputs, const json_t *config) {
+static et_value combine(et_builder *builder, const json_t *config, et_value inputs) {
     int blocks = (int)et_get_int(config, "num_total_blocks"),
         shared = (int)et_get_int(config, "num_shared_blocks");
     if (shared > blocks)
@@ -172,3 +117,36 @@ et_value et_build_tabnet(et_builder *builder, et_value inputs, const json_t *con
     return et_build_activation(builder, et_build_linear(builder, decision, projection), ET_IDENTITY,
                                et_get_real(config, "dropout"));
 }
+
+const et_combiner et_tabnet = {
+    {.name = "tabnet",
+     .help = "Steps that each pick a few of the inputs with a sparse mask, pass them through gated blocks, "
+             "and add to a decision.",
+     .keys =
+         (const et_key[]){
+             ET_WIDTH_KEY("size", 32, "How many values a step passes on to choose the next mask."),
+             ET_WIDTH_KEY("output_size", 128, "The width of the decision."),
+             {"num_steps", ET_KEY_INT, .fallback = "3", .min = 1, .max = MOST_STEPS,
+              .help = "How many masks."},
+             {"num_total_blocks", ET_KEY_INT, .fallback = "4", .min = 1, .max = MOST_BLOCKS,
+              .help = "The gated blocks of each step."},
+             {"num_shared_blocks", ET_KEY_INT, .fallback = "2", .max = MOST_BLOCKS,
+              .help = "How many of them, from the first, have the same linear map in every step."},
+             {"relaxation_factor", ET_KEY_REAL, .fallback = "1.5", .max = 1e3,
+              .help = "At 1, an input that a step used fully is closed to later ones; more lets them use it "
+                      "again."},
+             {"sparsity", ET_KEY_REAL, .fallback = "1e-4", .max = 1e30,
+              .help = "The factor of the masks' mean entropy in the training loss."},
+             ET_DROPOUT_KEY("dropout", 0.05),
+             {"bn_epsilon", ET_KEY_REAL, .fallback = "1e-3", .min = 1e-30, .max = 1e30,
+              .help = "Added to the batch norms' variances."},
+             {"bn_momentum", ET_KEY_REAL, .fallback = "0.05", .max = 1,
+              .help = "How far each step moves the running statistics."},
+             {"bn_virtual_bs", ET_KEY_INT, ET_KEY_NULLABLE, "1024", .min = 2, .max = 1e9,
+              .help = "The blocks normalise even groups of at most this many rows; null is the whole shard."},
+             {"entmax_mode", ET_KEY_CHOICE, .fallback = "sparsemax", .choices = MASK_KINDS,
+              .unsupported = "constant adaptive", .help = "What turns scores into a mask."},
+             {0}},
+     .ignored = "entmax_alpha"},
+    .combine = combine,
+};

@@ -2,11 +2,9 @@
 #ifndef ET_MODEL_TABNET_H
 #define ET_MODEL_TABNET_H
 
-#include "model/builder.h"
-
-extern const et_schema et_tabnet_schema;
+#include "model/combiners.h"
 
 /* From [rows, width] to [rows, output_size]. While training it adds to the builder's penalty. */
-et_value et_build_tabnet(et_builder *builder, et_value inputs, const json_t *config);
+extern const et_combiner et_tabnet;
 
 #endif

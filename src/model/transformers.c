@@ -86,23 +86,6 @@ static const et_schema combiner_keys = {
     .aliases = "fc_residual=residual",
 };
 
-const et_schema et_transformer_combiner_schema = {
-    .name = "transformer",
-    .help = "A token for each input feature, blocks of self-attention, their reduction, then dense layers.",
-    .keys = (const et_key[]){{"reduce_output", ET_KEY_CHOICE, .fallback = "mean",
-                              .choices = "sum mean max last concat attention avg",
-                              .unsupported = "none attention_pooling",
-                              .help = "How the tokens become one vector."},
-                             {0}},
-    .includes = ET_SCHEMAS(&combiner_keys),
-};
-
-const et_schema et_ft_transformer_schema = {
-    .name = "ft_transformer",
-    .help = "As `transformer`, with one more, learnt token, whose last state stands for the row.",
-    .includes = ET_SCHEMAS(&combiner_keys),
-};
-
 /* The tokens of the features that share a vector, side by side, and then `extra` constant ones. */
 static et_value group_tokens(et_builder *builder, int first, int64_t width, int extra) {
     const et_features *features = builder->model->features;
@@ -146,14 +129,14 @@ static et_sequence feature_tokens(et_builder *builder, const json_t *config, boo
     }
     graph->layer = owner;
     if (graph->status != ET_OK) return (et_sequence){0};
-    et_value tokens =
-        count == 1 ? groups[0] : et_graph_add(graph, &et_op_concat, NULL, groups, count)->outputs[0];
+    et_value tokens = et_concat(graph, groups, count);
     builder->steps = et_build_even_packing(builder, et_build_width(builder, tokens) / width);
     return (et_sequence){et_reshape(graph, tokens, ET_SHAPE(ET_F32, builder->steps->capacity, width)),
                          builder->steps};
 }
 
-et_value et_build_transformer_combiner(et_builder *builder, const json_t *config) {
+static et_value reduce_tokens(et_builder *builder, const json_t *config, et_value inputs) {
+    (void)inputs;
     et_transformer blocks = transformer_of(config);
     et_sequence tokens = feature_tokens(builder, config, false);
     tokens.values =
@@ -164,10 +147,30 @@ et_value et_build_transformer_combiner(et_builder *builder, const json_t *config
                           "num_fc_layers", "fc_");
 }
 
-et_value et_build_ft_transformer(et_builder *builder, const json_t *config) {
+const et_combiner et_transformer_combiner = {
+    {.name = "transformer",
+     .help = "A token for each input feature, blocks of self-attention, their reduction, then dense layers.",
+     .keys = (const et_key[]){{"reduce_output", ET_KEY_CHOICE, .fallback = "mean",
+                               .choices = "sum mean max last concat attention avg",
+                               .unsupported = "none attention_pooling",
+                               .help = "How the tokens become one vector."},
+                              {0}},
+     .includes = ET_SCHEMAS(&combiner_keys)},
+    .combine = reduce_tokens,
+};
+
+static et_value summarise_tokens(et_builder *builder, const json_t *config, et_value inputs) {
+    (void)inputs;
     et_transformer blocks = transformer_of(config);
     et_sequence tokens = feature_tokens(builder, config, true);
     if (builder->graph->status != ET_OK) return ET_NO_VALUE;
     et_value summary = et_build_last_steps(builder, tokens.values, &blocks, et_get_int(config, "num_layers"));
     return et_build_stack(builder, summary, config, "num_fc_layers", "fc_");
 }
+
+const et_combiner et_ft_transformer = {
+    {.name = "ft_transformer",
+     .help = "As `transformer`, with one more, learnt token, whose last state stands for the row.",
+     .includes = ET_SCHEMAS(&combiner_keys)},
+    .combine = summarise_tokens,
+};

@@ -3,14 +3,13 @@
 #ifndef ET_MODEL_TRANSFORMERS_H
 #define ET_MODEL_TRANSFORMERS_H
 
+#include "model/combiners.h"
 #include "model/sequences.h"
 
 extern const et_schema et_transformer_schema;
 et_sequence_layers et_build_transformer;
 
-/* These read `builder->encoded`, and give [rows, width]. */
-extern const et_schema et_transformer_combiner_schema, et_ft_transformer_schema;
-et_value et_build_transformer_combiner(et_builder *builder, const json_t *config);
-et_value et_build_ft_transformer(et_builder *builder, const json_t *config);
+/* These take each feature's vector from `builder->encoded`. */
+extern const et_combiner et_transformer_combiner, et_ft_transformer;
 
 #endif

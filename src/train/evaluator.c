@@ -5,7 +5,6 @@
 #include "comm/collectives.h"
 #include "data/images.h"
 #include "data/spacing.h"
-#include "model/decoders.h"
 
 #include <float.h>
 #include <math.h>

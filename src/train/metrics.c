@@ -1,6 +1,7 @@
 #include "train/metrics.h"
 
 #include "base/pool.h"
+#include "model/output.h"
 #include "train/overlap.h"
 
 #include <math.h>

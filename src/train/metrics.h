@@ -57,13 +57,6 @@ void et_metrics_add_tokens(et_metrics *metrics, double loss, size_t right, size_
 et_status et_metrics_add_text(et_metrics *metrics, const char *text, const char *references, size_t count,
                               et_error *err);
 
-/* The first of the likeliest classes. */
-static inline size_t et_likeliest(const float *probabilities, size_t classes) {
-    size_t best = 0;
-    for (size_t i = 1; i < classes; i++) best = probabilities[i] > probabilities[best] ? i : best;
-    return best;
-}
-
 /* Sets each metric of the kind, then `rows`, in the map `out`. What is undefined is null, and so is every
  * metric once a prediction was not finite. */
 et_status et_metrics_report(et_metrics *metrics, json_t *out, et_error *err);

@@ -63,7 +63,7 @@ static et_value sum_of_squares(et_graph *graph, const et_weights *weights) {
     for (et_stretch stretch = {0}; et_next_stretch(weights, weights->trained_bytes, &stretch);) {
         et_value squares = ET_APPLY(graph, &et_op_sum_squares, NULL, gradient_of(graph, &stretch),
                                     marks_of(graph, &stretch));
-        sum = sum == ET_NO_VALUE ? squares : ET_APPLY(graph, &et_op_add, NULL, sum, squares);
+        sum = et_add(graph, sum, squares);
     }
     return sum;
 }

@@ -61,19 +61,20 @@ const et_schema et_bert_keys = {
     .unsupported = "position_embedding_type=absolute sinusoidal_pos_embds=false initializer_range=0.02",
 };
 
-#define BERT_SCHEMA(type, text, flags, name, ...)                                                            \
-    const et_schema et_##type##_schema = {                                                                   \
-        #type, text,                                                                                         \
-        (const et_key[]){                                                                                    \
-            {ET_BASE_KEY, ET_KEY_TEXT, flags, name, .help = "A name on the Hugging Face hub, or a folder."}, \
-            {0}},                                                                                            \
-        .includes = ET_SCHEMAS(&shared_keys, __VA_ARGS__)}
+#define BERT_ENCODER(type, text, flags, name, ...)                                                           \
+    const et_encoder et_##type##_encoder = {                                                                 \
+        {#type, text,                                                                                        \
+         (const et_key[]){{ET_BASE_KEY, ET_KEY_TEXT, flags, name,                                            \
+                           .help = "A name on the Hugging Face hub, or a folder."},                          \
+                          {0}},                                                                              \
+         .includes = ET_SCHEMAS(&shared_keys, __VA_ARGS__)},                                                 \
+        .encode = et_build_pretrained}
 
-BERT_SCHEMA(bert, "A pretrained BERT.", 0, "google-bert/bert-base-uncased", &et_bert_keys);
-BERT_SCHEMA(distilbert, "A pretrained DistilBERT.", 0, "distilbert/distilbert-base-uncased", &et_bert_keys);
-BERT_SCHEMA(roberta, "A pretrained RoBERTa.", 0, "FacebookAI/roberta-base", &et_bert_keys);
-BERT_SCHEMA(auto_transformer, "Whichever of those the checkpoint is, such as a MiniLM.", ET_KEY_REQUIRED,
-            NULL, &et_bert_keys, &et_t5_keys);
+BERT_ENCODER(bert, "A pretrained BERT.", 0, "google-bert/bert-base-uncased", &et_bert_keys);
+BERT_ENCODER(distilbert, "A pretrained DistilBERT.", 0, "distilbert/distilbert-base-uncased", &et_bert_keys);
+BERT_ENCODER(roberta, "A pretrained RoBERTa.", 0, "FacebookAI/roberta-base", &et_bert_keys);
+BERT_ENCODER(auto_transformer, "Whichever of those the checkpoint is, such as a MiniLM.", ET_KEY_REQUIRED,
+             NULL, &et_bert_keys, &et_t5_keys);
 
 /* ---- Settings ---- */
 

@@ -74,9 +74,10 @@ static et_sequence stored_trunk(et_builder *builder, const json_t *config, const
     return et_build_stored_field(builder, feature, stored);
 }
 
-et_value et_build_pretrained(et_builder *builder, const json_t *config, const et_feature *feature) {
+et_value et_build_pretrained(et_builder *builder, const json_t *config, et_group group) {
     if (!is_complete(config)) return et_build_refuse(builder, "its keys are not those of a checkpoint");
     const char *owner = builder->graph->layer;
+    const et_feature *feature = group.features[0];
     et_encoded *encoded = et_encoded_of(builder, feature);
     bool training = builder->training;
     builder->frozen = et_is_frozen(config);

@@ -2,9 +2,9 @@
 #ifndef ET_MODEL_PRETRAINED_ENCODER_H
 #define ET_MODEL_PRETRAINED_ENCODER_H
 
-#include "model/builder.h"
+#include "model/encoders.h"
 
-/* Fills the feature's `builder->encoded`, and gives its vector or none. */
-et_value et_build_pretrained(et_builder *builder, const json_t *config, const et_feature *feature);
+/* The `encode` of each. */
+et_value et_build_pretrained(et_builder *builder, const json_t *config, et_group group);
 
 #endif

@@ -185,7 +185,7 @@ static et_status describe(json_t *described, const json_t *config, const et_mode
 static et_sequence build(et_builder *builder, const json_t *config, const et_feature *feature,
                          bool first_steps) {
     (void)first_steps;
-    return (et_sequence){et_build_image_encoder(builder, config, feature), NULL};
+    return (et_sequence){et_build_resnet(builder, config, feature), NULL};
 }
 
 #define NORMED(ours, filters, norm) ET_LAYER(ours, filters), ET_LAYER(ours ".norm", norm)

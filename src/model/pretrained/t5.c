@@ -41,25 +41,26 @@ const et_schema et_t5_keys = {
     .unsupported = "initializer_factor=1",
 };
 
-const et_schema et_t5_schema = {
-    .name = "t5",
-    .help = "A pretrained T5 or Flan-T5. A text output that names no decoder gets the checkpoint's.",
-    .keys =
-        (const et_key[]){
-            {ET_BASE_KEY, ET_KEY_TEXT, .fallback = "google-t5/t5-small",
-             .help = "A name on the Hugging Face hub, or a folder."},
-            {"reduce_output", ET_KEY_CHOICE, ET_KEY_AUTO | ET_KEY_NULLABLE, "auto", .choices = ET_REDUCERS,
-             .unsupported = "attention_pooling",
-             .help =
-                 "How the steps become one vector. `auto` is null with T5's decoder, and otherwise `mean`."},
-            {"trainable", ET_KEY_BOOL, .fallback = "false",
-             .help = "Fine-tunes the encoder and the table of tokens. With T5's decoder, which is always "
-                     "trained, the default is true."},
-            {"model_type", ET_KEY_CHOICE, ET_KEY_AUTO, "auto", .choices = "t5", .help = "The architecture."},
-            ET_ADOPTED_SIZE_KEY("vocab_size", 4, 1 << 24, "The rows of the table of tokens."),
-            ET_ADOPTED_RATE_KEY("layer_norm_eps", "What a norm adds to the mean square."),
-            {0}},
-    .includes = ET_SCHEMAS(&et_pretrained_text_keys, &et_t5_keys),
+const et_encoder et_t5_encoder = {
+    {.name = "t5",
+     .help = "A pretrained T5 or Flan-T5. A text output that names no decoder gets the checkpoint's.",
+     .keys =
+         (const et_key[]){
+             {ET_BASE_KEY, ET_KEY_TEXT, .fallback = "google-t5/t5-small",
+              .help = "A name on the Hugging Face hub, or a folder."},
+             {"reduce_output", ET_KEY_CHOICE, ET_KEY_AUTO | ET_KEY_NULLABLE, "auto", .choices = ET_REDUCERS,
+              .unsupported = "attention_pooling",
+              .help =
+                  "How the steps become one vector. `auto` is null with T5's decoder, and otherwise `mean`."},
+             {"trainable", ET_KEY_BOOL, .fallback = "false",
+              .help = "Fine-tunes the encoder and the table of tokens. With T5's decoder, which is always "
+                      "trained, the default is true."},
+             {"model_type", ET_KEY_CHOICE, ET_KEY_AUTO, "auto", .choices = "t5", .help = "The architecture."},
+             ET_ADOPTED_SIZE_KEY("vocab_size", 4, 1 << 24, "The rows of the table of tokens."),
+             ET_ADOPTED_RATE_KEY("layer_norm_eps", "What a norm adds to the mean square."),
+             {0}},
+     .includes = ET_SCHEMAS(&et_pretrained_text_keys, &et_t5_keys)},
+    .encode = et_build_pretrained,
 };
 
 /* ---- Adoption ---- */

@@ -3,10 +3,12 @@
 #define ET_MODEL_PRETRAINED_T5_H
 
 #include "model/pretrained/architecture.h"
+#include "model/pretrained/encoder.h"
 #include "model/token_decoders.h"
 
 /* t5.c. `et_t5_keys` are those that BERT's family lacks. */
-extern const et_schema et_t5_schema, et_t5_keys;
+extern const et_encoder et_t5_encoder;
+extern const et_schema et_t5_keys;
 extern const et_architecture et_t5;
 
 /* t5_layers.c */
