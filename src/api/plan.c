@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/machine.h"
 #include "report/forecast.h"
+#include "train/rehearsal.h"
 #include "train/settings.h"
 
 #include <math.h>

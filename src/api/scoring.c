@@ -3,7 +3,7 @@
 #include "api/prepare.h"
 #include "train/sampling.h"
 
-#define SPLITS "training validation test full" /* in the order of et_split */
+#define SPLITS ET_SPLITS " full"
 
 const et_schema et_model_options = {
     .name = "options",

@@ -1,8 +1,8 @@
 /* The workers of one job. Worker 0 is the coordinator, and a NULL comm is a process that works alone.
  *
- * A wait that reaches the timeout calls the roll, and fails with the names of those who
- * do not answer. A worker that fails tells the others through et_comm_agree, which ends their waits too.
- * After a failure nothing more is sent, and every wait returns it. */
+ * A wait that reaches the timeout calls the roll, and fails with the names of those who do not answer. A
+ * worker that fails tells the others through et_comm_agree, which ends their waits too. After a failure
+ * nothing more is sent, and every wait returns it. */
 #ifndef ET_COMM_COMM_H
 #define ET_COMM_COMM_H
 

@@ -1,4 +1,4 @@
-/* What messages cost, for estimates. */
+/* What a link between workers costs, and times and bandwidths as users write them. */
 #ifndef ET_COMM_LINK_H
 #define ET_COMM_LINK_H
 

@@ -12,6 +12,13 @@ typedef enum {
     ET_SPLIT_COUNT
 } et_split;
 
+#define ET_SPLITS "training validation test" /* as a key's choices */
+
+static inline const char *et_split_name(et_split split) {
+    static const char *const names[ET_SPLIT_COUNT] = {"training", "validation", "test"};
+    return names[split];
+}
+
 /* The global `preprocessing` section: `reader`, `split`, `sample_ratio` and `sample_size`. */
 extern const et_schema et_preprocessing_schema;
 

@@ -3,7 +3,6 @@
 #include "graph/ops/sparse.h"
 #include "graph/ops/tokens.h"
 #include "graph/passes.h"
-#include "model/stretches.h"
 
 enum {
     IDS,
@@ -67,4 +66,14 @@ void et_build_backward_pass(et_builder *builder) {
         if (stretch.owner)
             scatter_lookups(graph, &stretch, gradients,
                             gradients[builder->weights[stretch.owner - weights->items]] != ET_NO_VALUE);
+}
+
+/* Unless marks lie before them, the losses are the end of the last stretch. */
+bool et_next_result(const et_model *model, et_stretch *stretch) {
+    const et_weights *weights = &model->weights;
+    if (!weights->mark_bytes) return et_next_stretch(weights, et_gradient_bytes(model), stretch);
+    if (stretch->offset == et_loss_offset(model, 0)) return false;
+    if (!et_next_stretch(weights, weights->changing_bytes, stretch))
+        *stretch = (et_stretch){et_loss_offset(model, 0), .shape = ET_SHAPE(ET_F32, model->output_count)};
+    return true;
 }

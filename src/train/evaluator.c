@@ -54,9 +54,16 @@ et_status et_evaluator_open(et_evaluator *evaluator, et_executor *executor, size
     ET_NEW(pool, evaluator->targets, rows * widest, err);
     ET_NEW(pool, evaluator->values, rows * widest, err);
     ET_NEW(pool, evaluator->raw_targets, rows * widest, err);
-    if (model->has_token_outputs)
-        return et_executor_prepare(executor, ET_SCORING, ET_MIN(rows, (size_t)ET_MOST_FORCED_ROWS), err);
-    return et_executor_prepare(executor, ET_PREDICTING, rows, err);
+    const et_plan *plan;
+    return et_evaluator_plan(evaluator, &plan, &rows, err);
+}
+
+et_status et_evaluator_plan(const et_evaluator *evaluator, const et_plan **plan, size_t *rows,
+                            et_error *err) {
+    bool forces = evaluator->executor->model->has_token_outputs;
+    *rows = forces ? ET_MIN(evaluator->batch_size, (size_t)ET_MOST_FORCED_ROWS) : evaluator->batch_size;
+    return et_executor_plan(evaluator->executor, forces ? ET_SCORING : ET_PREDICTING,
+                            &(et_shard){.count = *rows}, plan, err);
 }
 
 void et_evaluator_close(et_evaluator *evaluator) {
@@ -73,17 +80,16 @@ size_t et_evaluator_bytes(const et_evaluator *evaluator) {
 }
 
 /* Moves the predictions of the rows that have this output's target to the front, and lists those rows. */
-static size_t keep_rows_with_target(et_evaluator *evaluator, int o, const et_source *source,
-                                    const uint32_t *rows, size_t count) {
+static size_t keep_rows_with_target(et_evaluator *evaluator, int o, const et_source *source, size_t count) {
     const et_output *output = &evaluator->executor->model->outputs[o];
     float *predictions = evaluator->predictions[o];
     size_t width = (size_t)output->width, kept = 0;
-    et_gather_presence(source, output->feature, rows, count, evaluator->presence, 1);
+    et_gather_presence(source, output->feature, evaluator->rows, count, evaluator->presence, 1);
     for (size_t i = 0; i < count; i++) {
         if (evaluator->presence[i] == 0) continue;
         if (kept != i)
             memcpy(predictions + kept * width, predictions + i * width, width * sizeof *predictions);
-        evaluator->scored_rows[kept++] = rows[i];
+        evaluator->scored_rows[kept++] = evaluator->rows[i];
     }
     return kept;
 }
@@ -209,11 +215,10 @@ static et_status hand_in(et_evaluator *evaluator, int maker, const et_source *so
     return et_stage_images(source, &(et_staging){.rows = evaluator->rows, .count = count}, err);
 }
 
-static et_status score_batch(et_evaluator *evaluator, const et_source *source, const uint32_t *rows,
-                             size_t count, et_error *err) {
+static et_status score_batch(et_evaluator *evaluator, const et_source *source, size_t count, et_error *err) {
     const et_model *model = evaluator->executor->model;
     for (int o = 0; o < model->output_count; o++) {
-        size_t scored = keep_rows_with_target(evaluator, o, source, rows, count);
+        size_t scored = keep_rows_with_target(evaluator, o, source, count);
         if (et_has_classes(model->outputs[o].feature))
             ET_TRY(score_classes(evaluator, o, source, scored, err));
         else if (et_has_tokens(model->outputs[o].feature))
@@ -256,7 +261,7 @@ static et_status score_rows(et_evaluator *evaluator, et_dataset data, et_error *
         for (size_t i = 0; i < count; i++) evaluator->rows[i] = et_row_at(data.rows, first + i);
         if (rank == maker) ET_TRY(predict_batch(evaluator, data.source, count, err));
         if (maker > 0) ET_TRY(hand_in(evaluator, maker, data.source, count, err));
-        if (rank == 0) ET_TRY(score_batch(evaluator, data.source, evaluator->rows, count, err));
+        if (rank == 0) ET_TRY(score_batch(evaluator, data.source, count, err));
     }
     return ET_OK;
 }

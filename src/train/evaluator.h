@@ -54,9 +54,10 @@ et_metrics_kind et_metrics_kind_of(et_feature_type type);
 /* `most_rows` is the size of the largest set that will be scored. */
 et_status et_evaluator_open(et_evaluator *evaluator, et_executor *executor, size_t batch_size,
                             size_t most_rows, et_error *err);
-void et_evaluator_close(
-    et_evaluator *evaluator); /* accepts a zeroed evaluator, and one that failed to open */
-
+/* Accepts a zeroed evaluator, and one that failed to open. */
+void et_evaluator_close(et_evaluator *evaluator);
+/* The plan that scores a full batch, `rows` at a time. It is lent, as by et_executor_plan. */
+et_status et_evaluator_plan(const et_evaluator *evaluator, const et_plan **plan, size_t *rows, et_error *err);
 size_t et_evaluator_bytes(const et_evaluator *evaluator); /* on the host */
 
 /* Sets `splits[name]` to OUTPUT.METRIC, with the weighted sum of the losses as `combined.loss`. */

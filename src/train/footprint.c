@@ -2,7 +2,7 @@
 
 #include "data/images.h"
 #include "train/longest.h"
-#include "train/settings.h"
+#include "train/work.h"
 
 const char *et_part_name(et_part part) {
     static const char *const names[ET_PART_COUNT] = {"weights", "optimizer", "activations",
@@ -23,37 +23,6 @@ void et_count_process(et_footprint *footprint, et_holdings held) {
     footprint->parts[ET_PART_RUNTIME] += held.code + yet_to_come;
     footprint->mapped += held.mapped;
 }
-
-/* ---- Work ---- */
-
-/* An op without arithmetic, such as a lookup, reads no more than it writes. */
-et_load et_step_load(const et_step_facts *step) {
-    bool only_moves = step->cost.flops == 0 && step->written_bytes > 0;
-    double bytes = only_moves ? ET_MIN(step->cost.bytes, 2 * (double)step->written_bytes) : step->cost.bytes;
-    return (et_load){step->cost.flops / step->threads, bytes / step->threads, 1};
-}
-
-/* Adds so many runs of the plan, and gives the FLOPs of one. */
-static double add_runs(et_load *load, const et_plan *plan, double runs) {
-    double flops = 0;
-    for (int n = 0, steps = et_plan_describe(plan).steps; n < steps; n++) {
-        et_step_facts step = et_plan_step(plan, n);
-        et_load one = et_step_load(&step);
-        *load = (et_load){load->flops + runs * one.flops, load->bytes + runs * one.bytes, load->ops + runs};
-        flops += step.cost.flops;
-    }
-    return flops;
-}
-
-static double rows_scored_each_epoch(const et_trainer *trainer, int64_t steps_per_epoch) {
-    const et_dataset *splits = trainer->job->splits;
-    double rows = splits[ET_VALIDATION].rows.count;
-    if (et_get_bool(trainer->settings, "evaluate_test_set")) rows += splits[ET_TEST].rows.count;
-    if (et_get_bool(trainer->settings, "evaluate_training_set")) rows += splits[ET_TRAINING].rows.count;
-    return rows * (double)steps_per_epoch / trainer->schedule.steps_per_evaluation;
-}
-
-/* ---- Memory ---- */
 
 typedef struct {
     et_pool pool;
@@ -137,16 +106,12 @@ static void count_executor(et_footprint *memory, const et_executor *executor, ar
         own.plan_bytes * (executor->model->packed_count ? ET_CACHED_PLANS : fixed_plans);
 }
 
-static size_t shard_rows(const et_trainer *trainer, size_t step_rows) {
-    return (step_rows - 1) / (size_t)et_shards_per_step(trainer->settings) + 1;
-}
-
 static et_status count_executors(census *count, et_trainer *trainer, et_error *err) {
     const et_stepper *stepper = &trainer->stepper;
     et_executor *executor = trainer->job->executor;
     et_plan_size size;
-    ET_TRY(new_size(&size, count, executor->model, ET_TRAINING_STEP, shard_rows(trainer, stepper->batch_size),
-                    err));
+    ET_TRY(new_size(&size, count, executor->model, ET_TRAINING_STEP,
+                    et_shard_rows(trainer, stepper->batch_size), err));
     et_fit_training_shards(size, trainer);
     for (size_t i = 0; stepper->lanes && i < stepper->lane_count; i++) {
         arena lane = {0};
@@ -194,38 +159,10 @@ static void count_staging(et_footprint *memory, const et_trainer *trainer) {
 
 /* ---- Runs ---- */
 
-static et_status count_work(et_forecast *out, et_run_plans *plans, const et_trainer *trainer, et_error *err) {
-    const et_stepper *stepper = &trainer->stepper;
-    et_executor *executor = trainer->job->executor;
-    out->step_rows = et_step_rows(trainer, trainer->state.batch_size);
-    out->shard_rows = (int64_t)shard_rows(trainer, (size_t)out->step_rows);
-    out->steps_per_epoch = (trainer->rows - 1) / out->step_rows + 1;
-    int64_t shards = (out->step_rows - 1) / out->shard_rows + 1,
-            own = (shards - 1) / et_comm_size(trainer->job->comm) + 1,
-            waves = (own - 1) / (int64_t)stepper->lane_count + 1;
-    ET_TRY(et_executor_plan(stepper->lanes ? &stepper->lanes->executor : executor, ET_TRAINING_STEP,
-                            &(et_shard){.count = (size_t)out->shard_rows}, &plans->step, err));
-    plans->update = stepper->update;
-    plans->turns = waves;
-    double per_row = add_runs(&out->gradient, plans->step, (double)waves) / (double)out->shard_rows;
-    out->flops_per_step = per_row * (double)out->step_rows + add_runs(&out->update, stepper->update, 1);
-    add_runs(&out->update, stepper->merge, (double)own - 1);
-
-    const et_plan *scoring;
-    bool forces = executor->model->has_token_outputs;
-    size_t rows = ET_MIN(trainer->evaluator.batch_size, forces ? (size_t)ET_MOST_FORCED_ROWS : SIZE_MAX);
-    ET_TRY(et_executor_plan(executor, forces ? ET_SCORING : ET_PREDICTING, &(et_shard){.count = rows},
-                            &scoring, err));
-    double batches = rows_scored_each_epoch(trainer, out->steps_per_epoch) / (double)rows;
-    out->flops_per_epoch = out->flops_per_step * (double)trainer->rows / (double)out->step_rows +
-                           batches * add_runs(&out->evaluation, scoring, batches);
-    return ET_OK;
-}
-
 static et_status count_run(et_forecast *out, census *count, et_trainer *trainer, const et_onlooker *onlooker,
                            et_error *err) {
     ET_TRY(et_trainer_allocate(trainer, err));
-    ET_TRY(count_work(out, &count->plans, trainer, err));
+    ET_TRY(et_count_work(out, &count->plans, trainer, err));
     ET_TRY(count_executors(count, trainer, err));
     count_state(&count->memory, trainer);
     discount_cache(&count->memory, trainer->job->executor);
@@ -238,8 +175,7 @@ et_status et_count_training(et_forecast *out, const et_training *job, const et_o
                             et_error *err) {
     census count = {0};
     et_trained unused = {0};
-    et_trainer trainer = {
-        .job = job, .settings = et_get(et_config_root(job->config), "trainer"), .result = &unused};
+    et_trainer trainer = et_trainer_of(job, &unused);
     *out = (et_forecast){0};
     et_status status = count_run(out, &count, &trainer, onlooker, err);
     et_trainer_close(&trainer);

@@ -5,11 +5,6 @@
 
 #include <math.h>
 
-const char *et_split_name(et_split split) {
-    static const char *const names[ET_SPLIT_COUNT] = {"training", "validation", "test"};
-    return names[split];
-}
-
 static et_status score_rows(et_trainer *trainer, et_dataset data, et_split split, bool generates,
                             json_t *metrics, et_error *err) {
     trainer->evaluator.generates = generates;

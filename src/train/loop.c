@@ -240,8 +240,7 @@ static et_status run(et_trainer *trainer, et_error *err) {
 
 et_status et_train(const et_training *training, et_trained *out, et_error *err) {
     *out = (et_trained){.ending = ET_RUNNING};
-    et_trainer trainer = {
-        .job = training, .settings = et_get(et_config_root(training->config), "trainer"), .result = out};
+    et_trainer trainer = et_trainer_of(training, out);
     et_status status = run(&trainer, err);
     et_trainer_close(&trainer);
     return status;

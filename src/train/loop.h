@@ -55,8 +55,6 @@ typedef struct {
     json_t *workers;      /* likewise: where each one's time went, or NULL for a worker that is alone */
 } et_trained;
 
-const char *et_split_name(et_split split);
-
 /* Being interrupted and diverging are endings, not failures. */
 et_status et_train(const et_training *training, et_trained *out, et_error *err);
 

@@ -3,6 +3,7 @@
 #include "base/pool.h"
 #include "model/output.h"
 #include "train/overlap.h"
+#include "train/roc.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -33,9 +34,7 @@ typedef struct {
 struct et_metrics {
     et_metrics_spec spec;
     totals sums;
-    /* Binary: [capacity]. A score is the bits of P(true), which order
-     * as the numbers do, with the target as a last bit in place of the sign. */
-    uint32_t *scores;
+    uint32_t *scores; /* binary: [capacity] of et_roc_key */
     size_t capacity;
     column_sums columns[]; /* number, vector and mask: [width] */
 };
@@ -82,9 +81,7 @@ void et_metrics_reset(et_metrics *metrics) {
 }
 
 static void add_binary(et_metrics *metrics, float probability, bool target) {
-    uint32_t bits;
-    memcpy(&bits, &probability, sizeof bits);
-    metrics->scores[metrics->sums.rows] = bits << 1 | target;
+    metrics->scores[metrics->sums.rows] = et_roc_key(probability, target);
     metrics->sums.confusion[target][probability >= metrics->spec.threshold]++;
     metrics->sums.poisoned |= !isfinite(probability);
 }
@@ -187,54 +184,8 @@ static double share(size_t part, size_t whole) {
     return whole ? (double)part / (double)whole : NAN;
 }
 
-static void insertion_sort(uint32_t *keys, size_t count) {
-    for (size_t i = 1; i < count; i++) {
-        uint32_t key = keys[i];
-        size_t place = i;
-        for (; place && keys[place - 1] > key; place--) keys[place] = keys[place - 1];
-        keys[place] = key;
-    }
-}
-
-/* In place, by the byte at `shift` and then those below it. */
-static void radix_sort(uint32_t *keys, size_t count, int shift) {
-    const size_t few = 48;
-    if (count <= few) {
-        insertion_sort(keys, count);
-        return;
-    }
-    size_t next[256], ends[256] = {0};
-    for (size_t i = 0; i < count; i++) ends[keys[i] >> shift & 255]++;
-    for (size_t digit = 0, total = 0; digit < 256; digit++) {
-        next[digit] = total;
-        ends[digit] = total += ends[digit];
-    }
-    for (size_t digit = 0, start = 0; digit < 256; start = ends[digit++]) {
-        /* Each swap puts one key where it belongs, and no swap waits for the one before it. */
-        while (next[digit] < ends[digit]) {
-            for (size_t i = next[digit]; i < ends[digit]; i++) {
-                uint32_t key = keys[i], *home = &keys[next[key >> shift & 255]++];
-                keys[i] = *home;
-                *home = key;
-            }
-        }
-        if (shift) radix_sort(keys + start, ends[digit] - start, shift - 8);
-    }
-}
-
-/* The share of (true, false) pairs that are in the right order, a tie counting half. */
 static double roc_auc(et_metrics *metrics) {
-    size_t rows = metrics->sums.rows, seen[2] = {0}, half_wins = 0;
-    radix_sort(metrics->scores, rows, 24);
-    for (size_t i = 0; i < rows;) {
-        size_t tied[2] = {0};
-        for (uint32_t score = metrics->scores[i] >> 1; i < rows && metrics->scores[i] >> 1 == score; i++)
-            tied[metrics->scores[i] & 1]++;
-        half_wins += tied[1] * (2 * seen[0] + tied[0]);
-        seen[0] += tied[0];
-        seen[1] += tied[1];
-    }
-    return share(half_wins, 2 * seen[0] * seen[1]);
+    return et_roc_auc(metrics->scores, metrics->sums.rows);
 }
 
 static double binary_accuracy(et_metrics *metrics) {

@@ -98,10 +98,9 @@ static json_t *transformer_decoder(const et_recipe *recipe) {
 
 static json_t *text_encoder(const et_recipe *recipe) {
     if (recipe->training_rows >= MANY_TEXTS)
-        return et_choices(
-            "{'type': 'rnn', 'cell_type': 'gru', 'bidirectional': true, 'state_size': 64, 'embedding_size': "
-            "128, "
-            "'embedding_initializer': 'xavier_uniform', 'reduce_output': 'max', 'dropout': 0.5}");
+        return et_choices("{'type': 'rnn', 'cell_type': 'gru', 'bidirectional': true, 'state_size': 64, "
+                          "'embedding_size': 128, 'embedding_initializer': 'xavier_uniform', "
+                          "'reduce_output': 'max', 'dropout': 0.5}");
     return et_choices(
         "{'type': 'parallel_cnn', 'embedding_size': 128, 'embedding_initializer': 'xavier_uniform', "
         "'conv_layers': [{'filter_size': 1}, {'filter_size': 2}, {'filter_size': 3}], 'num_filters': 128, "

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#define SPLITS "training validation test" /* in the order of et_split */
 #define METRIC_HELP "The metric that it watches, of the output that `validation_field` names."
 #define SPLIT_HELP                                                                                           \
     "The rows that it watches. The training loss is the mean of the steps since the last evaluation."
@@ -17,7 +16,7 @@ const et_schema et_rate_cut_schema = {
                          {"reduce_on_plateau_rate", ET_KEY_REAL, .fallback = "0.1", .max = 1,
                           .help = "Each cut multiplies the scheduled rate by this."},
                          {"reduce_eval_metric", ET_KEY_TEXT, .fallback = "loss", .help = METRIC_HELP},
-                         {"reduce_eval_split", ET_KEY_CHOICE, .fallback = "training", .choices = SPLITS,
+                         {"reduce_eval_split", ET_KEY_CHOICE, .fallback = "training", .choices = ET_SPLITS,
                           .help = SPLIT_HELP},
                          {0}},
 };
@@ -33,7 +32,7 @@ const et_schema et_batch_growth_schema = {
             {"increase_batch_size_on_plateau_rate", ET_KEY_REAL, .fallback = "2", .min = 1, .max = 1e6,
              .help = "The factor by which it grows."},
             {"increase_batch_size_eval_metric", ET_KEY_TEXT, .fallback = "loss", .help = METRIC_HELP},
-            {"increase_batch_size_eval_split", ET_KEY_CHOICE, .fallback = "training", .choices = SPLITS,
+            {"increase_batch_size_eval_split", ET_KEY_CHOICE, .fallback = "training", .choices = ET_SPLITS,
              .help = SPLIT_HELP},
             {"max_batch_size", ET_KEY_INT, .fallback = "1099511627776", .min = 1, .max = 0x1p53,
              .help = "The batch never grows past this, and `auto` never chooses more."},
@@ -45,7 +44,7 @@ et_status et_rate_cut_rule(et_plateau_rule *out, const et_config *config, et_err
     *out = (et_plateau_rule){.most_triggers = et_get_int(section, "reduce_on_plateau"),
                              .patience = et_get_int(section, "reduce_on_plateau_patience"),
                              .factor = et_get_real(section, "reduce_on_plateau_rate"),
-                             .split = (et_split)et_get_choice(section, "reduce_eval_split", SPLITS),
+                             .split = (et_split)et_get_choice(section, "reduce_eval_split", ET_SPLITS),
                              .margin = 1e-4,
                              .waits_more = true};
     return et_objective_of(&out->objective, config, section, "reduce_eval_metric", err);
@@ -53,11 +52,11 @@ et_status et_rate_cut_rule(et_plateau_rule *out, const et_config *config, et_err
 
 et_status et_batch_growth_rule(et_plateau_rule *out, const et_config *config, et_error *err) {
     const json_t *section = et_get(et_config_root(config), "trainer");
-    *out = (et_plateau_rule){.most_triggers = et_get_int(section, "increase_batch_size_on_plateau"),
-                             .patience = et_get_int(section, "increase_batch_size_on_plateau_patience"),
-                             .factor = et_get_real(section, "increase_batch_size_on_plateau_rate"),
-                             .split =
-                                 (et_split)et_get_choice(section, "increase_batch_size_eval_split", SPLITS)};
+    *out = (et_plateau_rule){
+        .most_triggers = et_get_int(section, "increase_batch_size_on_plateau"),
+        .patience = et_get_int(section, "increase_batch_size_on_plateau_patience"),
+        .factor = et_get_real(section, "increase_batch_size_on_plateau_rate"),
+        .split = (et_split)et_get_choice(section, "increase_batch_size_eval_split", ET_SPLITS)};
     return et_objective_of(&out->objective, config, section, "increase_batch_size_eval_metric", err);
 }
 

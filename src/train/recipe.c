@@ -200,9 +200,7 @@ et_status et_recipe_for_trainer(const et_recipe *recipe, const et_model *model, 
     ET_TRY(et_choose_pretrained_training(recipe, model, err));
     ET_TRY(choose_accumulation(trainer, written, err));
     ET_TRY(choose_threads(recipe, trainer, written, model, err));
-    double epochs = et_is_chosen(trainer, "train_steps")
-                        ? et_get_real(trainer, "train_steps") / (double)et_steps_per_epoch(trainer, rows)
-                        : et_get_real(trainer, "epochs");
+    double epochs = et_planned_epochs(trainer, rows);
     ET_TRY(et_offer(trainer, written, json_pack("{sf}", "schedule_epochs", epochs), err));
     double steps = et_get_real(trainer, "schedule_epochs") * (double)et_steps_per_epoch(trainer, rows);
     return et_offer(trainer, written,

@@ -276,16 +276,6 @@ et_status et_reducer_finish(et_reducer *reducer, et_error *err) {
 
 /* ---- Setting up ---- */
 
-/* Unless marks lie before them, the losses are the end of the last stretch. */
-bool et_next_result(const et_model *model, et_stretch *stretch) {
-    const et_weights *weights = &model->weights;
-    if (!weights->mark_bytes) return et_next_stretch(weights, et_gradient_bytes(model), stretch);
-    if (stretch->offset == et_loss_offset(model, 0)) return false;
-    if (!et_next_stretch(weights, weights->changing_bytes, stretch))
-        *stretch = (et_stretch){et_loss_offset(model, 0), .shape = ET_SHAPE(ET_F32, model->output_count)};
-    return true;
-}
-
 /* Enough buckets to overlap, but no slice so small that its message costs more than its bytes. */
 size_t et_bucket_bytes(size_t bytes, int workers) {
     const size_t least_slice = 64 << 10, most_slice = 64 << 20, most_buckets = 32;

@@ -8,7 +8,6 @@
 
 #include "comm/comm.h"
 #include "model/executor.h"
-#include "model/stretches.h"
 #include "train/tree.h"
 
 typedef struct et_reducer et_reducer;
@@ -32,8 +31,6 @@ void et_reducer_begin(et_reducer *reducer, const et_contribution *own, et_ledger
 void et_reducer_advance(void *user, size_t step);
 et_status et_reducer_finish(et_reducer *reducer, et_error *err);
 
-/* Like et_next_stretch, over all of a shard's results that are added: the losses too. */
-bool et_next_result(const et_model *model, et_stretch *stretch);
 /* The size of a bucket, for results of `bytes`. */
 size_t et_bucket_bytes(size_t bytes, int workers);
 

@@ -192,8 +192,7 @@ et_status et_trainer_check_rows(const et_config *config, const size_t rows[ET_SP
 
     double per_epoch = (double)et_steps_per_epoch(trainer, epoch_rows),
            horizon = et_get_real(trainer, "schedule_epochs");
-    double epochs = et_is_chosen(trainer, "train_steps") ? et_get_real(trainer, "train_steps") / per_epoch
-                                                         : et_get_real(trainer, "epochs");
+    double epochs = et_planned_epochs(trainer, epoch_rows);
     bool has_horizon = et_is_chosen(scheduler, "decay") || et_get_real(scheduler, "warmup_fraction") > 0;
     if (has_horizon && round(epochs * per_epoch) < round(horizon * per_epoch))
         et_notice(notices,

@@ -29,4 +29,10 @@ static inline int64_t et_steps_per_epoch(const json_t *trainer, size_t rows) {
     return ((int64_t)rows + per_step - 1) / per_step;
 }
 
+/* The run's length, whether `epochs` or `train_steps` gives it. */
+static inline double et_planned_epochs(const json_t *trainer, size_t rows) {
+    if (!et_is_chosen(trainer, "train_steps")) return et_get_real(trainer, "epochs");
+    return et_get_real(trainer, "train_steps") / (double)et_steps_per_epoch(trainer, rows);
+}
+
 #endif

@@ -13,13 +13,6 @@ typedef struct {
  * result serves every model. */
 et_status et_calibrate(et_speeds *out, et_device *device, et_error *err);
 
-typedef struct {
-    double gradient, update;
-} et_step_time;
-
-/* The median seconds of a run's first steps, taken for about `duration`. It changes the job's weights. */
-et_status et_time_steps(et_step_time *out, const et_training *job, double duration, et_error *err);
-
 static inline double et_load_seconds(et_load load, const et_speeds *speeds) {
     return load.flops / speeds->flops_per_second + load.bytes / speeds->bytes_per_second +
            load.ops * speeds->seconds_per_op;

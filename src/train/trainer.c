@@ -3,14 +3,29 @@
 
 #include "base/machine.h"
 #include "base/random.h"
+#include "comm/collectives.h"
 #include "data/sequence.h"
 #include "train/settings.h"
 #include "train/workers.h"
 
 #include <math.h>
+#include <stdlib.h>
+
+enum {
+    PIECE_BYTES = 1 << 20
+};
+
+et_trainer et_trainer_of(const et_training *job, et_trained *result) {
+    return (et_trainer){
+        .job = job, .settings = et_get(et_config_root(job->config), "trainer"), .result = result};
+}
 
 int64_t et_step_rows(const et_trainer *trainer, int64_t batch_size) {
     return ET_MIN(batch_size * trainer->accumulation, trainer->rows);
+}
+
+size_t et_shard_rows(const et_trainer *trainer, size_t step_rows) {
+    return (step_rows - 1) / (size_t)et_shards_per_step(trainer->settings) + 1;
 }
 
 int64_t et_grown_batch(const et_trainer *trainer, int64_t batch_size) {
@@ -56,11 +71,18 @@ et_status et_trainer_emit(et_trainer *trainer, et_event event, et_error *err) {
     return et_callbacks_emit(trainer->job->callbacks, &event, trainer->job->ledger, err);
 }
 
+static void list_saved_buffers(const et_trainer *trainer, et_buffer *buffers[ET_SAVED_BUFFERS]) {
+    buffers[ET_SAVED_WEIGHTS] = trainer->job->executor->weights;
+    buffers[ET_SAVED_BEST] = trainer->best;
+    buffers[ET_SAVED_OPTIMIZER] = trainer->stepper.optimizer;
+    buffers[ET_SAVED_AVERAGE] = trainer->stepper.average;
+}
+
 static et_status save(et_trainer *trainer, json_t *position, et_error *err) {
     et_event event = {.kind = ET_EVENT_CHECKPOINT, .memos = json_object_get(position, "memos")};
     ET_TRY(et_trainer_emit(trainer, event, err));
-    et_buffer *buffers[] = {trainer->job->executor->weights, trainer->best, trainer->stepper.optimizer,
-                            trainer->stepper.average};
+    et_buffer *buffers[ET_SAVED_BUFFERS];
+    list_saved_buffers(trainer, buffers);
     return et_saver_save(&trainer->saver, position, buffers, err);
 }
 
@@ -122,9 +144,7 @@ static et_status read_state(et_trainer *trainer, et_error *err) {
 
 /* Sorts the rows of each few batches by their length, and mixes those batches. */
 static et_status bucket_rows(et_trainer *trainer, const char *name, uint64_t seed, et_error *err) {
-    enum {
-        WINDOW_BATCHES = 64
-    };
+    const size_t window_batches = 64;
     const et_training *job = trainer->job;
     const et_feature *feature = job->executor->model->features->inputs;
     while (strcmp(feature->name, name) != 0) feature++;
@@ -136,7 +156,7 @@ static et_status bucket_rows(et_trainer *trainer, const char *name, uint64_t see
         lengths[row] = et_sequence_length(job->splits[ET_TRAINING].source, feature, row);
     }
     ET_TRY(et_pipeline_batch(trainer->order, (size_t)trainer->first_step_rows, err));
-    return et_pipeline_bucket(trainer->order, lengths, WINDOW_BATCHES, seed, err);
+    return et_pipeline_bucket(trainer->order, lengths, window_batches, seed, err);
 }
 
 static et_status order_rows(et_trainer *trainer, uint64_t seed, et_error *err) {
@@ -190,6 +210,30 @@ et_status et_trainer_allocate(et_trainer *trainer, et_error *err) {
                    (long long)trainer->first_step_rows);
 }
 
+/* What is the same already is not written, so pages that the workers share stay shared. */
+static et_status share_buffer(et_comm *comm, et_buffer *buffer, char *pieces, et_error *err) {
+    char *sent = pieces, *own = et_comm_rank(comm) == 0 ? sent : pieces + PIECE_BYTES;
+    for (size_t at = 0, bytes = et_buffer_bytes(buffer); at < bytes; at += PIECE_BYTES) {
+        size_t piece = ET_MIN(bytes - at, PIECE_BYTES);
+        et_buffer_read(buffer, at, own, piece);
+        ET_TRY(et_broadcast(comm, sent, piece, err));
+        if (memcmp(own, sent, piece) != 0) et_buffer_write(buffer, at, sent, piece);
+    }
+    return ET_OK;
+}
+
+/* Gives every worker the coordinator's. */
+static et_status share_buffers(et_comm *comm, et_buffer *const buffers[ET_SAVED_BUFFERS], et_error *err) {
+    char *pieces;
+    if (!comm) return ET_OK;
+    ET_ALLOC(pieces, malloc(2 * (size_t)PIECE_BYTES), err);
+    et_status status = ET_OK;
+    for (int i = 0; i < ET_SAVED_BUFFERS && status == ET_OK; i++)
+        status = share_buffer(comm, buffers[i], pieces, err);
+    free(pieces);
+    return status;
+}
+
 et_status et_trainer_open(et_trainer *trainer, et_error *err) {
     const et_training *job = trainer->job;
     bool coordinates = et_comm_rank(job->comm) == 0;
@@ -201,12 +245,12 @@ et_status et_trainer_open(et_trainer *trainer, et_error *err) {
                                               .score_metric = trainer->objective.metric->name};
     trainer->saved_at = et_now();
     et_event start = {.kind = ET_EVENT_RUN_START};
-    et_buffer *buffers[] = {job->executor->weights, trainer->best, trainer->stepper.optimizer,
-                            trainer->stepper.average};
+    et_buffer *buffers[ET_SAVED_BUFFERS];
+    list_saved_buffers(trainer, buffers);
     if (job->resumed && coordinates) ET_TRY(et_checkpoint_restore(job->resumed, buffers, err));
     if (job->resumed) start.memos = json_object_get(job->resumed->position, "memos");
     ET_TRY(et_comm_agree(job->comm, et_trainer_emit(trainer, start, err), err));
-    ET_TRY(et_share_buffers(job->comm, buffers, err));
+    ET_TRY(share_buffers(job->comm, buffers, err));
     if (job->resumed) et_checkpoint_close(job->resumed);
     return job->debug_path ? et_debugger_open(&trainer->debugger, job->executor->device, job->debug_path, err)
                            : ET_OK;

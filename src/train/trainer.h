@@ -49,13 +49,15 @@ typedef struct {
 
 /* ---- trainer.c ---- */
 
-/* `trainer` has its job, settings and result. Close it also after a failure. */
+et_trainer et_trainer_of(const et_training *job, et_trained *result);
+/* Close it also after a failure. */
 et_status et_trainer_open(et_trainer *trainer, et_error *err);
 void et_trainer_close(et_trainer *trainer);
 /* The part of opening that takes memory, and tells nobody. It works on a dry device. */
 et_status et_trainer_allocate(et_trainer *trainer, et_error *err);
 
 int64_t et_step_rows(const et_trainer *trainer, int64_t batch_size);
+size_t et_shard_rows(const et_trainer *trainer, size_t step_rows);
 /* The batch size after one more growth. */
 int64_t et_grown_batch(const et_trainer *trainer, int64_t batch_size);
 
@@ -71,10 +73,8 @@ et_status et_trainer_evaluate(et_trainer *trainer, et_error *err);
 /* Puts the best weights back, and scores them into the result. */
 et_status et_trainer_deliver(et_trainer *trainer, et_error *err);
 
-/* ---- together.c: for a worker that is alone, these do nothing ---- */
+/* ---- timesheets.c: for a worker that is alone, these do nothing ---- */
 
-/* Gives every worker the coordinator's. */
-et_status et_share_buffers(et_comm *comm, et_buffer *const buffers[ET_SAVED_BUFFERS], et_error *err);
 /* Gathers the timesheets, and names a straggler, once. */
 et_status et_compare_workers(et_trainer *trainer, et_error *err);
 /* The same, and into the result. */

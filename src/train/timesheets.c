@@ -1,36 +1,7 @@
-/* What keeps a run's workers alike, besides its steps, and how they compare. */
+/* Where each worker's time went, and whether one holds the others up. */
 #include "base/json.h"
 #include "comm/collectives.h"
 #include "train/trainer.h"
-
-#include <stdlib.h>
-
-enum {
-    PIECE_BYTES = 1 << 20
-};
-
-/* What is the same already is not written, so pages that the workers share stay shared. */
-static et_status share_buffer(et_comm *comm, et_buffer *buffer, char *pieces, et_error *err) {
-    char *sent = pieces, *own = et_comm_rank(comm) == 0 ? sent : pieces + PIECE_BYTES;
-    for (size_t at = 0, bytes = et_buffer_bytes(buffer); at < bytes; at += PIECE_BYTES) {
-        size_t piece = ET_MIN(bytes - at, PIECE_BYTES);
-        et_buffer_read(buffer, at, own, piece);
-        ET_TRY(et_broadcast(comm, sent, piece, err));
-        if (memcmp(own, sent, piece) != 0) et_buffer_write(buffer, at, sent, piece);
-    }
-    return ET_OK;
-}
-
-et_status et_share_buffers(et_comm *comm, et_buffer *const buffers[ET_SAVED_BUFFERS], et_error *err) {
-    char *pieces;
-    if (!comm) return ET_OK;
-    ET_ALLOC(pieces, malloc(2 * (size_t)PIECE_BYTES), err);
-    et_status status = ET_OK;
-    for (int i = 0; i < ET_SAVED_BUFFERS && status == ET_OK; i++)
-        status = share_buffer(comm, buffers[i], pieces, err);
-    free(pieces);
-    return status;
-}
 
 static double computing(const et_timesheet *sheet) {
     return sheet->seconds[ET_PHASE_INPUT] + sheet->seconds[ET_PHASE_FORWARD] +
