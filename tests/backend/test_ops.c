@@ -1,7 +1,6 @@
 /* Every op: the tuned kernels against the reference, and the gradients against differences. */
 #include "all_ops.h"
 #include "backend/cpu/kernels.h"
-#include "graph/ops/update.h"
 #include "trial.h"
 
 #include <stdio.h>
@@ -79,19 +78,22 @@ TEST(bfloat16_products_match_the_reference) {
     compare_all((comparison){.isa = "avx512", .bfloat16 = true});
 }
 
-#define DECLARE_OP(name) extern const et_op et_op_##name;
-#define LIST_OP(name) &et_op_##name,
-#define LIST_OPTIMIZER(name, flops) LIST_OP(name)
-ALL_OPS(DECLARE_OP) /* NOLINT(readability-redundant-declaration) */
+static void require_cases(const et_op *op) {
+    size_t i = 0;
+    while (cases_at(i) && cases_at(i)->op != op) i++;
+    if (!cases_at(i) && is_wanted(op)) fail_now("%s has no row in a table of cases", op->name);
+}
 
-static const et_op *const all_ops[] = {ALL_OPS(LIST_OP) ET_OPTIMIZERS(LIST_OPTIMIZER)};
+#define DECLARE(name) extern const et_op et_op_##name;
+#define LIST(name) &et_op_##name,
+ALL_OPS(DECLARE) /* NOLINT(readability-redundant-declaration) */
 
-TEST(every_op_has_cases) {
-    for (const et_op *const *op = all_ops; op < all_ops + ET_COUNT(all_ops); op++) {
-        size_t i = 0;
-        while (cases_at(i) && cases_at(i)->op != *op) i++;
-        if (!cases_at(i) && is_wanted(*op)) fail_now("%s has no row in a table of cases", (*op)->name);
-    }
+/* The list lacks the optimizers, which are compared with PyTorch's. Only their kernels need cases. */
+TEST(every_op_and_kernel_has_cases) {
+    static const et_op *const ops[] = {ALL_OPS(LIST)};
+    for (size_t i = 0; i < ET_COUNT(ops); i++) require_cases(ops[i]);
+    for (const et_kernel_entry *const *table = et_kernels_portable; *table; table++)
+        for (const et_kernel_entry *entry = *table; entry->op; entry++) require_cases(entry->op);
 }
 
 static void check_last_row_alone(const char *isa, op_case batch) {
@@ -195,7 +197,7 @@ TEST(gradients_match_differences) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_op_has_cases),
+        cmocka_unit_test(every_op_and_kernel_has_cases),
         cmocka_unit_test(portable_kernels_match_the_reference),
         cmocka_unit_test(avx2_kernels_match_the_reference),
         cmocka_unit_test(avx512_kernels_match_the_reference),
