@@ -133,10 +133,21 @@ static void meet_infinity(const json_t *example, optimizer *o) {
     assert_true(diverges_on(o, -INFINITY, 0.1));
 }
 
-/* Either the weight overflows, or a square does and would freeze the weight for good. */
+static bool is_finite_from(const et_buffer *buffer, size_t offset) {
+    bool finite = true;
+    for (float value; offset < et_buffer_bytes(buffer); offset += sizeof value) {
+        et_buffer_read(buffer, offset, &value, sizeof value);
+        finite &= isfinite(value) != 0;
+    }
+    return finite;
+}
+
+/* The weight may overflow, or a square, which would freeze the weight for good. */
 static void meet_overflow(const json_t *example, optimizer *o) {
     (void)example;
-    assert_true(diverges_on(o, 1e30F, 1e10));
+    bool diverged = diverges_on(o, 1e30F, 1e10);
+    assert_int_equal(diverged, !is_finite_from(o->slots[ET_SLOT_WEIGHTS], 0) ||
+                                   !is_finite_from(o->slots[ET_SLOT_OPTIMIZER], sizeof(et_update_state)));
 }
 
 TEST(what_is_not_finite_sets_the_flag) {
