@@ -7,7 +7,7 @@
 /* Keys of `trainer`. */
 extern const et_schema et_restraint_schema;
 
-/* Adds the nodes that the resolved `trainer` section asks for: with NULL, none. */
+/* Adds the nodes that the resolved `trainer` section asks for. */
 void et_restraint_build(et_graph *graph, const json_t *trainer, const et_weights *weights);
 
 #endif

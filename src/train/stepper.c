@@ -62,7 +62,8 @@ static et_status plan_update(et_stepper *stepper, et_error *err) {
     et_graph *graph;
     ET_TRY(et_graph_new(&graph, err));
     et_restraint_build(graph, stepper->settings.trainer, &stepper->executor->model->weights);
-    et_optimizer_build(graph, stepper->settings.optimizer, &stepper->executor->model->weights);
+    et_optimizer_build(graph, et_get(stepper->settings.trainer, "optimizer"),
+                       &stepper->executor->model->weights);
     if (stepper->average) add_averaging(stepper, graph);
     return et_plan_new(&stepper->update, stepper->executor->device, graph, err);
 }
@@ -118,7 +119,7 @@ et_status et_stepper_open(et_stepper *stepper, et_executor *executor, et_step_se
     if (settings.comm)
         ET_TRY(et_reducer_new(&stepper->reducer, settings.comm, executor, settings.shards, err));
     ET_TRY(et_buffer_new(&stepper->optimizer, executor->device,
-                         et_optimizer_bytes(settings.optimizer, &model->weights), err));
+                         et_optimizer_bytes(et_get(settings.trainer, "optimizer"), &model->weights), err));
     ET_TRY(allocate_average(stepper, err));
     ET_TRY(plan_merge(stepper, err));
     return plan_update(stepper, err);

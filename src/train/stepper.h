@@ -10,15 +10,14 @@ enum {
 };
 
 typedef struct {
-    const json_t *optimizer; /* the resolved section */
-    size_t batch_size;       /* the largest that the run can reach */
+    const json_t *trainer; /* the resolved section, for the optimizer, restraints and averaging */
+    size_t batch_size;     /* the largest that the run can reach */
     size_t shards;
     uint64_t seed;
     /* Runs as many shards at once as the device has threads, each on one. Otherwise shards take turns, and
      * the threads share each op. */
     bool side_by_side;
-    const json_t *trainer; /* the resolved section, for regularisation, clipping and averaging; may be NULL */
-    et_comm *comm;         /* the workers that share each step's shards, or NULL */
+    et_comm *comm; /* the workers that share each step's shards, or NULL */
 } et_step_settings;
 
 typedef struct {

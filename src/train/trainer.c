@@ -175,12 +175,11 @@ static et_status allocate(et_trainer *trainer, et_error *err) {
     int64_t largest = trainer->state.next_batch_size;
     for (int64_t i = trainer->state.batch_growth.triggers; i < trainer->batch_growth.most_triggers; i++)
         largest = et_grown_batch(trainer, largest);
-    et_step_settings stepping = {.optimizer = et_get(settings, "optimizer"),
+    et_step_settings stepping = {.trainer = settings,
                                  .batch_size = (size_t)et_step_rows(trainer, largest),
                                  .shards = (size_t)et_shards_per_step(settings),
                                  .seed = (uint64_t)et_get_int(et_config_root(job->config), "seed"),
                                  .side_by_side = et_get_int(settings, "threads") == 1 && !job->debug_path,
-                                 .trainer = settings,
                                  .comm = job->comm};
     trainer->augmentation_key = et_random_key(stepping.seed, "augmentation");
     ET_TRY(order_rows(trainer, stepping.seed, err));

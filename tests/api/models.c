@@ -121,7 +121,7 @@ void open_learner(learner *l, test_model *m, et_device *device, et_step_settings
     assert_ok(et_executor_open(&l->executor, m->model, device, ET_FLOAT32, &err));
     assert_ok(et_model_initialise(m->model, 1, l->executor.weights, NULL, &err));
     et_buffer_fill(l->executor.weights, disturb_weights, (void *)&m->model->weights);
-    settings.optimizer = et_get(et_get(m->model->config, "trainer"), "optimizer");
+    settings.trainer = et_get(m->model->config, "trainer");
     settings.batch_size = TABLE_ROWS;
     assert_ok(et_stepper_open(&l->stepper, &l->executor, settings, &err));
 }

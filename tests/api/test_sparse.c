@@ -24,7 +24,6 @@ static void spoil_tables(void *user, char *host) {
 }
 
 static void open_trainee(learner *l, test_model *m, int threads, et_step_settings settings) {
-    settings.trainer = et_get(m->model->config, "trainer");
     open_learner(l, m, cpu_device(NULL, threads, ET_PRODUCTS_OWN), settings);
 }
 
