@@ -17,7 +17,7 @@ endif()
 function(etude_mock_curl program)
   target_sources(${program} PRIVATE tests/support/mock_curl.c)
   target_include_directories(${program} SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
-  target_link_options(${program} PRIVATE LINKER:--wrap=dlopen,--export-dynamic)
+  target_link_libraries(${program} PRIVATE -Wl,--wrap=dlopen,--export-dynamic)
 endfunction()
 
 # Prints a tokenizer's ids, for the tests and the benchmark that compare them with the `tokenizers` package's.

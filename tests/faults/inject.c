@@ -80,6 +80,7 @@ WRAP(FAULT_ALLOCATION, int, pthread_create,
 WRAP(FAULT_WRITE, int, mkdir, (const char *path, mode_t mode), (path, mode), -1)
 WRAP(FAULT_WRITE, int, mkostemp, (char *pattern, int flags), (pattern, flags), -1)
 WRAP(FAULT_WRITE, int, rename, (const char *from, const char *to), (from, to), -1)
+WRAP(FAULT_WRITE, int, symlink, (const char *target, const char *path), (target, path), -1)
 WRAP(FAULT_WRITE, int, unlink, (const char *path), (path), -1)
 WRAP(FAULT_WRITE, int, unlinkat, (int folder, const char *path, int flags), (folder, path, flags), -1)
 WRAP(FAULT_WRITE, int, futimens, (int fd, const struct timespec times[2]), (fd, times), -1)

@@ -1,10 +1,12 @@
 /* Fails each allocation and each write of a small run in turn, once and lastingly. Every fault must give a
  * clear error or do no harm, leak nothing, and leave a run that resumes to the same bits.
  *
- * Usage: faults table|images|inspection|serving WRITE_STRIDE ALLOCATION_STRIDE FIRST
+ * Usage: faults WORK WRITE_STRIDE ALLOCATION_STRIDE FIRST
  * tries the calls FIRST, FIRST + STRIDE and so on; `faults table 1 1 1` tries them all. */
 #include "base/file.h"
+#include "config/words.h"
 #include "faults/inspection.h"
+#include "faults/pretrained.h"
 #include "faults/serving.h"
 #include "faults/trial.h"
 
@@ -22,6 +24,10 @@ enum {
 };
 
 typedef bool work(fault chosen, trial_outcome *outcome);
+
+#define WORK_NAMES "table images inspection serving download pretrained"
+static work *const works[] = {trial_run,   trial_run,    inspection_run,
+                              serving_run, download_run, pretrained_run};
 
 /* Each trial is a process, so that a crash is one more finding and the leak check sees that trial alone. */
 static bool run_apart(work *run, fault chosen, trial_outcome *outcome) {
@@ -74,17 +80,17 @@ int main(int argc, char **argv) {
     long numbers[3] = {0};
     for (int i = 0; i < 3 && argc == 5; i++) numbers[i] = strtol(argv[2 + i], NULL, 10);
     long write_stride = numbers[0], allocation_stride = numbers[1], first = numbers[2];
-    if (write_stride < 1 || allocation_stride < 1 || first < 1) {
-        fputs("Usage: faults table|images|inspection|serving WRITE_STRIDE ALLOCATION_STRIDE FIRST\n", stderr);
+    int chosen = argc == 5 ? et_words_index(WORK_NAMES, argv[1]) : -1;
+    if (chosen < 0 || write_stride < 1 || allocation_stride < 1 || first < 1) {
+        fputs("Usage: faults WORK WRITE_STRIDE ALLOCATION_STRIDE FIRST\nWORK is one of: " WORK_NAMES "\n",
+              stderr);
         return 2;
     }
     char folder[] = "/tmp/etude-faults-XXXXXX";
     if (!mkdtemp(folder) || chdir(folder) != 0 || !trial_prepare(strcmp(argv[1], "images") == 0)) return 1;
-    work *run = strcmp(argv[1], "inspection") == 0 ? inspection_run : trial_run;
-    if (strcmp(argv[1], "serving") == 0) run = serving_run;
     tally counts[FAULT_KINDS];
-    counts[FAULT_WRITE] = sweep(run, FAULT_WRITE, write_stride, first);
-    counts[FAULT_ALLOCATION] = sweep(run, FAULT_ALLOCATION, allocation_stride, first);
+    counts[FAULT_WRITE] = sweep(works[chosen], FAULT_WRITE, write_stride, first);
+    counts[FAULT_ALLOCATION] = sweep(works[chosen], FAULT_ALLOCATION, allocation_stride, first);
     for (int kind = 0; kind < FAULT_KINDS; kind++)
         printf("%s\"%s\": {\"calls\": %ld, \"trials\": %ld, \"errors\": %ld, \"failures\": %ld}",
                kind ? ", " : "{", KIND_NAMES[kind], counts[kind].calls, counts[kind].trials,

@@ -139,8 +139,10 @@ static et_status store(et_repository *repository, const et_remote_file *file, co
     if (!et_path_exists(blob)) {
         ET_TRY(make_parent(blob, err));
         ET_TRY(et_remote_fetch(&repository->remote, file, partial, err));
-        if (rename(partial, blob) != 0 && !et_path_exists(blob))
-            return et_fail_errno(err, ET_FAILED, "write", blob);
+        if (rename(partial, blob) != 0) {
+            et_error_from_errno(err, "write", blob);
+            if (!et_path_exists(blob)) return ET_FAILED; /* else another writer was first */
+        }
     }
     ET_TRY(make_parent(path, err));
     unlink(path); /* a link whose blob has gone */
