@@ -1,57 +1,27 @@
 #include "backend/cpu/kernels/panels.h"
 
-enum {
-    STEPS_PER_FETCH = 2 /* of k */
-};
-
-typedef struct {
-    const char *at;
-    int64_t step;
-} cursor;
+#include "backend/cpu/kernels/tile.h"
 
 /* `p` is narrowed to one panel. */
-INLINE void multiply_tile(const panel_product *p, int64_t row, cursor *ahead, const int rows,
-                          const int vectors) {
-    const int64_t a_row = p->a_row, a_column = p->a_column, b_row = p->b_row, c_row = p->c_row;
-    const float *a = p->a + row * a_row, *b = p->b;
+INLINE void multiply_at(const panel_product *p, int64_t row, cursor *ahead, const int rows,
+                        const int vectors) {
+    const factors of = {p->a + row * p->a_row, p->b, p->a_row, p->a_column, p->b_row, LINE, p->depth};
+    const int64_t c_row = p->c_row;
     float *c = p->c + row * c_row;
-    vf sums[TILE_ROWS][TILE_VECTORS] = {0};
-    if (p->accumulate || p->bias) {
-        const float *start = p->accumulate ? c : p->bias;
+    tile sums;
 #pragma GCC unroll 6
-        for (int64_t i = 0; i < rows; i++, start += p->accumulate ? c_row : 0) {
-#pragma GCC unroll 4
-            for (int64_t v = 0; v < vectors; v++) sums[i][v] = v_load(start + v * LANES, LANES);
-        }
-    }
-    for (int64_t fetches = p->depth / STEPS_PER_FETCH; fetches > 0; fetches--) {
-#pragma GCC unroll 2
-        for (cursor *next = ahead; next < ahead + STREAMS; next->at += next->step, next++)
-            __builtin_prefetch(next->at, 0, 2);
-#pragma GCC unroll 4
-        for (int k = 0; k < STEPS_PER_FETCH; k++, a += a_column, b += b_row)
-            add_products(sums, a, a_row, b, rows, vectors);
-    }
-    for (int64_t k = p->depth % STEPS_PER_FETCH; k > 0; k--, a += a_column, b += b_row)
-        add_products(sums, a, a_row, b, rows, vectors);
-#pragma GCC unroll 6
-    for (int64_t i = 0; i < rows; i++) {
-#pragma GCC unroll 4
-        for (int64_t v = 0; v < vectors; v++) v_store(c + i * c_row + v * LANES, sums[i][v], LANES);
-    }
+    for (int64_t i = 0; i < rows; i++)
+        start_row(sums[i], p->accumulate || p->bias, p->accumulate ? c + i * c_row : p->bias, vectors, LANES);
+    multiply_tile(sums, of, rows, vectors, ahead, STREAMS);
+    store_tile(sums, c, c_row, rows, vectors, LANES);
 }
 
 INLINE void multiply_panel(const panel_product *p, cursor *ahead, const int vectors) {
     int64_t row = 0;
-    for (; row + TILE_ROWS <= p->rows; row += TILE_ROWS) multiply_tile(p, row, ahead, TILE_ROWS, vectors);
-    switch (p->rows - row) {
-    case 1: multiply_tile(p, row, ahead, 1, vectors); break;
-    case 2: multiply_tile(p, row, ahead, 2, vectors); break;
-    case 3: multiply_tile(p, row, ahead, 3, vectors); break;
-    case 4: multiply_tile(p, row, ahead, 4, vectors); break;
-    case 5: multiply_tile(p, row, ahead, 5, vectors); break;
-    default: break;
-    }
+    for (; row + TILE_ROWS <= p->rows; row += TILE_ROWS) multiply_at(p, row, ahead, TILE_ROWS, vectors);
+#pragma GCC unroll 5
+    for (int rows = 1; rows < TILE_ROWS; rows++)
+        if (rows == p->rows - row) multiply_at(p, row, ahead, rows, vectors);
 }
 
 void multiply_panels(const panel_product *whole) {

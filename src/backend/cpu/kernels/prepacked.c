@@ -3,7 +3,7 @@
  */
 #include "graph/ops/prepacked.h"
 
-#include "backend/cpu/kernels/tiles.h"
+#include "backend/cpu/kernels/tile.h"
 
 KERNEL(prepack) {
     const bool transposed = *(const int *)call->attrs;
@@ -35,30 +35,26 @@ typedef struct {
     bool relu;
 } layer;
 
-INLINE void multiply_tile(const layer *l, int64_t row, int64_t column, const int rows) {
+INLINE void multiply_at(const layer *l, int64_t row, int64_t column, const int rows) {
+    enum {
+        PANELS = (TILE_WIDTH + ET_PANEL_WIDTH - 1) / ET_PANEL_WIDTH,
+        STREAMS = PANELS * STEPS_PER_FETCH
+    };
     const int64_t inputs = l->inputs, panel = inputs * ET_PANEL_WIDTH;
-    const int64_t ahead = round_up(TILE_WIDTH, ET_PANEL_WIDTH) * inputs;
-    const float *x = l->x + row * inputs, *w = l->panels + et_panel_element(inputs, 0, column);
+    const float *w = l->panels + et_panel_element(inputs, 0, column);
     float *y = l->y + row * l->outputs + column;
-    vf sums[TILE_ROWS][TILE_VECTORS] = {0};
+    cursor ahead[STREAMS];
+    for (int64_t i = 0; i < STREAMS; i++)
+        ahead[i] = (cursor){(const char *)(w + (PANELS + i % PANELS) * panel + i / PANELS * ET_PANEL_WIDTH),
+                            sizeof(float) * STEPS_PER_FETCH * ET_PANEL_WIDTH};
+    tile sums;
 #pragma GCC unroll 6
-    for (int64_t i = 0; i < rows; i++) prefetch_for_writing(y + i * l->outputs + TILE_WIDTH);
-#pragma GCC unroll 4
-    for (int64_t k = inputs; k > 0; k--, x++, w += ET_PANEL_WIDTH) {
-        vf weights[TILE_VECTORS];
-#pragma GCC unroll 4
-        for (int64_t v = 0; v < TILE_VECTORS; v++) {
-            const float *at = w + v * LANES / ET_PANEL_WIDTH * panel + v * LANES % ET_PANEL_WIDTH;
-            if (v * LANES % ET_PANEL_WIDTH == 0) __builtin_prefetch(at + ahead, 0, 2);
-            weights[v] = v_load(at, LANES);
-        }
-#pragma GCC unroll 6
-        for (int64_t i = 0; i < rows; i++) {
-            vf value = v_splat(x[i * inputs]);
-#pragma GCC unroll 4
-            for (int64_t v = 0; v < TILE_VECTORS; v++) sums[i][v] = v_fma(value, weights[v], sums[i][v]);
-        }
+    for (int64_t i = 0; i < rows; i++) {
+        start_row(sums[i], false, y, TILE_VECTORS, LANES);
+        prefetch_for_writing(y + i * l->outputs + TILE_WIDTH);
     }
+    multiply_tile(sums, (factors){l->x + row * inputs, w, inputs, 1, ET_PANEL_WIDTH, panel, inputs}, rows,
+                  TILE_VECTORS, ahead, STREAMS);
 #pragma GCC unroll 4
     for (int64_t v = 0; v < TILE_VECTORS; v++) {
         int64_t lanes = ET_MIN(l->outputs - column - v * LANES, LANES);
@@ -83,12 +79,12 @@ KERNEL(dense_prepacked) {
         for (int64_t row = 0, left = tiles, rows; left > 0; row += rows, left--) {
             rows = (height - row + left - 1) / left;
             switch (rows) {
-            case 1: multiply_tile(&l, row, column, 1); break;
-            case 2: multiply_tile(&l, row, column, 2); break;
-            case 3: multiply_tile(&l, row, column, 3); break;
-            case 4: multiply_tile(&l, row, column, 4); break;
-            case 5: multiply_tile(&l, row, column, 5); break;
-            default: multiply_tile(&l, row, column, TILE_ROWS);
+            case 1: multiply_at(&l, row, column, 1); break;
+            case 2: multiply_at(&l, row, column, 2); break;
+            case 3: multiply_at(&l, row, column, 3); break;
+            case 4: multiply_at(&l, row, column, 4); break;
+            case 5: multiply_at(&l, row, column, 5); break;
+            default: multiply_at(&l, row, column, TILE_ROWS);
             }
         }
     }

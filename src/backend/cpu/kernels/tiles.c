@@ -1,5 +1,7 @@
 #include "backend/cpu/kernels/tiles.h"
 
+#include "backend/cpu/kernels/tile.h"
+
 INLINE void fetch_ahead(lookahead *next) {
     for (int64_t line = 0; line < next->lines_per_tile && next->rows_left > 0; line++) {
         __builtin_prefetch(next->row + next->column, 0, 2);
@@ -10,31 +12,20 @@ INLINE void fetch_ahead(lookahead *next) {
     }
 }
 
-INLINE void multiply_tile(const strip *s, int64_t column, const int rows, const int vectors,
-                          int64_t last_lanes) {
-    const float *a = s->a, *b = s->b + column * s->depth;
+INLINE void multiply_at(const strip *s, int64_t column, const int rows, const int vectors,
+                        int64_t last_lanes) {
+    const factors of = {s->a, s->b + column * s->depth, s->a_row, s->a_column, TILE_WIDTH, LINE, s->depth};
+    const int64_t c_row = s->c_row;
     float *c = s->c + column;
-    const int64_t a_row = s->a_row, a_column = s->a_column, c_row = s->c_row;
-    vf sums[TILE_ROWS][TILE_VECTORS];
+    tile sums;
 #pragma GCC unroll 6
     for (int64_t i = 0; i < rows; i++) {
-#pragma GCC unroll 4
-        for (int64_t v = 0; v < vectors; v++) {
-            float *at = c + i * c_row + v * LANES;
-            sums[i][v] = s->accumulate ? v_load(at, v == vectors - 1 ? last_lanes : LANES) : v_splat(0);
-        }
+        start_row(sums[i], s->accumulate, c + i * c_row, vectors, last_lanes);
         for (int64_t line = 0; line < TILE_WIDTH; line += LINE)
             prefetch_for_writing(c + i * c_row + TILE_WIDTH + line);
     }
-#pragma GCC unroll 4
-    for (int64_t k = s->depth; k > 0; k--, a += a_column, b += TILE_WIDTH)
-        add_products(sums, a, a_row, b, rows, vectors);
-#pragma GCC unroll 6
-    for (int64_t i = 0; i < rows; i++) {
-#pragma GCC unroll 4
-        for (int64_t v = 0; v < vectors; v++)
-            v_store(c + i * c_row + v * LANES, sums[i][v], v == vectors - 1 ? last_lanes : LANES);
-    }
+    multiply_tile(sums, of, rows, vectors, NULL, 0);
+    store_tile(sums, c, c_row, rows, vectors, last_lanes);
 }
 
 INLINE void multiply_rows(strip *s, const int rows) {
@@ -42,13 +33,13 @@ INLINE void multiply_rows(strip *s, const int rows) {
     for (; column + TILE_WIDTH <= s->width; column += TILE_WIDTH) {
         fetch_ahead(&s->next_a);
         fetch_ahead(&s->next_b);
-        multiply_tile(s, column, rows, TILE_VECTORS, LANES);
+        multiply_at(s, column, rows, TILE_VECTORS, LANES);
     }
     int64_t left = s->width - column;
 #pragma GCC unroll 4
     for (int vectors = 1; vectors <= TILE_VECTORS; vectors++) {
         int64_t last_lanes = left - (int64_t)(vectors - 1) * LANES;
-        if (last_lanes > 0 && last_lanes <= LANES) multiply_tile(s, column, rows, vectors, last_lanes);
+        if (last_lanes > 0 && last_lanes <= LANES) multiply_at(s, column, rows, vectors, last_lanes);
     }
 }
 

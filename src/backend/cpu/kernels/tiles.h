@@ -34,20 +34,6 @@ typedef struct {
     lookahead next_a, next_b;
 } strip;
 
-/* One step of k: a column of a, times a row of b. */
-INLINE void add_products(vf sums[TILE_ROWS][TILE_VECTORS], const float *a, int64_t a_row, const float *b,
-                         const int rows, const int vectors) {
-    vf b_values[TILE_VECTORS];
-#pragma GCC unroll 4
-    for (int64_t v = 0; v < vectors; v++) b_values[v] = v_load(b + v * LANES, LANES);
-#pragma GCC unroll 6
-    for (int64_t i = 0; i < rows; i++) {
-        vf a_value = v_splat(a[i * a_row]);
-#pragma GCC unroll 4
-        for (int64_t v = 0; v < vectors; v++) sums[i][v] = v_fma(a_value, b_values[v], sums[i][v]);
-    }
-}
-
 /* Packed b is a row of panels, each [depth, TILE_WIDTH], with zeros up to a whole vector. */
 INLINE float *packed_at(float *packed, int64_t depth, int64_t k, int64_t column) {
     uint64_t within = (uint64_t)column % TILE_WIDTH;
