@@ -19,7 +19,7 @@ typedef struct {
     int64_t members; /* 0: one matrix */
     et_dtype dtype;
     unsigned fused; /* bits: bias or gate, ReLU, dropout */
-    bool has_zeros;
+    unsigned zeros; /* bits: in the first operand, in a weight gradient's second */
 } product;
 
 static void visit_product(case_visitor *visitor, product p) {
@@ -28,7 +28,7 @@ static void visit_product(case_visitor *visitor, product p) {
     et_shape bias = p.members ? F32(p.members, p.outputs) : F32(p.outputs);
     et_shape dy = et_with_width(&x, p.outputs), dx = x, dw = w;
     x.dtype = w.dtype = dy.dtype = p.dtype;
-    content left = p.has_zeros ? MOSTLY_ZERO : NORMAL;
+    content left = p.zeros & 1 ? MOSTLY_ZERO : NORMAL;
     et_activate_attrs after = {p.fused & 2 ? ET_RELU : ET_IDENTITY, {p.fused & 4 ? 0.3F : 0, 7}};
     if (visitor->op == &et_op_dense)
         CASE(visitor, &after,
@@ -39,7 +39,7 @@ static void visit_product(case_visitor *visitor, product p) {
         CASE(visitor, &(et_input_grad_attrs){1.25F},
              .in = {LIKE(left, dy), LIKE(NORMAL, w), only_if(p.fused & 1, LIKE(EXTREME, dx))});
     else
-        CASE(visitor, &dw, .in = {LIKE(left, x), LIKE(NORMAL, dy)});
+        CASE(visitor, &dw, .in = {LIKE(left, x), LIKE(p.zeros & 2 ? MOSTLY_ZERO : NORMAL, dy)});
 }
 
 /* The three ops permute a product's dims, so each size is tried in each place. */
@@ -64,9 +64,15 @@ static void products(case_visitor *visitor) {
         visit_product(visitor, (product){9, 20, 18, 1 + fused % 4, .fused = fused});
     visit_product(visitor, (product){50, 260, 5, 2, .fused = 7});
     visit_product(visitor, (product){53, 270, 275, .fused = 7});
-    visit_product(visitor, (product){259, 70, 64, .fused = 7, .has_zeros = true});
-    visit_product(visitor, (product){21, 323, 305, .fused = 3, .has_zeros = true});
-    visit_product(visitor, (product){67, 64, 101, 2, .has_zeros = true});
+    visit_product(visitor, (product){259, 70, 64, .fused = 7, .zeros = 1});
+    visit_product(visitor, (product){21, 323, 305, .fused = 3, .zeros = 1});
+    visit_product(visitor, (product){67, 64, 101, 2, .zeros = 1});
+    visit_product(visitor, (product){66, 293, 9, .zeros = 1});
+    if (visitor->op == &et_op_dense_weight_grad) {
+        visit_product(visitor, (product){70, 295, 7, .zeros = 2});
+        visit_product(visitor, (product){33, 50, 261, .zeros = 2});
+        visit_product(visitor, (product){65, 64, 24, 2, .zeros = 2});
+    }
     visit_product(visitor, (product){64, 129, 96, .dtype = ET_BF16, .fused = 7});
 }
 

@@ -10,24 +10,40 @@ enum {
     SHALLOW = 64,          /* up to this depth, packing a transposed a costs more than it saves */
     BLOCK_ROWS = 48,       /* of a transposed a, packed together to read whole cache lines */
     NEAR_FLOATS = 1 << 16, /* operands up to this size stay in a core's own cache */
+    SHALLOW_FLOATS = 2048, /* of a shallow product, finished while in the first-level cache */
     PACKED_A_FLOATS = BLOCK_ROWS * BLOCK_DEPTH + LINE
 };
 
-void finish_block(const epilogue *after, const et_product *p, float *c, int64_t member, et_range rows,
-                  et_range columns) {
-    const epilogue e = *after; /* a copy that stores to c cannot alias */
-    if (!e.bias && !e.relu && !e.mask.threshold && !e.gate) return;
+/* For sums that start at this `element` of the whole output, and this `column` of the bias. */
+INLINE vf finished(const epilogue *after, vf sums, int64_t element, int64_t column, int64_t lanes) {
+    if (after->bias) sums += v_load(after->bias + column, lanes);
+    if (after->relu) sums = v_relu(sums);
+    if (after->mask.threshold) sums = v_drop(&after->mask, element, sums);
+    if (after->gate) sums = v_where(v_load(after->gate + element, lanes) > 0, sums * after->gate_scale);
+    return sums;
+}
+
+INLINE void finish_rows(epilogue after, et_product p, float *c, int64_t member, et_range rows,
+                        et_range columns) {
     for (int64_t row = rows.begin; row < rows.end; row++) {
-        int64_t start = member * p->c.member + row * p->c.row, bias_start = member * p->n;
+        int64_t start = member * p.c.member + row * p.c.row;
         FOR_VECTORS(j, lanes, columns.begin, columns.end, {
-            vf v = v_load(c + start + j, lanes);
-            if (e.bias) v += v_load(e.bias + bias_start + j, lanes);
-            if (e.relu) v = v_relu(v);
-            if (e.mask.threshold) v = v_drop(&e.mask, start + j, v);
-            if (e.gate) v = v_where(v_load(e.gate + start + j, lanes) > 0, v * e.gate_scale);
-            v_store(c + start + j, v, lanes);
+            vf sums = v_load(c + start + j, lanes);
+            v_store(c + start + j, finished(&after, sums, start + j, member * p.n + j, lanes), lanes);
         });
     }
+}
+
+void finish_block(const epilogue *after, const et_product *p, float *c, int64_t member, et_range rows,
+                  et_range columns) {
+    const epilogue e = *after;
+    /* The two usual kinds get loops of their own, without branches. */
+    if (e.gate && !e.bias && !e.relu && !e.mask.threshold)
+        finish_rows((epilogue){.gate = e.gate, .gate_scale = e.gate_scale}, *p, c, member, rows, columns);
+    else if (e.bias && e.relu && !e.gate)
+        finish_rows((epilogue){.bias = e.bias, .relu = true, .mask = e.mask}, *p, c, member, rows, columns);
+    else if (e.bias || e.relu || e.mask.threshold || e.gate)
+        finish_rows(e, *p, c, member, rows, columns);
 }
 
 /* A part of one member's result, and the range of k that is being added to it. */
@@ -133,12 +149,14 @@ static void multiply_shallow(const matrices *of, const et_product *p, const epil
             for (int64_t j = 0; j < p->n; j++)
                 scratch[(member * p->k + k) * p->n + j] =
                     b[member * p->b.member + k * p->b.row + j * p->b.column];
-    et_range rows = et_worker_share(worker, p->m, 1);
-    for (int64_t row = rows.begin; row < rows.end; row++) {
+    et_range share = et_worker_share(worker, p->m, 1);
+    int64_t step = ET_MAX(1, SHALLOW_FLOATS / (p->members * p->n));
+    for (int64_t first = share.begin; first < share.end; first += step) {
+        et_range rows = {first, ET_MIN(first + step, share.end)};
         for (int64_t member = 0; member < p->members; member++) {
-            multiply_shallow_row(p, a + member * p->a.member + row * p->a.row, scratch + member * p->k * p->n,
-                                 c + member * p->c.member + row * p->c.row);
-            finish_block(after, p, c, member, (et_range){row, row + 1}, (et_range){0, p->n});
+            multiply_by_rows(p, a + member * p->a.member, scratch + member * p->k * p->n,
+                             c + member * p->c.member, rows);
+            finish_block(after, p, c, member, rows, (et_range){0, p->n});
         }
     }
 }
@@ -146,10 +164,9 @@ static void multiply_shallow(const matrices *of, const et_product *p, const epil
 static void multiply_tiled(const matrices *of, const et_product *p, const epilogue *after, et_worker worker,
                            float *scratch) {
     block part = share_of_product(p, worker);
-    if (pays_to_skip(of, p))
-        part.columns.begin = multiply_skipping(of, p, part.rows, part.columns, after, scratch);
     et_range columns = part.columns;
     if (part.rows.begin == part.rows.end || columns.begin == columns.end) return;
+    if (multiply_skipping(of, p, part.rows, columns, after, scratch)) return;
     int64_t width = even_block(columns.end - columns.begin, BLOCK_WIDTH, TILE_WIDTH);
     int64_t depth = even_block(p->k, BLOCK_DEPTH, 8);
     bool far = worker.count > 1 || p->k * p->n > NEAR_FLOATS;
@@ -178,8 +195,8 @@ void multiply(matrices data, et_product p, epilogue after, et_worker worker, flo
 }
 
 size_t multiply_scratch(et_product p) {
-    if (p.n <= SKINNY_SIDE) return p.a.column == 1 ? (size_t)p.k : 0;
+    if (p.n <= SKINNY_SIDE) return p.a.column == 1 ? (size_t)(p.n * round_up(p.k, LANES)) : 0;
     if (p.k <= SKINNY_SIDE) return (size_t)(p.members * p.k * p.n);
-    return (size_t)(PACKED_A_FLOATS +
-                    ET_MIN(p.k, BLOCK_DEPTH) * ET_MIN(round_up(p.n, TILE_WIDTH), BLOCK_WIDTH));
+    int64_t packed_b = ET_MIN(p.k, BLOCK_DEPTH) * ET_MIN(round_up(p.n, TILE_WIDTH), BLOCK_WIDTH);
+    return ET_MAX((size_t)(PACKED_A_FLOATS + packed_b), skipping_scratch(&p));
 }

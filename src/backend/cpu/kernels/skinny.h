@@ -9,17 +9,29 @@ enum {
     SKINNY_CHAINS = 4 /* independent sums, to hide the latency of adding */
 };
 
-/* A dot product for each result. `scratch` takes one column of b. */
+INLINE void dot_rows(et_product p, const float *a, const float *column, float *c, const int rows) {
+    vf sums[SKINNY_CHAINS] = {0};
+    FOR_VECTORS(k, lanes, 0, p.k, {
+        vf factors = v_load(column + k, lanes);
+        for (int64_t i = 0; i < rows; i++)
+            sums[i] = v_fma(v_load(a + i * p.a.row + k, lanes), factors, sums[i]);
+    });
+    for (int64_t i = 0; i < rows; i++) c[i * p.c.row] = v_sum(sums[i]);
+}
+
+/* A dot product for each result. `scratch` takes b's columns. */
 static void multiply_by_dots(const et_product *p, const float *a, const float *b, float *c, et_range rows,
                              float *scratch) {
-    for (int64_t j = 0; j < p->n; j++) {
-        for (int64_t k = 0; k < p->k; k++) scratch[k] = b[k * p->b.row + j * p->b.column];
-        for (int64_t row = rows.begin; row < rows.end; row++) {
-            vf sum = {0};
-            FOR_VECTORS(k, lanes, 0, p->k, {
-                sum = v_fma(v_load(a + row * p->a.row + k, lanes), v_load(scratch + k, lanes), sum);
-            });
-            c[row * p->c.row + j] = v_sum(sum);
+    const int64_t pitch = round_up(p->k, LANES);
+    for (int64_t j = 0; j < p->n; j++)
+        for (int64_t k = 0; k < p->k; k++) scratch[j * pitch + k] = b[k * p->b.row + j * p->b.column];
+    for (int64_t row = rows.begin, count; row < rows.end; row += count) {
+        count = rows.end - row >= SKINNY_CHAINS ? SKINNY_CHAINS : 1;
+        for (int64_t j = 0; j < p->n; j++) {
+            if (count == 1)
+                dot_rows(*p, a + row * p->a.row, scratch + j * pitch, c + row * p->c.row + j, 1);
+            else
+                dot_rows(*p, a + row * p->a.row, scratch + j * pitch, c + row * p->c.row + j, SKINNY_CHAINS);
         }
     }
 }
@@ -46,16 +58,24 @@ static void multiply_by_sums(const et_product *p, const float *a, const float *b
     }
 }
 
-/* For a short k: each row of the result is a weighted sum of b's few rows, which `scratch` holds. */
-static void multiply_shallow_row(const et_product *p, const float *a, const float *scratch, float *c) {
-    const int64_t n = p->n;
-    for (int64_t k = 0; k < p->k; k++, scratch += n) {
-        vf factor = v_splat(a[k * p->a.column]);
-        FOR_VECTORS(j, lanes, 0, n, {
-            v_store(c + j, v_fma(factor, v_load(scratch + j, lanes), k ? v_load(c + j, lanes) : v_splat(0)),
-                    lanes);
+INLINE void sum_few_rows(et_product p, const float *a, const float *b, float *c, et_range rows,
+                         const int depth) {
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        vf factors[SKINNY_SIDE];
+        for (int64_t k = 0; k < depth; k++) factors[k] = v_splat(a[row * p.a.row + k * p.a.column]);
+        FOR_VECTORS(j, lanes, 0, p.n, {
+            vf sum = {0};
+            for (int64_t k = 0; k < depth; k++) sum = v_fma(factors[k], v_load(b + k * p.n + j, lanes), sum);
+            v_store(c + row * p.c.row + j, sum, lanes);
         });
     }
+}
+
+/* For a short k: each row of the result is a weighted sum of b's few rows, which are contiguous. */
+static void multiply_by_rows(const et_product *p, const float *a, const float *b, float *c, et_range rows) {
+#pragma GCC unroll 3
+    for (int depth = 1; depth <= SKINNY_SIDE; depth++)
+        if (depth == p->k) sum_few_rows(*p, a, b, c, rows, depth);
 }
 
 #endif

@@ -1,5 +1,5 @@
 /* A panel of b stays in the first-level cache. Each row of a has a word with a bit for each value that is not
- * zero, and adds just those rows of the panel. */
+ * zero, and adds just those rows of the panel. To skip b's zeros, the transposed product is computed. */
 #include "backend/cpu/kernels/skipping.h"
 
 #include "backend/cpu/kernels/tiles.h"
@@ -7,26 +7,101 @@
 enum {
     DEPTH = 64, /* the bits of a word */
     HALF = DEPTH / 2,
-    GRAIN_VECTORS = 4,
-    GRAIN = GRAIN_VECTORS * LANES,
     PANEL_VECTORS = 12, /* as many sums as the registers hold */
-    ROWS = 256,         /* of c, with COLUMNS, stay in the second-level cache */
-    COLUMNS = 3 * PANEL_VECTORS * LANES,
-    SAMPLES = 128
+    PANEL_WIDTH = PANEL_VECTORS * LANES,
+    ROWS = 256, /* of c, with COLUMNS, stay in the second-level cache */
+    COLUMNS = 3 * PANEL_WIDTH,
+    SAMPLES = 32
 };
 
-bool pays_to_skip(const matrices *of, const et_product *p) {
-    const int64_t fewest_products = 1 << 17, most_kept = SAMPLES * 9 / 16;
-    /* The sizes are AVX2's; with wider vectors a panel would outgrow the cache. */
-    if (LANES != 8 || p->n < 2 * (int64_t)GRAIN || p->members * p->m * p->n * p->k < fewest_products)
-        return false;
-    int64_t kept = 0;
+/* ---- Choosing ---- */
+
+static et_strides flipped(et_strides strides) {
+    return (et_strides){strides.column, strides.row, strides.member};
+}
+
+static et_product transposed(const et_product *p) {
+    return (et_product){p->n, p->m, p->k, p->members, flipped(p->b), flipped(p->a), flipped(p->c)};
+}
+
+/* The sizes are AVX2's; with wider vectors a panel would outgrow the cache. */
+static bool may_skip(const et_product *p) {
+    const int64_t fewest_products = 1 << 17;
+    return LANES == 8 && p->members * p->m * p->n * p->k >= fewest_products;
+}
+
+/* Only in a weight gradient is b an activation. */
+static bool may_transpose(const et_product *p) {
+    return p->a.column != 1;
+}
+
+/* Reads whole vectors, along a's rows or its columns. */
+static double kept_share(const float *a, const et_product *p) {
+    const bool by_rows = p->a.column == 1;
+    const int64_t lines = by_rows ? p->m : p->k, stride = by_rows ? p->a.row : p->a.column;
+    const int64_t length = by_rows ? p->k : p->m, lanes = ET_MIN(length, LANES);
+    vf kept = {0};
     for (int64_t i = 0; i < SAMPLES; i++) {
-        int64_t member = i * p->members / SAMPLES, row = (i * 37 % SAMPLES) * p->m / SAMPLES,
-                k = (i * 79 % SAMPLES) * p->k / SAMPLES;
-        kept += of->a[member * p->a.member + row * p->a.row + k * p->a.column] != 0;
+        int64_t member = i * p->members / SAMPLES, line = (i * 13 % SAMPLES) * lines / SAMPLES;
+        int64_t place = i * (length - lanes) / (SAMPLES - 1);
+        kept += v_where(v_load(a + member * p->a.member + line * stride + place, lanes) != 0, v_splat(1));
     }
-    return kept <= most_kept;
+    return v_sum(kept) / (double)(SAMPLES * lanes);
+}
+
+/* The time of skipping a's zeros in so many columns, as a share of the tiles'. In a narrow panel each term
+ * waits for the one before. */
+static double relative_time(const et_product *p, double kept, int64_t columns) {
+    const double fewest_vectors = 6, per_term = 1.15, per_word = 0.15, per_transposition = 8;
+    if (columns < LANES) return INFINITY;
+    double slowness = fmax(1, fewest_vectors * LANES / (double)columns);
+    return slowness * (per_term * kept + per_word) +
+           (p->c.column == 1 ? 0 : per_transposition / (double)p->k);
+}
+
+double skipping_saves(et_product p, double a_zeros, double b_zeros) {
+    if (!may_skip(&p)) return 0;
+    et_product turned = transposed(&p);
+    double indirect = may_transpose(&p) ? relative_time(&turned, 1 - b_zeros, p.m) : INFINITY;
+    return fmax(0, 1 - fmin(relative_time(&p, 1 - a_zeros, p.n), indirect));
+}
+
+/* ---- Packing ---- */
+
+INLINE void copy_rows(float *to, int64_t pitch, const float *from, int64_t stride, int64_t rows,
+                      int64_t columns) {
+    for (int64_t first = 0; first < rows; first += 8) {
+        int64_t end = ET_MIN(first + 8, rows);
+        FOR_VECTORS(j, lanes, 0, columns, {
+            for (int64_t i = first; i < end; i++)
+                v_store(to + i * pitch + j, v_load(from + i * stride + j, lanes), lanes);
+        });
+    }
+}
+
+/* It writes whole cache lines at a time. The last square in each direction overlaps the one before. */
+INLINE void copy_columns(float *to, int64_t pitch, const float *from, int64_t stride, int64_t rows,
+                         int64_t columns) {
+    for (int64_t first = 0; first < columns; first += LINE) {
+        for (int64_t down = 0; down < rows; down += 8) {
+            for (int64_t across = first; across < ET_MIN(first + LINE, columns); across += 8) {
+                int64_t i = ET_MIN(down, rows - 8), j = ET_MIN(across, columns - 8);
+                transpose_8x8(from + j * stride + i, stride, to + i * pitch + j, pitch);
+            }
+        }
+    }
+}
+
+/* Copies a matrix into rows that lie `pitch` apart. */
+__attribute__((noinline)) static void copy_matrix(float *to, int64_t pitch, const float *from,
+                                                  et_strides strides, int64_t rows, int64_t columns) {
+    if (strides.column == 1)
+        copy_rows(to, pitch, from, strides.row, rows, columns);
+    else if (rows >= 8 && columns >= 8)
+        copy_columns(to, pitch, from, strides.column, rows, columns);
+    else
+        for (int64_t i = 0; i < rows; i++)
+            for (int64_t j = 0; j < columns; j++) to[i * pitch + j] = from[j * strides.column + i];
 }
 
 INLINE uint32_t half_word_of(const float *values, int64_t count) {
@@ -39,104 +114,152 @@ INLINE uint32_t half_word_of(const float *values, int64_t count) {
     return (uint32_t)(all | all >> HALF);
 }
 
-static void mark_rows(const float *a, int64_t stride, int64_t rows, int64_t depth, uint64_t *words) {
+INLINE uint64_t word_of(const float *values, int64_t count) {
+    if (count <= HALF) return half_word_of(values, count);
+    return half_word_of(values, HALF) | (uint64_t)half_word_of(values + HALF, count - HALF) << HALF;
+}
+
+/* Returns how many values are marked. */
+static int64_t mark_rows(const float *a, int64_t stride, int64_t rows, int64_t depth, uint64_t *words) {
+    int64_t marked = 0;
     for (int64_t row = 0; row < rows; row++, a += stride) {
-        words[row] = half_word_of(a, ET_MIN(depth, HALF));
-        if (depth > HALF) words[row] |= (uint64_t)half_word_of(a + HALF, depth - HALF) << HALF;
+        words[row] = depth == DEPTH ? word_of(a, DEPTH) : word_of(a, depth);
+        marked += __builtin_popcountll(words[row]);
     }
+    return marked;
 }
 
-/* For a transposed a. */
-static void mark_columns(const float *a, int64_t stride, int64_t rows, int64_t depth, uint64_t *words) {
-    FOR_VECTORS(row, lanes, 0, rows, {
-        vu halves[2] = {0};
-        for (int64_t half = 0; half < 2; half++)
-            for (int64_t k = ET_MIN(depth, HALF * (half + 1)); k-- > HALF * half;)
-                halves[half] = 2 * halves[half] - (vu)(v_load(a + k * stride + row, lanes) != 0);
-        for (int64_t lane = 0; lane < lanes; lane++)
-            words[row + lane] = halves[0][lane] | (uint64_t)halves[1][lane] << HALF;
-    });
+/* ---- Multiplying ---- */
+
+/* Some rows of a, times one panel. */
+typedef struct {
+    const float *a, *panel;
+    const uint64_t *words;
+    float *c;
+    int64_t a_row, panel_row, c_row, rows, width;
+    bool accumulate; /* c holds the sums over earlier blocks of k */
+} pass;
+
+/* The last vector ends at the width, and so may repeat some sums of the one before. */
+INLINE int64_t place_of(const pass *s, int64_t v, const int vectors) {
+    return v < vectors - 1 ? v * LANES : s->width - LANES;
 }
 
-static void pack_panel(const float *b, const et_product *p, int64_t depth, int64_t width, float *packed) {
-    for (int64_t j = 0; j < width; j += TILE_WIDTH) {
-        if (p->b.column == 1)
-            pack_b_rows(b + j, p->b.row, depth, TILE_WIDTH, packed + j * DEPTH);
-        else
-            pack_b_columns(b + j * p->b.column, p->b.column, depth, TILE_WIDTH, packed + j * DEPTH);
-    }
-}
-
-INLINE vf panel_vector(const float *row, int64_t v) {
-    return v_load(row + v / TILE_VECTORS * DEPTH * TILE_WIDTH + v % TILE_VECTORS * LANES, LANES);
-}
-
-/* `s->a` and `s->c` are at the first of the rows. */
-INLINE void add_marked(const strip *s, const uint64_t *words, int64_t rows, const int vectors) {
-    const strip at = *s; /* a copy that stores to c cannot alias */
-    for (int64_t row = 0; row < rows; row++) {
-        const float *a = at.a + row * at.a_row;
-        float *c = at.c + row * at.c_row;
-        if (at.accumulate && !words[row]) continue;
+INLINE void add_marked(const pass *whole, const int vectors) {
+    pass s = *whole; /* a copy that stores to c cannot alias */
+    for (int64_t row = 0; row < s.rows; row++, s.a += s.a_row, s.c += s.c_row) {
+        if (s.accumulate && !s.words[row]) continue;
         vf sums[PANEL_VECTORS];
 #pragma GCC unroll 12
         for (int64_t v = 0; v < vectors; v++)
-            sums[v] = at.accumulate ? v_load(c + v * LANES, LANES) : v_splat(0);
-        for (uint64_t word = words[row]; word; word &= word - 1) {
+            sums[v] = s.accumulate ? v_load(s.c + place_of(&s, v, vectors), LANES) : v_splat(0);
+        for (uint64_t word = s.words[row]; word; word &= word - 1) {
             int64_t k = __builtin_ctzll(word);
-            const float *b = at.b + k * TILE_WIDTH;
-            vf factor = v_splat(a[k * at.a_column]);
+            const float *b = s.panel + k * s.panel_row;
+            vf factor = v_splat(s.a[k]);
 #pragma GCC unroll 12
-            for (int64_t v = 0; v < vectors; v++) sums[v] = v_fma(factor, panel_vector(b, v), sums[v]);
+            for (int64_t v = 0; v < vectors; v++)
+                sums[v] = v_fma(factor, v_load(b + place_of(&s, v, vectors), LANES), sums[v]);
         }
 #pragma GCC unroll 12
-        for (int64_t v = 0; v < vectors; v++) v_store(c + v * LANES, sums[v], LANES);
+        for (int64_t v = 0; v < vectors; v++) v_store(s.c + place_of(&s, v, vectors), sums[v], LANES);
     }
 }
 
-static void add_panel(const strip *s, const uint64_t *words, int64_t rows) {
-    switch (s->width / GRAIN) {
-    case 1: add_marked(s, words, rows, GRAIN_VECTORS); break;
-    case 2: add_marked(s, words, rows, 2 * GRAIN_VECTORS); break;
-    default: add_marked(s, words, rows, PANEL_VECTORS);
-    }
+/* On its own, its loops have the registers to themselves. */
+__attribute__((noinline)) static void add_panel(const pass *s) {
+#pragma GCC unroll 12
+    for (int vectors = 1; vectors <= PANEL_VECTORS; vectors++)
+        if (vectors == (s->width + LANES - 1) / LANES) add_marked(s, vectors);
 }
 
-static void multiply_rows(matrices of, const et_product *p, int64_t rows, int64_t width, float *packed) {
-    const int64_t widest = (int64_t)PANEL_VECTORS * LANES, block = even_block(p->k, DEPTH, 8);
+/* The worker's scratch. */
+typedef struct {
     uint64_t words[ROWS];
-    strip s = {.b = packed, .a_row = p->a.row, .a_column = p->a.column, .c_row = p->c.row};
-    for (int64_t k = 0; k < p->k; k += block) {
-        s.a = of.a + k * p->a.column;
-        s.depth = ET_MIN(block, p->k - k);
+    float panel[DEPTH * PANEL_WIDTH];
+    float a[ROWS * DEPTH]; /* if a is transposed */
+    float c[];             /* if c is */
+} workspace;
+
+/* b is used where it lies if its rows are whole vectors that spread over the sets of the cache, or if each
+ * has too few `uses` to repay a copy. */
+static void take_panel(pass *s, const float *b, et_strides strides, int64_t depth, int64_t uses,
+                       float *copy) {
+    const int64_t fewest_uses = 4, crowding = (int64_t)8 * LINE;
+    bool spreads = strides.row % LANES == 0 && strides.row % crowding != 0;
+    bool usable = strides.column == 1 && (spreads || uses < fewest_uses);
+    s->panel = usable ? b : copy;
+    s->panel_row = usable ? strides.row : round_up(s->width, LANES);
+    if (!usable) copy_matrix(copy, s->panel_row, b, strides, depth, s->width);
+}
+
+/* The first of the fewest equal pieces, of at most `limit`, that cover `total`. */
+static int64_t first_piece(int64_t total, int64_t limit, int64_t grain) {
+    return ET_MIN(even_block(total, limit, grain), total);
+}
+
+static void multiply_block(const matrices *of, const et_product *p, int64_t member, et_range rows,
+                           et_range columns, workspace *space) {
+    const float *a = of->a + member * p->a.member + rows.begin * p->a.row;
+    const float *b = of->b + member * p->b.member + columns.begin * p->b.column;
+    const int64_t first = member * p->c.member + rows.begin * p->c.row + columns.begin * p->c.column;
+    const int64_t width = columns.end - columns.begin;
+    const bool turns_a = p->a.column != 1, turns_c = p->c.column != 1;
+    pass s = {.words = space->words,
+              .a_row = turns_a ? DEPTH : p->a.row,
+              .c_row = turns_c ? round_up(width, LANES) : p->c.row,
+              .rows = rows.end - rows.begin};
+    for (int64_t k = 0, depth; k < p->k; k += depth) {
+        depth = first_piece(p->k - k, DEPTH, 8);
+        s.a = turns_a ? space->a : a + k;
         s.accumulate = k > 0;
-        if (p->a.column == 1)
-            mark_rows(s.a, p->a.row, rows, s.depth, words);
-        else
-            mark_columns(s.a, p->a.column, rows, s.depth, words);
+        if (turns_a) copy_matrix(space->a, DEPTH, a + k * p->a.column, p->a, s.rows, depth);
+        int64_t uses = mark_rows(s.a, s.a_row, s.rows, depth, space->words) / depth;
         for (int64_t j = 0; j < width; j += s.width) {
-            s.c = of.c + j;
-            s.width = even_block(width - j, widest, GRAIN);
-            pack_panel(of.b + k * p->b.row + j * p->b.column, p, s.depth, s.width, packed);
-            add_panel(&s, words, rows);
+            s.c = (turns_c ? space->c : of->c + first) + j;
+            s.width = first_piece(width - j, PANEL_WIDTH, LANES);
+            take_panel(&s, b + k * p->b.row + j * p->b.column, p->b, depth, uses, space->panel);
+            add_panel(&s);
+            if (turns_c && k + depth == p->k)
+                copy_matrix(of->c + first + j * p->c.column, p->c.column, s.c, (et_strides){1, s.c_row, 0},
+                            s.width, s.rows);
         }
     }
 }
 
-int64_t multiply_skipping(const matrices *of, const et_product *p, et_range rows, et_range columns,
-                          const epilogue *after, float *scratch) {
-    int64_t end = columns.end - (columns.end - columns.begin) % GRAIN;
+static void multiply_blocks(matrices of, const et_product *p, et_range rows, et_range columns,
+                            const epilogue *after, float *scratch) {
     for (int64_t member = 0; member < p->members; member++) {
-        for (int64_t j = columns.begin; j < end; j += COLUMNS) {
-            for (int64_t i = rows.begin; i < rows.end; i += ROWS) {
-                et_range down = {i, ET_MIN(i + ROWS, rows.end)}, across = {j, ET_MIN(j + COLUMNS, end)};
-                matrices part = {of->a + member * p->a.member + i * p->a.row,
-                                 of->b + member * p->b.member + j * p->b.column,
-                                 of->c + member * p->c.member + i * p->c.row + j};
-                multiply_rows(part, p, down.end - i, across.end - j, scratch);
-                finish_block(after, p, of->c, member, down, across);
+        for (et_range across = {.end = columns.begin}; (across.begin = across.end) < columns.end;) {
+            across.end += first_piece(columns.end - across.begin, COLUMNS, LINE);
+            for (et_range down = {.end = rows.begin}; (down.begin = down.end) < rows.end;) {
+                down.end += first_piece(rows.end - down.begin, ROWS, LINE);
+                multiply_block(&of, p, member, down, across, (workspace *)scratch);
+                finish_block(after, p, of.c, member, down, across);
             }
         }
     }
-    return end;
+}
+
+bool multiply_skipping(const matrices *of, const et_product *p, et_range rows, et_range columns,
+                       const epilogue *after, float *scratch) {
+    if (!may_skip(p)) return false;
+    et_product turned = transposed(p);
+    bool is_plain = !after->bias && !after->relu && !after->mask.threshold && !after->gate;
+    double direct = relative_time(p, kept_share(of->a, p), columns.end - columns.begin);
+    double indirect = may_transpose(p) && is_plain
+                          ? relative_time(&turned, kept_share(of->b, &turned), rows.end - rows.begin)
+                          : INFINITY;
+    if (fmin(direct, indirect) >= 1) return false;
+    if (direct <= indirect)
+        multiply_blocks(*of, p, rows, columns, after, scratch);
+    else
+        multiply_blocks((matrices){of->b, of->a, of->c}, &turned, columns, rows, after, scratch);
+    return true;
+}
+
+size_t skipping_scratch(const et_product *p) {
+    if (!may_skip(p)) return 0;
+    int64_t result = may_transpose(p) ? ET_MIN(p->n, ROWS) * ET_MIN(round_up(p->m, LANES), COLUMNS) : 0;
+    return sizeof(workspace) / sizeof(float) + (size_t)result;
 }

@@ -7,9 +7,10 @@ enum {
     AHEAD = 32 * LINE
 }; /* far enough to cover a trip to another socket */
 
-/* Adding 0 * v keeps `health` zero until some v is infinite or a NaN. */
+/* The bits of 0 * v keep `health` zero until some v is infinite or a NaN. Adding them would be a slower
+ * chain. */
 INLINE void store_checked(float *to, vf v, int64_t lanes, vf *health) {
-    *health = v_fma(v, v_splat(0), *health);
+    *health = (vf)((vi)*health | (vi)(v * 0));
     prefetch_for_writing(to + AHEAD);
     v_store(to, v, lanes);
 }
