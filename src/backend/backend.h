@@ -16,6 +16,7 @@ typedef struct {
     void *primitive;         /* a library's part of the step, which runs before the kernel; may be NULL */
     et_kernel *kernel;       /* may be NULL; without a primitive either, the op's reference runs */
     int threads;
+    double saving;           /* as in et_step_facts */
     size_t scratch_bytes;    /* for each of the device's threads */
     size_t workspace_bytes;  /* for all of them together, during this step alone */
     size_t workspace_offset; /* in the arena; the planner chooses it */

@@ -101,6 +101,7 @@ typedef struct {
     const char *kernel;  /* who computes it: "onednn", or the instruction set of our own kernel */
     int threads;
     et_cost cost;
+    double saving;          /* the share of its arithmetic's time that skipping zeros is expected to save */
     size_t written_bytes;   /* its results, wherever they lie */
     size_t workspace_bytes; /* in the arena, during this step alone */
     size_t alive_bytes;     /* all that the arena must hold during it, scratch and workspace included */

@@ -30,6 +30,7 @@ et_step_facts et_plan_step(const et_plan *plan, int step) {
                            .kernel = at->kernel_name ? at->kernel_name : usual,
                            .threads = at->primitive ? device->threads : ET_MAX(at->threads, 1),
                            .cost = et_call_cost(at->node->op, &at->call),
+                           .saving = at->saving,
                            .workspace_bytes = at->workspace_bytes,
                            .alive_bytes = at->alive_bytes + scratch_of(plan)};
     for (int i = 0; i < ET_MAX_OUTPUTS; i++) facts.written_bytes += et_bytes(&at->call.out[i].shape);

@@ -14,13 +14,24 @@ static bool writes(const et_node *node, int index) {
     return index >= node->input_count || (index < 32 && (node->op->updates & ET_INPUT(index)));
 }
 
+/* `zeros` has each value's expected share of them. */
+static void expect_zeros(et_step *step, double *zeros) {
+    const et_node *node = step->node;
+    for (int i = 0; i < node->input_count; i++) step->call.in[i].zeros = zeros[node->inputs[i]];
+    if (node->op->is_view) zeros[node->outputs[0]] = step->call.in[0].zeros;
+    if (node->op->zeros) zeros[node->outputs[0]] = node->op->zeros(&step->call);
+}
+
 static et_status lower_nodes(et_plan *plan, et_error *err) {
     et_graph *graph = plan->graph;
+    double *zeros;
+    ET_NEW(&graph->pool, zeros, graph->value_count, err);
     ET_NEW(&graph->pool, plan->steps, graph->node_count, err);
     for (int n = 0; n < graph->node_count; n++) {
         et_step *step = &plan->steps[plan->step_count++];
         step->node = &graph->nodes[n];
         ET_TRY(et_call_describe(&step->call, graph, step->node, &graph->pool, err));
+        expect_zeros(step, zeros);
         ET_TRY(plan->device->backend->lower(plan->device, step, err));
         plan->scratch_stride = ET_MAX(plan->scratch_stride, et_align(step->scratch_bytes));
     }

@@ -29,6 +29,8 @@ struct et_op {
     bool (*shape)(et_call *call);
     /* Arithmetic operations, roughly. NULL for an op that only moves data. */
     double (*flops)(const et_call *call);
+    /* The share of output 0 that is expected to be zero, which products may skip. NULL for none. */
+    double (*zeros)(const et_call *call);
     /* The definition of the op: plain loops in double precision. It also runs where there is no tuned kernel.
      */
     void (*reference)(const et_call *call);

@@ -62,6 +62,7 @@ static inline et_shape et_with_width(const et_shape *shape, int64_t width) {
 typedef struct {
     et_shape shape;
     void *data;
+    double zeros; /* the share of its values that a plan expects to be zero; only for forecasts */
 } et_tensor;
 
 /* Rounds to nearest, ties to even. A NaN stays a NaN. */

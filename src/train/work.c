@@ -4,7 +4,7 @@
 et_load et_step_load(const et_step_facts *step) {
     bool only_moves = step->cost.flops == 0 && step->written_bytes > 0;
     double bytes = only_moves ? ET_MIN(step->cost.bytes, 2 * (double)step->written_bytes) : step->cost.bytes;
-    return (et_load){step->cost.flops / step->threads, bytes / step->threads, 1};
+    return (et_load){step->cost.flops * (1 - step->saving) / step->threads, bytes / step->threads, 1};
 }
 
 /* Adds so many runs of the plan, and gives the FLOPs of one. */

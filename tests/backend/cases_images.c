@@ -23,7 +23,7 @@ static void visit_pool(case_visitor *visitor, et_pool_attrs attrs, int64_t chann
     for (uint64_t i = 0; i < count; i++)
         x[i] = (float)(et_random_permuted(5, count, i) % (ties ? 3 : count)) / 32 - 4;
     et_call pool = {
-        .attrs = &attrs, .in = &(et_tensor){large.shape, x}, .out = {{.data = y}, {.data = chosen}}};
+        .attrs = &attrs, .in = &(et_tensor){large.shape, .data = x}, .out = {{.data = y}, {.data = chosen}}};
     et_op_max_pool.shape(&pool);
     et_op_max_pool.reference(&pool);
     operand small = {pool.out[0].shape, .given = y}, places = {pool.out[1].shape, CONSTANT, .given = chosen};

@@ -109,9 +109,9 @@ static const int uneven[MOST_ROWS] = {7, 1, 19, 2, 4};
 static const int64_t widths[] = {1, 5, 16, 37};
 
 static operand pooled(float *room, et_step_pooling_attrs attrs, operand x, packed *from, packed *to) {
-    et_tensor in[] = {{x.shape, rooms[0]},
-                      {offsets_of(from).shape, from->offsets},
-                      {offsets_of(to).shape, attrs.size ? to->offsets : NULL}};
+    et_tensor in[] = {{x.shape, .data = rooms[0]},
+                      {offsets_of(from).shape, .data = from->offsets},
+                      {offsets_of(to).shape, .data = attrs.size ? to->offsets : NULL}};
     et_call call = {&attrs, in, 3, .out = {{F32(attrs.capacity, et_width(&x.shape)), room}}};
     et_op_pool_steps.reference(&call);
     return (operand){call.out[0].shape, .given = room};

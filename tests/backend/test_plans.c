@@ -152,6 +152,24 @@ TEST(threads_wait_wherever_steps_share_memory) {
     }
 }
 
+TEST(a_plan_expects_the_zeros_of_relu_and_dropout) {
+    require_isa("avx2");
+    et_error err;
+    et_plan *plan;
+    et_device *device = cpu_device("avx2", 1, ET_PRODUCTS_OWN);
+    assert_ok(et_plan_new(&plan, device, optimised_step(), &err));
+    const double zeros[LAYERS] = {0, 1 - 0.5 * 0.75, 0.5, 0}; /* in each layer's input */
+    for (int n = 0, layer = 0; layer < LAYERS; n++) {
+        et_step_facts step = et_plan_step(plan, n);
+        if (step.node->op != &et_op_dense) continue;
+        assert_near(step.call->in[0].zeros, zeros[layer], 1e-9);
+        assert_true(zeros[layer] > 0 ? step.saving > 0 && step.saving < zeros[layer] : step.saving == 0);
+        layer++;
+    }
+    et_plan_free(plan);
+    et_device_free(device);
+}
+
 TEST(a_chain_needs_an_arena_of_two_links) {
     et_error err;
     et_plan *plan;
@@ -201,6 +219,7 @@ int main(void) {
         cmocka_unit_test(narrowing_rounds_each_operand_of_the_large_products_once),
         cmocka_unit_test(a_step_in_bfloat16_matches_the_reference),
         cmocka_unit_test(threads_wait_wherever_steps_share_memory),
+        cmocka_unit_test(a_plan_expects_the_zeros_of_relu_and_dropout),
         cmocka_unit_test(a_chain_needs_an_arena_of_two_links),
         cmocka_unit_test(a_graphs_first_error_reaches_its_plan),
         cmocka_unit_test(an_unknown_instruction_set_is_refused),

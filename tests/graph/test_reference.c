@@ -29,13 +29,13 @@ static et_tensor tensor(const json_t *example, const char *name, et_shape shape)
         else
             ((float *)data)[i] = (float)number;
     }
-    return (et_tensor){shape, data};
+    return (et_tensor){shape, .data = data};
 }
 
 static et_tensor ones(et_shape shape) {
     float *data = allocate(&shape);
     for (int64_t i = 0; i < et_elements(&shape); i++) data[i] = 1;
-    return (et_tensor){shape, data};
+    return (et_tensor){shape, .data = data};
 }
 
 static et_call run(const et_op *op, const void *attrs, et_tensor *inputs) {

@@ -69,6 +69,7 @@ static et_status lower(et_device *device, et_step *step, et_error *err) {
     if (wants_onednn(cpu, entry, &step->call, cost)) return lower_to_onednn(cpu, step, entry, err);
     step->kernel = entry->run;
     step->kernel_name = entry->method ? entry->method(&step->call) : NULL;
+    step->saving = entry->saving ? entry->saving(&step->call) : 0;
     step->scratch_bytes = entry->scratch_floats ? entry->scratch_floats(&step->call) * sizeof(float) : 0;
     if (entry->workspace_floats) {
         step->workspace_bytes = ET_MAX(entry->workspace_floats(&step->call), 1) * sizeof(float);

@@ -24,6 +24,9 @@ typedef struct {
 
     /* For a kernel with several methods: the name of the one that a call takes. */
     const char *(*method)(const et_call *call);
+
+    /* For a kernel that skips zeros: the share of its time that the expected ones save. */
+    double (*saving)(const et_call *call);
 } et_kernel_entry;
 
 /* Lists of tables, ended by NULL. Work is split by output, or a sum into parts that follow from the shapes,

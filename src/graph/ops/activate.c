@@ -58,6 +58,11 @@ static double activate_flops(const et_call *call) {
     return (double)(per_element * et_elements(&call->out[0].shape));
 }
 
+double et_activation_zeros(const et_call *call) {
+    const et_activate_attrs *attrs = call->attrs;
+    return 1 - (attrs->kind == ET_RELU ? 0.5 : 1) * (1 - attrs->dropout.rate);
+}
+
 static void activate_reference(const et_call *call) {
     const et_activate_attrs *attrs = call->attrs;
     const float *x = call->in[0].data;
@@ -81,6 +86,7 @@ const et_op et_op_activate = {
     .overwrites = ET_INPUT(0),
     .shape = activate_shape,
     .flops = activate_flops,
+    .zeros = et_activation_zeros,
     .reference = activate_reference,
     .gradient = activate_gradient,
 };
@@ -103,6 +109,7 @@ const et_op et_op_activate_grad = {
     .overwrites = ET_INPUT(0),
     .shape = activate_shape,
     .flops = activate_flops,
+    .zeros = et_activation_zeros,
     .reference = activate_grad_reference,
 };
 

@@ -39,6 +39,9 @@ extern const et_op et_op_activate;
  * the ReLU and the dropout, so x need not be kept. */
 extern const et_op et_op_activate_grad;
 
+/* The `zeros` of an op whose attrs are et_activate_attrs. */
+double et_activation_zeros(const et_call *call);
+
 /* Two forms of `absorb`. A product takes over a ReLU or dropout into `own`, and its input `draw`. */
 bool et_absorb_activation(et_node *node, const et_node *next, et_activate_attrs *own, int draw);
 /* A gradient takes over a ReLU's: its input `gate` becomes the ReLU's result, and where that is positive the

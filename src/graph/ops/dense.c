@@ -64,6 +64,7 @@ const et_op et_op_dense = {
     .narrows = ET_INPUT(0) | ET_INPUT(1),
     .shape = dense_shape,
     .flops = product_flops,
+    .zeros = et_activation_zeros,
     .reference = dense_reference,
     .gradient = dense_gradient,
     .absorb = dense_absorb,
@@ -74,6 +75,10 @@ static bool input_grad_shape(et_call *call) {
     if (!members_match(dy, w)) return false;
     call->out[0].shape = et_with_width(dy, sizes_of(w).inputs);
     return et_width(dy) == et_width(w);
+}
+
+static double input_grad_zeros(const et_call *call) {
+    return call->in[2].zeros;
 }
 
 static void input_grad_reference(const et_call *call) {
@@ -103,6 +108,7 @@ const et_op et_op_dense_input_grad = {
     .narrows = ET_INPUT(0) | ET_INPUT(1),
     .shape = input_grad_shape,
     .flops = product_flops,
+    .zeros = input_grad_zeros,
     .reference = input_grad_reference,
     .absorb = input_grad_absorb,
 };

@@ -22,6 +22,10 @@ static bool one_hot_shape(et_call *call) {
     return ids_fit(&call->in[0].shape, call->attrs);
 }
 
+static double one_hot_zeros(const et_call *call) {
+    return 1 - (double)et_width(&call->in[0].shape) / (double)et_width(&call->out[0].shape);
+}
+
 static void one_hot_reference(const et_call *call) {
     const et_columns *columns = call->attrs;
     const int32_t *ids = call->in[0].data;
@@ -35,6 +39,7 @@ const et_op et_op_one_hot = {
     .attrs_size = sizeof(et_columns),
     .input_count = 1,
     .shape = one_hot_shape,
+    .zeros = one_hot_zeros,
     .reference = one_hot_reference,
 };
 

@@ -71,6 +71,13 @@ static bool concat_shape(et_call *call) {
     return true;
 }
 
+static double concat_zeros(const et_call *call) {
+    double columns = 0;
+    for (int i = 0; i < call->input_count; i++)
+        columns += call->in[i].zeros * (double)et_width(&call->in[i].shape);
+    return columns / (double)et_width(&call->out[0].shape);
+}
+
 static void concat_reference(const et_call *call) {
     float *next = call->out[0].data;
     for (int64_t row = 0; row < et_height(&call->out[0].shape); row++) {
@@ -93,6 +100,7 @@ static void concat_gradient(et_graph *graph, const et_node *node, et_value dy, e
 const et_op et_op_concat = {
     .name = "concat",
     .shape = concat_shape,
+    .zeros = concat_zeros,
     .reference = concat_reference,
     .gradient = concat_gradient,
 };

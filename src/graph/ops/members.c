@@ -12,6 +12,10 @@ static double member_scale_flops(const et_call *call) {
     return (double)et_elements(&call->out[0].shape);
 }
 
+static double member_scale_zeros(const et_call *call) {
+    return call->in[0].zeros;
+}
+
 static void member_scale_reference(const et_call *call) {
     const float *x = call->in[0].data, *scale = call->in[1].data;
     float *y = call->out[0].data;
@@ -31,6 +35,7 @@ const et_op et_op_member_scale = {
     .input_count = 2,
     .shape = member_scale_shape,
     .flops = member_scale_flops,
+    .zeros = member_scale_zeros,
     .reference = member_scale_reference,
     .gradient = member_scale_gradient,
 };

@@ -1,5 +1,6 @@
 /* The dense ops: each a product and what was fused into it. */
 #include "backend/cpu/kernels/multiply.h"
+#include "backend/cpu/kernels/skipping.h"
 
 static matrices matrices_of(const et_call *call) {
     return (matrices){call->in[0].data, call->in[1].data, call->out[0].data};
@@ -55,10 +56,23 @@ static size_t weight_grad_scratch(const et_call *call) {
     return multiply_scratch(et_weight_grad_product(call));
 }
 
+static double dense_saving(const et_call *call) {
+    return skipping_saves(et_dense_product(call), call->in[0].zeros, call->in[1].zeros);
+}
+
+static double input_grad_saving(const et_call *call) {
+    return skipping_saves(et_input_grad_product(call), call->in[0].zeros, call->in[1].zeros);
+}
+
+static double weight_grad_saving(const et_call *call) {
+    return skipping_saves(et_weight_grad_product(call), call->in[0].zeros, call->in[1].zeros);
+}
+
 KERNELS(dense) = {
-    {&et_op_dense, dense, dense_scratch, et_dense_product, .finish = dense_finish},
+    {&et_op_dense, dense, dense_scratch, et_dense_product, .finish = dense_finish, .saving = dense_saving},
     {&et_op_dense_input_grad, input_grad, input_grad_scratch, et_input_grad_product,
-     .finish = input_grad_finish},
-    {&et_op_dense_weight_grad, weight_grad, weight_grad_scratch, .product = et_weight_grad_product},
+     .finish = input_grad_finish, .saving = input_grad_saving},
+    {&et_op_dense_weight_grad, weight_grad, weight_grad_scratch, et_weight_grad_product,
+     .saving = weight_grad_saving},
     {.op = NULL},
 };
