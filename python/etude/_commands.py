@@ -15,7 +15,7 @@ from ._errors import InvalidError
 from ._folder import Folder, PathLike
 from ._library import function
 from ._model import Model
-from ._options import Limits, PlanOptions, TrainOptions, TuneOptions
+from ._options import ModelOptions, PlanOptions, TrainOptions, TuneOptions
 from ._results import Result
 from ._runs import Run, Search
 
@@ -104,11 +104,11 @@ def plan(
     return result
 
 
-def load(folder: PathLike, **limits: Unpack[Limits]) -> Model:
+def load(folder: PathLike, **options: Unpack[ModelOptions]) -> Model:
     """Opens a model, an ensemble, a run or a search's best run. The last two give a Run."""
     if Path(folder, "study.db").exists():
         folder = Path(folder, "best")
-    return (Run if Path(folder, "summary.json").exists() else Model)(folder, **limits)
+    return (Run if Path(folder, "summary.json").exists() else Model)(folder, **options)
 
 
 def command(name: Command, *, quiet: bool = False, **options: Any) -> Any:

@@ -71,7 +71,7 @@ class Stored:
 
     def __init__(self, folder: "PathLike | Folder") -> None:
         self._folder = folder if isinstance(folder, Folder) else Folder(folder)
-        self._limits: Mapping[str, Any] = {}
+        self._choices: Mapping[str, Any] = {}
 
     @property
     def folder(self) -> Path:
@@ -85,7 +85,7 @@ class Stored:
         self._folder.copy(folder)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": _PICKLE_VERSION, "files": self._folder.pack(), "limits": self._limits}
+        return {"version": _PICKLE_VERSION, "files": self._folder.pack(), "limits": self._choices}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] > _PICKLE_VERSION:

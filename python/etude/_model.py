@@ -14,7 +14,7 @@ from ._dataset import Dataset, as_dataset
 from ._folder import Folder, PathLike, Stored
 from ._frames import frame
 from ._library import Context, encode_options, function, when_unused
-from ._options import Limits, translate
+from ._options import ModelOptions, translate
 from ._results import Result
 
 if TYPE_CHECKING:
@@ -77,10 +77,10 @@ def _columns(predictor: c_void_p) -> Iterator[Column]:
 class Model(Stored):
     """Predicts from raw rows, on any number of threads at once. Once open, that needs no folder."""
 
-    def __init__(self, folder: PathLike | Folder, **limits: Unpack[Limits]) -> None:
+    def __init__(self, folder: PathLike | Folder, **options: Unpack[ModelOptions]) -> None:
         super().__init__(folder)
-        self._limits = limits
-        self._options = {"model": self.folder, **limits}
+        self._choices = options
+        self._options = {"model": self.folder, **options}
         self._loaded = _Loaded(self._options) if self._can_open() else None
 
     def _can_open(self) -> bool:

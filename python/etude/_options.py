@@ -10,13 +10,13 @@ from ._folder import PathLike
 from ._library import to_json
 
 
-class Limits(TypedDict, total=False):
+class ModelOptions(TypedDict, total=False):
+    set: Mapping[str, Any] | None
     threads: int | None
     memory_limit: str | int | None
 
 
-class _Preparation(Limits, total=False):
-    set: Mapping[str, Any] | None
+class _Preparation(ModelOptions, total=False):
     seed: int | None
     validation: Any
     test: Any

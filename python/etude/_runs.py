@@ -12,7 +12,7 @@ from ._folder import Folder, PathLike, Reported
 from ._frames import frame_of_records
 from ._library import Context
 from ._model import Model
-from ._options import Limits
+from ._options import ModelOptions
 from ._results import Result
 
 if TYPE_CHECKING:
@@ -30,9 +30,9 @@ class Run(Model, Reported):
     """A trained model, with the record of its training."""
 
     def __init__(
-        self, folder: PathLike | Folder, summary: Result | None = None, **limits: Unpack[Limits]
+        self, folder: PathLike | Folder, summary: Result | None = None, **options: Unpack[ModelOptions]
     ) -> None:
-        super().__init__(folder, **limits)
+        super().__init__(folder, **options)
         self.summary = summary or _read_summary(self.folder)
 
     def _can_open(self) -> bool:

@@ -3,6 +3,7 @@
 
 #include "api/answers.h"
 #include "api/budget.h"
+#include "api/changes.h"
 #include "api/context.h"
 #include "api/scoring.h"
 #include "base/json.h"
@@ -64,7 +65,7 @@ static et_status describe(etude_context *context, const etude_model *model, et_e
     json_t *result =
         json_pack("{so so so sI sI sO}", "inputs", describe_inputs(first->features), "outputs",
                   describe_outputs(first->features), "columns", columns, "parameters", parameters, "members",
-                  (json_int_t)blend->count, "reader", et_reader_of(model->overrides));
+                  (json_int_t)blend->count, "reader", et_blend_reader(blend));
     if (status == ET_OK && !result) status = et_fail_memory(err);
     if (status == ET_OK) et_deliver(context, result);
     json_decref(result);
@@ -85,7 +86,7 @@ static et_status open_model(etude_context *context, void *user, et_error *err) {
     const json_t *options = et_config_root(model->options);
     ET_TRY(et_memory_limit(&(size_t){0}, options, err)); /* so that a wrong one is refused now */
     ET_TRY(et_blend_open(&model->blend, et_get_text(options, "model"), err));
-    ET_TRY(et_override_reader(&model->overrides, &model->blend, options, &context->notices, err));
+    ET_TRY(et_change_models(&model->blend, et_get(options, "set"), &context->notices, err));
     ET_TRY(et_blend_start(&model->blend, 1, 1, err));
     return describe(context, model, err);
 }
@@ -101,7 +102,6 @@ etude_status etude_model_open(etude_context *context, const char *options, etude
 void etude_model_free(etude_model *model) {
     if (!model || --model->holders > 0) return;
     et_blend_close(&model->blend);
-    et_config_free(model->overrides);
     et_config_free(model->options);
     free(model);
 }

@@ -7,7 +7,7 @@
 
 struct etude_model {
     atomic_size_t holders; /* its opener, and each predictor */
-    et_config *options, *overrides;
+    et_config *options;
     et_blend blend; /* only ever borrowed from */
 };
 

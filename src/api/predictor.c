@@ -1,5 +1,6 @@
 /* etude_predictor. A few plain rows go straight onto slates; any others become a table first. */
 #include "api/answers.h"
+#include "api/changes.h"
 #include "api/data.h"
 #include "api/few_rows.h"
 #include "api/model.h"
@@ -58,7 +59,7 @@ static et_status open_predictor(etude_context *context, void *user, et_error *er
     ET_NEW(&blend->pool, self->slates, blend->count, err);
     for (size_t m = 0; m < blend->count; m++)
         ET_TRY(et_slate_new(&self->slates[m], blend->members[m].saved.features,
-                            et_reader_of(self->model->overrides), ET_FEW_ROWS, err));
+                            et_blend_reader(&self->model->blend), ET_FEW_ROWS, err));
     return et_answers_open(&self->answers, first, err);
 }
 
@@ -150,7 +151,7 @@ static et_status answer_table(etude_context *context, etude_predictor *self, con
 static et_status answer_data(etude_context *context, void *user, et_error *err) {
     const request *call = user;
     et_table *table;
-    ET_TRY(et_data_open_table(&table, context, call->data, et_reader_of(call->predictor->model->overrides),
+    ET_TRY(et_data_open_table(&table, context, call->data, et_blend_reader(&call->predictor->model->blend),
                               err));
     et_status status = answer_table(context, call->predictor, table, err);
     et_table_free(table);

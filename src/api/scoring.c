@@ -1,5 +1,6 @@
 #include "api/scoring.h"
 
+#include "api/changes.h"
 #include "api/prepare.h"
 #include "train/sampling.h"
 
@@ -21,44 +22,6 @@ const et_schema et_scoring_options = {
                              {0}},
     .includes = ET_SCHEMAS(&et_model_options),
 };
-
-/* All that `set` may change once a model is trained. */
-static const et_schema overridable_preprocessing = {
-    .name = "preprocessing",
-    .keys = (const et_key[]){{"reader", ET_KEY_SECTION, .schema = &et_reader_schema}, {0}},
-};
-static const et_schema overridable = {
-    .name = "config",
-    .keys = (const et_key[]){{"preprocessing", ET_KEY_SECTION, .schema = &overridable_preprocessing}, {0}},
-};
-
-const json_t *et_reader_of(const et_config *config) {
-    return et_get(et_get(et_config_root(config), "preprocessing"), "reader");
-}
-
-et_status et_override_reader(et_config **out, et_blend *blend, const json_t *options,
-                             const et_notices *notices, et_error *err) {
-    json_t *trained_with;
-    ET_ALLOC(trained_with,
-             json_pack("{s{sO}}", "preprocessing", "reader", et_reader_of(blend->members->saved.config)),
-             err);
-    et_status status = et_config_from_json(out, trained_with, "the model", err);
-    json_decref(trained_with);
-    ET_TRY(status);
-    const json_t *assignments = et_get(options, "set");
-    for (size_t i = 0; i < json_array_size(assignments); i++)
-        ET_TRY(et_config_set(*out, json_string_value(json_array_get(assignments, i)), err));
-    if (json_object_size(et_config_root(*out)) > 1 ||
-        json_object_size(et_get(et_config_root(*out), "preprocessing")) > 1)
-        return et_fail(err, ET_INVALID, "for a trained model, --set can change only preprocessing.reader");
-    ET_TRY(et_config_resolve(*out, &overridable, notices, err));
-    for (size_t m = 0; m < blend->count; m++) {
-        et_features *features = blend->members[m].saved.features;
-        for (int i = 0; i < features->input_count; i++)
-            et_date_rules_follow(&features->inputs[i].dates, et_reader_of(*out));
-    }
-    return ET_OK;
-}
 
 static et_status choose_rows(et_scoring *scoring, const json_t *options, et_error *err) {
     const et_saved_model *saved = scoring->saved;
@@ -87,8 +50,8 @@ et_status et_scoring_open(et_scoring *scoring, const json_t *options, bool with_
     et_blend *blend = &scoring->blend;
     ET_TRY(et_blend_open(blend, et_get_text(options, "model"), err));
     scoring->saved = &blend->members->saved;
-    ET_TRY(et_override_reader(&scoring->overrides, blend, options, notices, err));
-    ET_TRY(et_table_open(&scoring->table, et_get(options, "data"), et_reader_of(scoring->overrides),
+    ET_TRY(et_change_models(blend, et_get(options, "set"), notices, err));
+    ET_TRY(et_table_open(&scoring->table, et_get(options, "data"), et_blend_reader(blend),
                          et_core_budget(options), notices, err));
     ET_TRY(et_blend_bind(blend, scoring->table, with_targets, notices, err));
     scoring->source = blend->members->source;
@@ -100,7 +63,6 @@ et_status et_scoring_open(et_scoring *scoring, const json_t *options, bool with_
 void et_scoring_close(et_scoring *scoring) {
     et_blend_close(&scoring->blend);
     et_table_free(scoring->table);
-    et_config_free(scoring->overrides);
     et_shelf_free(&scoring->shelf);
     et_pool_free(&scoring->pool);
 }

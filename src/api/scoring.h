@@ -7,19 +7,12 @@
 /* model, set, threads and memory_limit; and those with data and split. */
 extern const et_schema et_model_options, et_scoring_options;
 
-/* Makes a config with the model's `preprocessing.reader` as the option `set` changes it, and has the members
- * read dates so. The caller frees it, also after a failure. */
-et_status et_override_reader(et_config **out, et_blend *blend, const json_t *options,
-                             const et_notices *notices, et_error *err);
-const json_t *et_reader_of(const et_config *config);
-
 /* Starts zeroed. et_scoring_close releases it, also after a failure. */
 typedef struct {
     et_pool pool;
     et_shelf shelf; /* owns a split's rows */
     et_blend blend;
     const et_saved_model *saved; /* its first member */
-    et_config *overrides;        /* how the file is read */
     et_table *table;
     const et_source *source; /* that member's */
     et_rows rows;            /* the whole file's have no items */

@@ -34,7 +34,8 @@ const cli_command cli_commands[] = {
     {"predict", CLI_PREDICT, etude_predict, "write a trained model's predictions as CSV",
      "Writes a CSV row of predictions for each row of DATA, in order. Columns are matched by name.",
      "etude predict run new.csv\n"
-     "etude predict run new.csv --keep id -o predictions.csv\n"},
+     "etude predict run new.csv --keep id -o predictions.csv\n"
+     "etude predict run new.en --set de.decoder.beam_width=1\n"},
     {"init", CLI_INIT, etude_init, "print the config inferred from data",
      "Infers the type of each column of DATA and prints a config to edit and train with.",
      "etude init housing.csv --target price > config.yaml\n"},
@@ -143,7 +144,7 @@ const cli_option cli_options[] = {
      "do not guard text that a spreadsheet would run as a formula"},
     {"split", CLI_TEXT, LOADS_MODEL, "--split", "-s", "NAME", "full (default), training, validation or test"},
     {"set", CLI_LIST, LOADS_MODEL, "--set", "", "PATH=VALUE",
-     "set a key of preprocessing.reader; may be repeated"},
+     "change the reader, the beam, a threshold or the batch; may be repeated"},
     {"seed", CLI_INTEGER, BUILDS_MODEL, "--seed", "-rs --random_seed", "N",
      "the seed of every random choice (default: 42)"},
     {"threads", CLI_INTEGER, READS_DATA, "--threads", "", "N", "use at most N threads"},

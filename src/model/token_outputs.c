@@ -74,8 +74,8 @@ et_value et_build_token_loss(et_builder *builder, const et_output *output, et_de
 
 et_value et_build_marks(et_builder *builder, const et_output *output, et_decoded forced) {
     if (!forced.packing) return ET_NO_VALUE;
-    bool pretrained = output->feature->subwords != NULL;
-    return ET_APPLY(builder->graph, &et_op_mark_tokens, &pretrained, forced.scores, forced.targets,
+    et_best_tokens_attrs wanted = {1, et_generator_of(output) != NULL, output->feature->subwords != NULL};
+    return ET_APPLY(builder->graph, &et_op_mark_tokens, &wanted, forced.scores, forced.targets,
                     forced.packing->offsets);
 }
 

@@ -32,8 +32,9 @@ static void token_loss(case_visitor *visitor) {
 
 static void mark_tokens(case_visitor *visitor) {
     static const int32_t offsets[] = {0, 1, 14, 20};
+    static const et_best_tokens_attrs wanted[] = {{1, true, false}, {1, true, true}, {1, false, false}};
     for (size_t v = 0; v < ET_COUNT(vocabularies); v++)
-        CASE(visitor, .attrs = &(bool){v % 2},
+        CASE(visitor, .attrs = &wanted[v % ET_COUNT(wanted)],
              .in = {IN(CONSTANT, 23, vocabularies[v]), targets(23, vocabularies[v]), GIVEN(I32(4), offsets)});
 }
 

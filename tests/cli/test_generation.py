@@ -174,6 +174,25 @@ def test_two_generators_learn_from_rows_that_lack_one_target():
     assert table["q_predictions"] == ["d", "e f e"] * 4
 
 
+def test_predicting_with_another_beam_equals_a_model_that_was_given_it():
+    arguments = reversing(LSTM, epochs=10, learning_rate=0.05)
+    search = ["--set", "y.decoder.beam_width=3", "--set", "y.decoder.max_sequence_length=2"]
+    train(*arguments, "-o", "greedy")
+    train(*arguments, *search, "-o", "beam")
+    assert (
+        predict("greedy", "data.csv", *search) == predict("beam", "data.csv") != predict("greedy", "data.csv")
+    )
+
+
+def test_a_taggers_accuracies_are_those_of_its_predicted_tags():
+    twins.descend(TASKS["tagger"](), 1, "run")
+    found = [text.split() for text in predict("run", "data.csv")["y_predictions"]]
+    right = [np.array(tags) == text.split() for tags, text in zip(found, TAGS, strict=True)]
+    metrics = evaluate("run", "data.csv")["y"]
+    assert 0 < metrics["token_accuracy"] == pytest.approx(np.concatenate(right).mean())
+    assert metrics["sequence_accuracy"] == pytest.approx(np.mean([row.all() for row in right]))
+
+
 def test_a_tagger_labels_each_step_of_a_series():
     random = np.random.default_rng(0)
     series = [random.choice([-1, 1], random.integers(1, 7)) for _ in range(40)]

@@ -92,3 +92,15 @@ def test_kept_text_cannot_run_in_a_spreadsheet_unless_asked():
     write_table("new.csv", inputs_of(fruit(4)) | {"note": notes})
     assert predict("run", "new.csv", "--keep", "note")["note"] == ["'=1+1", "'@SUM(A1)", "-5", "007"]
     assert predict("run", "new.csv", "--keep", "note", "--exact-cells")["note"] == notes
+
+
+def test_a_trained_model_takes_another_threshold_and_batch_but_no_other_shape():
+    train(*fruit_task())
+    usual = predict("run", "data.csv")
+    strict = predict("run", "data.csv", "--set", "ripe.threshold=0.8", "--set", "trainer.eval_batch_size=7")
+    assert strict["ripe_probabilities_yes"] == usual["ripe_probabilities_yes"]
+    expected = np.where(floats(usual["ripe_probabilities_yes"]) >= 0.8, "yes", "no").tolist()
+    assert strict["ripe_predictions"] == expected != usual["ripe_predictions"]
+    for change in ("combiner.activation=tanh", "trainer.eval_batch_size=auto"):
+        message = etude("predict", "run", "data.csv", "--set", change, status=2).stderr
+        assert f"cannot change {change.split('=')[0]}" in message

@@ -98,6 +98,13 @@ def test_a_model_outlives_its_folder_and_serves_many_threads():
     assert all(result.equals(expected) for result in results)
 
 
+def test_a_loaded_model_keeps_its_changes_when_pickled():
+    run = etude.train(fruit(), "ripe", QUICK, quiet=True)
+    model = pickle.loads(pickle.dumps(etude.load(run, set={"ripe.threshold": 0})))
+    assert set(model.predict(fruit()).ripe_predictions) == {"yes"}
+    assert model.evaluate(fruit(), quiet=True)["ripe"]["recall"] == 1
+
+
 def test_a_temporary_folder_goes_with_its_run():
     folder = train().folder
     gc.collect()

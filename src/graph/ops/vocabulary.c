@@ -109,22 +109,23 @@ const et_op et_op_token_loss = {
 
 static bool mark_shape(et_call *call) {
     call->out[0].shape = ET_SHAPE(ET_F32, et_packed_rows(&call->in[2]), ET_MARKS);
-    return has_targets(call) && et_are_offsets(&call->in[2].shape);
+    const et_best_tokens_attrs *attrs = call->attrs;
+    return attrs->count == 1 && has_targets(call) && et_are_offsets(&call->in[2].shape);
 }
 
 static void mark_reference(const et_call *call) {
     const int32_t *targets = call->in[1].data, *offsets = call->in[2].data;
-    const bool pretrained = *(const bool *)call->attrs;
+    const et_best_tokens_attrs wanted = *(const et_best_tokens_attrs *)call->attrs;
     float *marks = call->out[0].data;
     int64_t width = et_width(&call->in[0].shape);
     for (int64_t row = 0; row < et_packed_rows(&call->in[2]); row++, marks += ET_MARKS) {
         double sums[ET_MARKS] = {0};
         for (int64_t step = offsets[row]; step < offsets[row + 1]; step++) {
-            if (!et_is_target(targets[step], pretrained)) continue;
+            if (!et_is_marked(targets[step], wanted)) continue;
             const float *scores = (const float *)call->in[0].data + step * width;
             int32_t id;
             float best;
-            find_best(scores, width, (et_best_tokens_attrs){1, true, pretrained}, &id, &best);
+            find_best(scores, width, wanted, &id, &best);
             sums[ET_MARK_LOSS] += et_log_sum_exp(scores, width) - scores[targets[step]];
             sums[ET_MARK_RIGHT] += id == targets[step];
             sums[ET_MARK_TARGETS]++;
@@ -135,7 +136,7 @@ static void mark_reference(const et_call *call) {
 
 const et_op et_op_mark_tokens = {
     .name = "mark_tokens",
-    .attrs_size = sizeof(bool),
+    .attrs_size = sizeof(et_best_tokens_attrs),
     .input_count = 3,
     .shape = mark_shape,
     .flops = softmax_flops,

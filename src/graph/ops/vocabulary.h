@@ -18,16 +18,6 @@ typedef struct {
  * and the seed of the backward pass. The scores of a step without a weight or a target are not read. */
 extern const et_op et_op_token_loss;
 
-enum {
-    ET_MARK_LOSS,
-    ET_MARK_RIGHT,
-    ET_MARK_TARGETS,
-    ET_MARKS
-};
-/* (scores [T, V], targets [T], offsets) -> [B, ET_MARKS], sums over each row's targets. A target is right if
- * it is the likeliest of the tokens that can be generated. The attrs are `pretrained`, a bool. */
-extern const et_op et_op_mark_tokens;
-
 typedef struct {
     int64_t count;
     bool may_end, pretrained;
@@ -37,8 +27,22 @@ typedef struct {
  * fills the rest. */
 extern const et_op et_op_best_tokens;
 
+enum {
+    ET_MARK_LOSS,
+    ET_MARK_RIGHT,
+    ET_MARK_TARGETS,
+    ET_MARKS
+};
+/* (scores [T, V], targets [T], offsets) -> [B, ET_MARKS], sums over each row's targets. A target is right if
+ * et_op_best_tokens, whose attrs these are with a count of 1, ranks it first. */
+extern const et_op et_op_mark_tokens;
+
 static inline bool et_is_target(int32_t token, bool pretrained) {
     return pretrained || (token != ET_START_TOKEN && token != ET_PADDING_TOKEN);
+}
+
+static inline bool et_is_marked(int32_t token, et_best_tokens_attrs wanted) {
+    return et_is_target(token, wanted.pretrained) && (wanted.may_end || token != ET_END_TOKEN);
 }
 
 /* Puts a token in its place among the `count` best so far, if it has one. */

@@ -99,18 +99,18 @@ static void find_best(const float *scores, int64_t width, et_best_tokens_attrs w
 }
 
 KERNEL(mark_tokens) {
-    const bool pretrained = *(const bool *)call->attrs;
+    const et_best_tokens_attrs wanted = *(const et_best_tokens_attrs *)call->attrs;
     const int32_t *targets = call->in[1].data, *offsets = call->in[2].data;
     int64_t width = et_width(&call->in[0].shape);
     et_range rows = et_worker_share(worker, et_packed_rows(&call->in[2]), 1);
     for (int64_t row = rows.begin; row < rows.end; row++) {
         float *marks = memset((float *)call->out[0].data + row * ET_MARKS, 0, ET_MARKS * sizeof *marks);
         for (int64_t step = offsets[row]; step < offsets[row + 1]; step++) {
-            if (!et_is_target(targets[step], pretrained)) continue;
+            if (!et_is_marked(targets[step], wanted)) continue;
             const float *scores = (const float *)call->in[0].data + step * width;
             int32_t id;
             float best;
-            find_best(scores, width, (et_best_tokens_attrs){1, true, pretrained}, &id, &best);
+            find_best(scores, width, wanted, &id, &best);
             marks[ET_MARK_LOSS] -= log_probability(exponentiate(scores, width, NULL), scores[targets[step]]);
             marks[ET_MARK_RIGHT] += (float)(id == targets[step]);
             marks[ET_MARK_TARGETS]++;
