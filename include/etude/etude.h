@@ -63,7 +63,7 @@ ETUDE_API etude_status etude_show_progress(etude_context *context, int fd);
  * etude_tune together, and only the first calls its callbacks. */
 ETUDE_API int etude_workers(void);
 /* Whether another of them reports the latest command's result or error, so that this one should not print it.
- */
+ * For NULL, whether this is any but the first of them. */
 ETUDE_API int etude_follows(const etude_context *context);
 
 /* The commands. `options` is a JSON object; an unknown field is an error. */

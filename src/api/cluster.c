@@ -17,7 +17,7 @@ int etude_workers(void) {
 }
 
 int etude_follows(const etude_context *context) {
-    return context->follows;
+    return context ? context->follows : !et_launched_first();
 }
 
 /* ---- What each worker was given ---- */
@@ -69,21 +69,26 @@ et_status et_share_memory(et_comm *comm, json_t *options, et_error *err) {
     return et_json_set(options, "memory_limit", json_sprintf("%zu", ET_MIN(bytes, (size_t)1 << 50)), err);
 }
 
-et_status et_with_workers(etude_context *context, const json_t *options,
-                          et_status (*body)(etude_context *context, const json_t *options, et_error *err),
-                          et_error *err) {
-    et_status status = et_comm_join(&context->comm, err);
-    if (!context->comm) return status == ET_OK ? body(context, options, err) : status;
-    et_comm *comm = context->comm;
+/* Workers meet before they read their options, so that one reports a wrong option for all. */
+static et_status invoke_on_all(etude_context *context, void *user, et_error *err) {
+    const et_invocation *call = user;
+    et_config *options = NULL;
     et_callbacks callbacks = context->callbacks;
-    if (et_comm_rank(comm) > 0) context->callbacks = (et_callbacks){0};
-    json_t *own = json_deep_copy(options);
-    if (status == ET_OK) status = own ? describe_share(comm, own, err) : et_fail_memory(err);
-    if (status == ET_OK) status = body(context, own, err);
+    et_status status = et_comm_join(&context->comm, err);
+    bool follows = et_comm_rank(context->comm) > 0;
+    if (follows) context->callbacks = (et_callbacks){0};
+    if (status == ET_OK) status = et_read_options(&options, call->command->options, call->options, err);
+    if (status == ET_OK && context->comm)
+        status = describe_share(context->comm, et_config_root(options), err);
+    if (status == ET_OK) status = call->command->run(context, et_config_root(options), err);
     if (context->comm) status = et_leave_workers(context, status, err);
-    json_decref(own);
-    context->callbacks = callbacks;
+    et_config_free(options);
+    if (follows) context->callbacks = callbacks;
     return status;
+}
+
+etude_status et_run_on_workers(etude_context *context, const et_command *command, const char *options) {
+    return et_end_command(context, et_run_call(context, invoke_on_all, &(et_invocation){command, options}));
 }
 
 et_status et_leave_workers(etude_context *context, et_status status, et_error *err) {

@@ -6,13 +6,11 @@
 #include "comm/comm.h"
 #include "train/checkpoint.h"
 
-/* Runs `body` on every worker, with the context's `comm` set, and gives all the same outcome. Only the
+/* Runs a command on every worker, with the context's `comm` set, and gives all the same outcome. Only the
  * coordinator's callbacks are called. The options gain `worker_count`, `worker_cores`, the fewest that a
- * worker was given, and `host_workers`, the workers on this host. Without a launcher it only runs `body`. */
-et_status et_with_workers(etude_context *context, const json_t *options,
-                          et_status (*body)(etude_context *context, const json_t *options, et_error *err),
-                          et_error *err);
-/* Agrees on the outcome early, for a `body` whose coordinator goes on alone. */
+ * worker was given, and `host_workers`, the workers on this host. Without a launcher it is et_run_command. */
+etude_status et_run_on_workers(etude_context *context, const et_command *command, const char *options);
+/* Agrees on the outcome early, for a command whose coordinator goes on alone. */
 et_status et_leave_workers(etude_context *context, et_status status, et_error *err);
 
 /* Sets `memory_limit`, if it is open, to the least that a worker's share of its host comes to. Workers that

@@ -127,13 +127,8 @@ etude_status et_run_call(etude_context *context, et_call_body *body, void *user)
     return conclude(context, status);
 }
 
-typedef struct {
-    const et_command *command;
-    const char *options;
-} invocation;
-
 static et_status invoke(etude_context *context, void *user, et_error *err) {
-    const invocation *call = user;
+    const et_invocation *call = user;
     et_config *parsed;
     et_status status = et_read_options(&parsed, call->command->options, call->options, err);
     if (status == ET_OK) status = call->command->run(context, et_config_root(parsed), err);
@@ -142,7 +137,10 @@ static et_status invoke(etude_context *context, void *user, et_error *err) {
 }
 
 etude_status et_run_command(etude_context *context, const et_command *command, const char *options) {
-    etude_status status = et_run_call(context, invoke, &(invocation){command, options});
+    return et_end_command(context, et_run_call(context, invoke, &(et_invocation){command, options}));
+}
+
+etude_status et_end_command(etude_context *context, etude_status status) {
     if (context->display) et_progress_finish(context->display);
     context->cancelled = context->checkpoint_requested = context->stop_requested = false;
     return status;

@@ -38,7 +38,14 @@ typedef struct {
     et_status (*run)(etude_context *context, const json_t *options, et_error *err);
 } et_command;
 
+typedef struct {
+    const et_command *command;
+    const char *options;
+} et_invocation;
+
 etude_status et_run_command(etude_context *context, const et_command *command, const char *options);
+/* Its last part: clears the progress display, and the requests that were meant for this command. */
+etude_status et_end_command(etude_context *context, etude_status status);
 
 #define ET_RESULT_FORMAT (JSON_INDENT(2) | JSON_REAL_PRECISION(15))
 

@@ -21,10 +21,23 @@ static const et_schema train_options = {
     .includes = ET_SCHEMAS(&et_preparation_options),
 };
 
+/* As in `etude train --resume run`. */
+static et_status refuse_run_as_data(const json_t *data, et_error *err) {
+    for (size_t i = 0; i < ET_MAX(1, json_array_size(data)); i++) {
+        const char *path = json_string_value(json_is_array(data) ? json_array_get(data, i) : data);
+        if (path && et_folder_holds(path, "config.yaml") && et_folder_holds(path, "checkpoints"))
+            return et_fail(err, ET_INVALID,
+                           "%s holds a run, not data; to go on with it, give its data and `-o %s --resume`",
+                           path, path);
+    }
+    return ET_OK;
+}
+
 static et_status train(etude_context *context, const json_t *options, et_error *err) {
     if (et_get_bool(options, "resume") && et_get_bool(options, "overwrite"))
         return et_fail(err, ET_INVALID,
                        "--resume keeps a run and --overwrite replaces it; give one of the two");
+    ET_TRY(refuse_run_as_data(et_get(options, "data"), err));
     ET_TRY(et_share_memory(context->comm, (json_t *)options, err));
     json_t *summary = NULL;
     et_status status = et_is_chosen(options, "k_fold") ? et_run_folds(context, options, &summary, err)
@@ -37,10 +50,6 @@ static et_status train(etude_context *context, const json_t *options, et_error *
     return status;
 }
 
-static et_status train_on_all(etude_context *context, const json_t *options, et_error *err) {
-    return et_with_workers(context, options, train, err);
-}
-
 etude_status etude_train(etude_context *context, const char *options) {
-    return et_run_command(context, &(et_command){&train_options, train_on_all}, options);
+    return et_run_on_workers(context, &(et_command){&train_options, train}, options);
 }

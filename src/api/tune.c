@@ -194,10 +194,6 @@ static et_status tune(etude_context *context, const json_t *options, et_error *e
     return status;
 }
 
-static et_status tune_on_all(etude_context *context, const json_t *options, et_error *err) {
-    return et_with_workers(context, options, tune, err);
-}
-
 etude_status etude_tune(etude_context *context, const char *options) {
-    return et_run_command(context, &(et_command){&tune_options, tune_on_all}, options);
+    return et_run_on_workers(context, &(et_command){&tune_options, tune}, options);
 }

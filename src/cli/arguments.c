@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define wrong_usage(...) cli_fail(CLI_WRONG_USAGE, __VA_ARGS__)
-
 static cli_word word_of(const char *string) {
     return (cli_word){string, (int)strlen(string)};
 }
@@ -22,8 +20,8 @@ int cli_find_command(const cli_command **out, const char *name) {
         cli_nearest_offer(&nearest, command->name);
     }
     if (nearest.best.length)
-        return wrong_usage("unknown command '%s'; did you mean '%s'?", name, nearest.best.start);
-    return wrong_usage("unknown command '%s'; `etude --help` lists the commands", name);
+        return cli_refuse("unknown command '%s'; did you mean '%s'?", name, nearest.best.start);
+    return cli_refuse("unknown command '%s'; `etude --help` lists the commands", name);
 }
 
 static const cli_option *find_option(unsigned commands, cli_word flag) {
@@ -36,8 +34,8 @@ static const cli_option *find_option(unsigned commands, cli_word flag) {
 
 static int refuse_flag(const cli_command *command, cli_word flag) {
     if (find_option(~command->id, flag))
-        return wrong_usage("%.*s does not apply to %s; `etude %s --help` lists its options", flag.length,
-                           flag.start, command->name, command->name);
+        return cli_refuse("%.*s does not apply to %s; `etude %s --help` lists its options", flag.length,
+                          flag.start, command->name, command->name);
     cli_nearest nearest = {.wanted = flag};
     for (const cli_option *option = cli_options; option->field; option++) {
         if (!(option->commands & command->id)) continue;
@@ -45,18 +43,18 @@ static int refuse_flag(const cli_command *command, cli_word flag) {
         cli_nearest_offer(&nearest, option->aliases);
     }
     if (nearest.best.length)
-        return wrong_usage("unknown option %.*s; did you mean %.*s?", flag.length, flag.start,
-                           nearest.best.length, nearest.best.start);
-    return wrong_usage("unknown option %.*s; `etude %s --help` lists the options", flag.length, flag.start,
-                       command->name);
+        return cli_refuse("unknown option %.*s; did you mean %.*s?", flag.length, flag.start,
+                          nearest.best.length, nearest.best.start);
+    return cli_refuse("unknown option %.*s; `etude %s --help` lists the options", flag.length, flag.start,
+                      command->name);
 }
 
 static int convert_integer(json_t **out, cli_word name, const char *text) {
     char *end;
     errno = 0;
     long long number = strtoll(text, &end, 10);
-    if (*end) return wrong_usage("%.*s needs a whole number, not '%s'", name.length, name.start, text);
-    if (errno) return wrong_usage("%.*s: %s is out of range", name.length, name.start, text);
+    if (*end) return cli_refuse("%.*s needs a whole number, not '%s'", name.length, name.start, text);
+    if (errno) return cli_refuse("%.*s: %s is out of range", name.length, name.start, text);
     *out = json_integer(number);
     return CLI_DONE;
 }
@@ -65,7 +63,7 @@ static int convert_percent(json_t **out, cli_word name, const char *text) {
     char *end;
     double percent = strtod(text, &end);
     if (end == text || (*end && strcmp(end, "%") != 0) || !(percent >= 0 && percent < 1e12))
-        return wrong_usage("%.*s needs a percentage, such as 10, not '%s'", name.length, name.start, text);
+        return cli_refuse("%.*s needs a percentage, such as 10, not '%s'", name.length, name.start, text);
     *out = json_real(percent);
     return CLI_DONE;
 }
@@ -83,15 +81,15 @@ static int convert_duration(json_t **out, cli_word name, const char *text) {
         *out = json_real(count * units[i].seconds);
         return CLI_DONE;
     }
-    return wrong_usage("%.*s needs a time above zero, such as 90s, 5m or 2h, not '%s'", name.length,
-                       name.start, text);
+    return cli_refuse("%.*s needs a time above zero, such as 90s, 5m or 2h, not '%s'", name.length,
+                      name.start, text);
 }
 
 static int convert_text(json_t **out, cli_word name, const char *text) {
     json_error_t error;
     *out = json_pack_ex(&error, 0, "s", text);
     if (!*out && json_error_code(&error) == json_error_invalid_utf8)
-        return wrong_usage("the value of %.*s is not valid UTF-8", name.length, name.start);
+        return cli_refuse("the value of %.*s is not valid UTF-8", name.length, name.start);
     return CLI_DONE;
 }
 
@@ -116,9 +114,9 @@ static int store(json_t *options, const cli_option *option, json_t *value) {
 
 /* `name` is what the user called the option. */
 static int take_value(json_t *options, const cli_option *option, cli_word name, const char *text) {
-    if (!text || !*text) return wrong_usage("%.*s needs a value", name.length, name.start);
+    if (!text || !*text) return cli_refuse("%.*s needs a value", name.length, name.start);
     if (option->kind != CLI_LIST && !takes_files(option) && json_object_get(options, option->field))
-        return wrong_usage("%.*s is given twice", name.length, name.start);
+        return cli_refuse("%.*s is given twice", name.length, name.start);
     json_t *value = NULL;
     int status = option->kind == CLI_INTEGER    ? convert_integer(&value, name, text)
                  : option->kind == CLI_PERCENT  ? convert_percent(&value, name, text)
@@ -135,7 +133,7 @@ static int take_flag(json_t *options, const cli_command *command, char *const **
     const cli_option *option = find_option(command->id, flag);
     if (!option || option->kind == CLI_REST) return refuse_flag(command, flag);
     if (option->kind == CLI_SWITCH)
-        return value ? wrong_usage("%.*s takes no value", flag.length, flag.start)
+        return value ? cli_refuse("%.*s takes no value", flag.length, flag.start)
                      : store(options, option, json_true());
     if (!value && next && strncmp(next, "--", 2) != 0 && !find_option(command->id, word_of(next)))
         value = *++*cursor;
@@ -170,22 +168,22 @@ static int take_operands(json_t *options, const cli_command *command, char *cons
             option = next;
             first = places[i];
         } else if (!option || !takes_files(option) || places[i] != places[i - 1] + 1) {
-            return wrong_usage("unexpected argument '%s'; see `etude %s --help`", text, command->name);
+            return cli_refuse("unexpected argument '%s'; see `etude %s --help`", text, command->name);
         } else if (follows_held_out_file(command, arguments, arguments + first)) {
-            return wrong_usage("it is unclear which files are DATA; put them first, and repeat a flag for "
-                               "each of its files or quote its pattern");
+            return cli_refuse("it is unclear which files are DATA; put them first, and repeat a flag for "
+                              "each of its files or quote its pattern");
         }
         int status = take_value(options, option, word_of(option->value), text);
         if (status != CLI_DONE) return status;
     }
     const cli_option *missing = first_missing_operand(options, command);
     if (!missing || json_object_get(options, "program")) return CLI_DONE;
-    return wrong_usage("%s needs %s, %s; see `etude %s --help`", command->name, missing->value, missing->help,
-                       command->name);
+    return cli_refuse("%s needs %s (%s); see `etude %s --help`", command->name, missing->value, missing->help,
+                      command->name);
 }
 
 static int take_rest(json_t *options, const cli_option *option, char *const *arguments) {
-    if (!*arguments) return wrong_usage("%s needs %s after it", option->spellings, option->value);
+    if (!*arguments) return cli_refuse("%s needs %s after it", option->spellings, option->value);
     int status = CLI_DONE;
     for (; *arguments && status == CLI_DONE; arguments++) {
         json_t *value = NULL;
@@ -225,6 +223,6 @@ int cli_parse(json_t *options, const cli_command *command, char *const *argument
         places ? take_arguments(options, command, arguments, places) : cli_fail(CLI_FAILED, "out of memory");
     free(places);
     if (status == CLI_DONE && json_object_get(options, "csv") && json_object_get(options, "json"))
-        return wrong_usage("give either --csv or --json");
+        return cli_refuse("give either --csv or --json");
     return status;
 }

@@ -1,5 +1,7 @@
 #include "cli/console.h"
 
+#include "etude/etude.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -35,6 +37,13 @@ void cli_complain(const char *format, ...) {
             fputc(*c, stderr);
     }
     fputc('\n', stderr);
+}
+
+/* A launcher ends all processes once one has failed, so the others give the first time to speak. */
+bool cli_defers(void) {
+    if (!etude_follows(NULL)) return false;
+    sleep(2);
+    return true;
 }
 
 bool cli_reader_left(void) {

@@ -18,6 +18,10 @@ void cli_console_prepare(void);
 void cli_complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define cli_fail(status, ...) (cli_complain(__VA_ARGS__), (status))
 
+/* For wrong usage, which every process under a launcher meets: only the first complains. */
+#define cli_refuse(...) (cli_defers() ? CLI_WRONG_USAGE : cli_fail(CLI_WRONG_USAGE, __VA_ARGS__))
+bool cli_defers(void);
+
 /* Whether standard output is a pipe whose reader has left. */
 bool cli_reader_left(void);
 

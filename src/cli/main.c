@@ -22,18 +22,16 @@ static bool take_switch(json_t *options, const char *field) {
 /* Each worker would do the whole job, and all would write the same files. */
 static int refuse_copies(const cli_command *command) {
     if (etude_workers() == 1 || command->id == CLI_TRAIN || command->id == CLI_TUNE) return CLI_DONE;
-    return cli_fail(CLI_WRONG_USAGE,
-                    "a launcher started %d workers, but only train and tune use them: start "
-                    "one process for %s",
-                    etude_workers(), command->name);
+    return cli_refuse("a launcher started %d workers, but only train and tune use them: start "
+                      "one process for %s",
+                      etude_workers(), command->name);
 }
 
 static int direct_predictions(json_t *options, presentation *shown) {
     const char *output = json_string_value(json_object_get(options, "output"));
     shown->csv_on_stdout = !output || strcmp(output, "-") == 0;
     if (!shown->csv_on_stdout) return CLI_DONE;
-    if (shown->json)
-        return cli_fail(CLI_WRONG_USAGE, "--json needs -o FILE here: the predictions take standard output");
+    if (shown->json) return cli_refuse("--json needs -o FILE here: the predictions take standard output");
     json_object_del(options, "output");
     if (json_object_set_new(options, "output_fd", json_integer(STDOUT_FILENO)) != 0)
         return cli_fail(CLI_FAILED, "out of memory");
@@ -45,8 +43,7 @@ static int direct_resumed_run(json_t *options) {
     json_t *run = json_object_get(options, "resumed_run"), *output = json_object_get(options, "output");
     if (!run) return CLI_DONE;
     if (output && !json_equal(output, run))
-        return cli_fail(CLI_WRONG_USAGE,
-                        "a run is resumed in its own folder: drop -o or --model_resume_path");
+        return cli_refuse("a run is resumed in its own folder: drop -o or --model_resume_path");
     if (json_object_set(options, "output", run) != 0 ||
         json_object_set_new(options, "resume", json_true()) != 0)
         return cli_fail(CLI_FAILED, "out of memory");

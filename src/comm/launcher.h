@@ -6,6 +6,8 @@
 
 /* 1 without a launcher. */
 int et_launched_workers(void);
+/* Whether it is the first of them, or alone. */
+bool et_launched_first(void);
 /* For a child of a worker: it, and its own children, then count as alone. */
 void et_forget_launcher(void);
 

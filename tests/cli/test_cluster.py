@@ -265,6 +265,11 @@ def test_a_worker_with_other_data_is_refused_once_and_by_rank(mpi):
     assert not Path("run").exists()
 
 
+@pytest.mark.parametrize("wrong", ["--resum", "--threads=0"], ids=["of_the_command", "of_the_library"])
+def test_a_wrong_option_is_refused_once(one_mpi, wrong):
+    assert one_mpi.train(2, "data.csv", wrong, status=2).stderr.count("etude: ") == 1
+
+
 def test_a_pipe_is_refused_rather_than_awaited(one_mpi):
     assert "standard input can be read only once" in one_mpi.train(2, "-", "--target", "y", status=2).stderr
     os.mkfifo("pipe")

@@ -93,3 +93,8 @@ def test_short_dates_with_dashes_may_have_the_year_first():
     assert "year first or last" in error_of("train", *task)
     train(*task, "--set", "day.preprocessing.datetime_format='%y-%m-%d'")
     assert predict("run", "data.csv", "--split", "test", "--keep", "day")["day"] == days[80:]
+
+
+def test_a_run_is_not_its_own_data():
+    train(write_table("a.csv", fruit(60)), "--target", "ripe", *QUICK)
+    assert "give its data and `-o run --resume`" in error_of("train", "--resume", "run")
