@@ -31,7 +31,7 @@ static const et_schema size_keys = {
              .help = "Keeps the decoded files during training, if they fit in 1 GiB. It changes no result."},
             {0},
         },
-    .ignored = "num_processes computed_fill_value infer_image_num_classes",
+    .ignored = "num_processes computed_fill_value infer_image_num_classes mode prefetch_size lazy_cache_dir",
     .unsupported = "fill_value=null infer_image_dimensions=true infer_image_num_channels=true "
                    "requires_equal_dimensions=false scaling=pixel_normalization",
 };
@@ -41,8 +41,10 @@ const et_schema et_image_input_preprocessing = {
     .help = "How a column of paths, or an array, becomes an image input. Pixels run from 0 to 1.",
     .keys =
         (const et_key[]){
-            {"missing_value_strategy", ET_KEY_CHOICE, 0, "bfill", .choices = "bfill ffill drop_row",
-             .unsupported = "fill_with_const fill_with_mode", .help = "What becomes of a missing cell."},
+            {"missing_value_strategy", ET_KEY_CHOICE, 0, "drop_row", .choices = "bfill ffill drop_row",
+             .unsupported = "fill_with_const fill_with_mode",
+             .help =
+                 "What becomes of a missing cell. `drop_row` still predicts the row, from a black image."},
             {"num_channels", ET_KEY_INT, ET_KEY_NULLABLE, .min = 1, .max = MOST_CHANNELS,
              .help = "1 is grey and 3 is colour; 2 and 4 add alpha. By default an array's own, and for files "
                      "3 if "

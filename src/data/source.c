@@ -72,6 +72,17 @@ static et_status bind_labels(et_binding *bound, et_shelf *shelf, const et_notice
     return ET_OK;
 }
 
+/* Training and evaluation leave such rows out, and say so themselves. */
+static void mention_absent_images(const et_binding *bound, const et_notices *notices) {
+    const et_table *table = bound->cells.table;
+    uint32_t absent = 0;
+    for (uint32_t row = 0; bound->drops && row < table->rows; row++)
+        absent += et_bound_is_missing(bound, row);
+    if (absent)
+        et_notice(notices, "%s: %u of %u rows have no '%s', and are predicted from a black image",
+                  table->path, absent, table->rows, bound->feature->name);
+}
+
 static et_status bind_by_type(et_binding *bound, et_shelf *shelf, const et_notices *notices, et_error *err) {
     switch (bound->feature->type) {
     case ET_NUMBER: return bind_number(bound, err);
@@ -149,6 +160,8 @@ static et_status bind_features(et_source *source, const et_notices *notices, et_
         source->inputs_drop |= bound->drops && !bound->feature->is_output;
         ET_TRY(bind_by_type(bound, shelf, notices, err));
         ET_TRY(et_bind_neighbours(bound, shelf, err));
+        if (bound->feature->type == ET_IMAGE && source->count == source->features->input_count)
+            mention_absent_images(bound, notices);
     }
     ET_TRY(keep_if_small(source, err));
     for (int i = 0; i < source->count; i++) {
