@@ -107,13 +107,25 @@ static json_t *name_step(const et_step_facts *step) {
                      step->node->backward);
 }
 
+/* Of an op's several results, the largest that can be among those alive. */
+static const et_shape *kept_shape(const et_call *call, size_t bytes) {
+    const et_shape *kept = &call->out[0].shape;
+    for (int i = 1; i < ET_MAX_OUTPUTS; i++) {
+        const et_shape *other = &call->out[i].shape;
+        if (other->rank && et_bytes(other) <= bytes &&
+            (et_bytes(other) > et_bytes(kept) || et_bytes(kept) > bytes))
+            kept = other;
+    }
+    return kept;
+}
+
 /* Keeps the largest first. */
 static et_status add_alive(json_t *alive, const et_step_facts *maker, size_t bytes, et_error *err) {
     size_t place = json_array_size(alive);
     while (place > 0 && (size_t)et_get_int(json_array_get(alive, place - 1), "bytes") < bytes) place--;
     json_t *entry = name_step(maker);
     if (json_array_insert_new(alive, place, entry) != 0) return et_fail_memory(err);
-    ET_TRY(et_json_set(entry, "shape", dims_of(&maker->call->out[0].shape), err));
+    ET_TRY(et_json_set(entry, "shape", dims_of(kept_shape(maker->call, bytes)), err));
     return et_json_set(entry, "bytes", json_integer((json_int_t)bytes), err);
 }
 

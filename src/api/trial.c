@@ -7,6 +7,7 @@
 #include "api/study_setup.h"
 #include "base/json.h"
 #include "base/machine.h"
+#include "ledger/gauge.h"
 #include "model/pretrained/frozen.h"
 #include "report/history.h"
 #include "report/tensorboard.h"
@@ -202,11 +203,27 @@ static et_status train_with_logs(leg *self, et_callbacks *callbacks, et_error *e
     return et_tensorboard_close(board, status, err);
 }
 
+/* So that any trial can be profiled or trained alone. Like its checkpoint, it does not wait for the disk. */
+static et_status save_config(const leg *self, et_error *err) {
+    et_path path;
+    ET_TRY(et_path_join(&path, self->folder.text, "config.yaml", err));
+    int fd = open(path.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (fd < 0) return et_fail_errno(err, ET_FAILED, "create", path.text);
+    et_text yaml = {0};
+    et_yaml_write(&yaml, et_config_root(self->prepared->config));
+    et_status status =
+        yaml.failed ? et_fail_memory(err) : et_write_all(fd, path.text, yaml.data, yaml.length, err);
+    et_text_free(&yaml);
+    close(fd);
+    return status;
+}
+
 static et_status train(leg *self, int64_t latest_epoch, int64_t pause_epoch, et_error *err) {
     const trial *of = self->of;
     ET_TRY(find_checkpoint(self, of->job->trial, latest_epoch, err));
     ET_TRY(et_make_folders(self->folder.text, err));
     et_remove_unfinished_checkpoints(self->folder.text);
+    if (!self->checkpoint.identity) ET_TRY(save_config(self, err));
     ET_TRY(et_engine_start(&self->engine, self->prepared, of->options, NULL, err));
     if (!(self->identity = json_incref(self->checkpoint.identity)))
         ET_TRY(et_preparation_identity(self->prepared, &self->identity, err));
@@ -290,6 +307,17 @@ static void forget_peak_resident(void) {
     close(fd);
 }
 
+static et_status train_and_measure(trial *self, json_t *facts, et_error *err) {
+    et_gauge gauge;
+    et_gauge_start(&gauge, 1);
+    forget_peak_resident();
+    double started = et_now();
+    ET_TRY(self->lab->folds->fold.count ? train_folds(self, err) : train_alone(self, err));
+    double lost_share = fmin(1, et_gauge_read(&gauge).own_lost / (et_now() - started));
+    ET_TRY(et_json_set(facts, "lost_share", json_real(lost_share), err));
+    return et_json_set(facts, "peak_bytes", json_integer((json_int_t)et_peak_resident_bytes()), err);
+}
+
 static et_status run(trial *self, json_t *facts, et_error *err) {
     et_lab *lab = self->lab;
     et_job_memory memory;
@@ -299,9 +327,7 @@ static et_status run(trial *self, json_t *facts, et_error *err) {
     ET_TRY(describe(self, facts, &memory, err));
     ET_TRY(et_link_ask_for_room(self->link, json_incref(facts), memory, err));
     json_object_clear(facts);
-    forget_peak_resident();
-    ET_TRY(lab->folds->fold.count ? train_folds(self, err) : train_alone(self, err));
-    return et_json_set(facts, "peak_bytes", json_integer((json_int_t)et_peak_resident_bytes()), err);
+    return train_and_measure(self, facts, err);
 }
 
 et_status et_trial_run(et_lab *lab, const et_job *job, et_channel *link, const atomic_bool *cancelled,

@@ -8,7 +8,8 @@
 #include <stdio.h>
 
 enum {
-    MOST_ROWS = 30,
+    MOST_ROWS = 20,
+    MOST_SUMS = 5,
     WIDEST_VALUE = 60
 };
 
@@ -74,6 +75,55 @@ static void append_table(et_text *out, const json_t *rows, const char *headings,
     et_text_puts(out, "\n");
 }
 
+static double growth_of(const json_t *change) {
+    double before = et_get_real(change, "before");
+    return before > 0 ? before * et_get_real(change, "change") : et_get_real(change, "after");
+}
+
+/* Takes the largest out of `sums`, a map from an op to its growth. */
+static void append_largest_sum(et_text *out, json_t *sums, bool of_time) {
+    const char *op, *largest = json_object_iter_key(json_object_iter(sums));
+    json_t *sum;
+    json_object_foreach(sums, op, sum) {
+        if (fabs(json_real_value(sum)) > fabs(et_get_real(sums, largest))) largest = op;
+    }
+    double growth = et_get_real(sums, largest);
+    et_display_append(out, largest);
+    et_text_printf(out, " %c%s", growth < 0 ? '-' : '+',
+                   (of_time ? et_figure_latency : et_figure_bytes)(fabs(growth)).text);
+    json_object_del(sums, largest);
+}
+
+/* One cause often touches the same op in many layers. */
+static void append_sums(et_text *out, const json_t *changes, bool of_time) {
+    json_t *sums = json_object(), *change;
+    size_t i;
+    json_array_foreach(changes, i, change) {
+        const char *op = et_field_text(change, "op");
+        out->failed |=
+            json_object_set_new(sums, op, et_json_number(et_get_real(sums, op) + growth_of(change))) != 0;
+    }
+    if (json_object_size(sums) < json_array_size(changes)) {
+        for (int count = 0; count < MOST_SUMS && json_object_size(sums); count++) {
+            et_text_puts(out, count ? ", " : of_time ? "Time by op: " : "Memory by op: ");
+            append_largest_sum(out, sums, of_time);
+        }
+        et_text_puts(out, "\n\n");
+    }
+    json_decref(sums);
+}
+
+static void append_ops(et_text *out, const json_t *ops, bool of_time) {
+    json_t *changes = json_array(), *change;
+    size_t i;
+    json_array_foreach(ops, i, change) {
+        if (is_time(change) == of_time) out->failed |= json_array_append(changes, change) != 0;
+    }
+    append_table(out, changes, ">change>before>after<layer<op<phase<", add_change);
+    append_sums(out, changes, of_time);
+    json_decref(changes);
+}
+
 static void append_machine(et_text *out, const json_t *machine) {
     double slowdown = et_get_real(machine, "slowdown");
     if (fabs(slowdown - 1) >= 0.02)
@@ -97,8 +147,9 @@ void et_report_comparison(et_text *out, const json_t *comparison) {
     const json_t *ops = et_get(comparison, "ops"), *phases = et_get(comparison, "phases"),
                  *memory = et_get(comparison, "memory");
     size_t changes = json_array_size(ops) + json_array_size(phases) + json_array_size(memory);
-    append_table(out, ops, ">change>before>after<layer<op<phase<", add_change);
+    append_ops(out, ops, true);
     append_table(out, phases, ">change>before>after<phase, per step<", add_change);
+    append_ops(out, ops, false);
     append_table(out, memory, ">change>before>after<memory<", add_change);
     append_table(out, et_get(comparison, "config"), "<config<before<after", add_difference);
     append_table(out, et_get(comparison, "environment"), "<environment<before<after", add_difference);

@@ -16,7 +16,7 @@
 #define CYAN "\x1b[36m"
 #define PLAIN "\x1b[0m"
 
-static const double SECONDS_PER_REDRAW = 0.1, SECONDS_PER_LINE = 1;
+static const double SECONDS_PER_REDRAW = 0.1, SECONDS_PER_LINE = 1, LONGEST_SILENCE = 30;
 
 enum {
     GAP = 2, /* spaces between fields */
@@ -123,6 +123,16 @@ static void append_status(et_text *out, et_progress_display *display, const et_p
     if (!display->bar_shown) et_text_puts(out, "\n");
 }
 
+/* For a log, which would otherwise say nothing until a long epoch ends. */
+static void append_step(et_text *out, et_progress_display *display, const et_progress *at) {
+    display->last_shown = display->clock();
+    status_line line = describe(display, at, display->last_shown, false);
+    et_text_printf(out, "%s, step %s/%s", line.fields[FIELD_EPOCH], et_figure_count(at->step).text,
+                   et_figure_count(at->steps).text);
+    append_details(out, &line);
+    et_text_puts(out, "\n");
+}
+
 /* Progress is a courtesy: a full log or a reader that left is no reason to lose a run. */
 static void show(const et_progress_display *display, const char *bytes, size_t size) {
     et_error unheeded;
@@ -171,6 +181,8 @@ static et_status receive(void *user, const et_event *event, et_error *err) {
         start_run(&text, display, at);
     } else if (event->kind == ET_EVENT_RUN_END) {
         if (display->bar || display->last_epoch_shown != at->epoch) append_status(&text, display, at, true);
+    } else if (event->kind == ET_EVENT_STEP && !display->bar) {
+        if (display->clock() - display->last_shown >= LONGEST_SILENCE) append_step(&text, display, at);
     } else if (status_is_due(display)) {
         append_status(&text, display, at, false);
     }
@@ -185,6 +197,7 @@ et_callback et_progress_callback(et_progress_display *display, int fd) {
     bool bar = isatty(fd) && !(terminal && strcmp(terminal, "dumb") == 0);
     *display = (et_progress_display){
         .fd = fd, .bar = bar, .colour = bar && !(no_colour && *no_colour), .clock = et_now};
-    unsigned events = ET_EVENT_NOTICE | ET_EVENT_RUN_START | ET_EVENT_EPOCH | ET_EVENT_RUN_END;
-    return (et_callback){events | (bar ? ET_EVENT_STEP : 0), receive, display};
+    unsigned events =
+        ET_EVENT_NOTICE | ET_EVENT_RUN_START | ET_EVENT_STEP | ET_EVENT_EPOCH | ET_EVENT_RUN_END;
+    return (et_callback){events, receive, display};
 }

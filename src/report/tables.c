@@ -98,15 +98,20 @@ static void add_worker(et_grid *grid, const json_t *worker) {
     et_grid_right(grid, et_figure_duration(computing).text);
     et_grid_right(grid, et_figure_duration(et_get_real(seconds, "communication")).text);
     et_grid_right(grid, et_figure_duration(et_get_real(seconds, "waiting")).text);
+    et_grid_left(grid, et_get_bool(worker, "straggler") ? "straggler" : "");
     et_grid_end_row(grid);
+}
+
+void et_workers_grid(et_grid *grid, const json_t *workers) {
+    et_grid_headings(grid, ">rank<host>rows>computing>communication>waiting<");
+    et_grid_end_row(grid);
+    for (size_t i = 0; i < json_array_size(workers); i++) add_worker(grid, json_array_get(workers, i));
 }
 
 static void append_workers(et_text *out, const json_t *workers) {
     if (json_array_size(workers) == 0) return;
     et_grid grid = {0};
-    et_grid_headings(&grid, ">rank<host>rows>computing>communication>waiting");
-    et_grid_end_row(&grid);
-    for (size_t i = 0; i < json_array_size(workers); i++) add_worker(&grid, json_array_get(workers, i));
+    et_workers_grid(&grid, workers);
     et_grid_write(out, &grid);
     et_text_puts(out, "\n");
 }

@@ -2,7 +2,7 @@
 #ifndef ET_REPORT_TABLES_H
 #define ET_REPORT_TABLES_H
 
-#include "base/text.h"
+#include "report/grid.h"
 
 #include <jansson.h>
 
@@ -15,5 +15,8 @@ void et_report_summary(et_text *out, const json_t *summary);
 /* Its last lines, which a profile has too: time and memory, and then the folder. */
 void et_report_costs(et_text *out, const json_t *summary);
 void et_report_folder(et_text *out, const char *label, const char *folder);
+
+/* A row for each of a summary's `workers`. */
+void et_workers_grid(et_grid *grid, const json_t *workers);
 
 #endif

@@ -127,6 +127,7 @@ static const column columns[] = {
     {"flops", "FLOP/epoch", et_figure_amount, true},
     {"expected_epoch_seconds", "expected", et_figure_latency, true},
     {"epoch_seconds", "per epoch", et_figure_latency, true},
+    {"lost_share", "lost", et_figure_share, true},
     {"prediction_us", "per row", figure_microseconds, true},
     {"planned_bytes", "planned", et_figure_bytes, true},
     {"peak_bytes", "peak", et_figure_bytes, true},

@@ -80,6 +80,15 @@ def test_a_wider_layer_comes_first_with_the_key_that_did_it():
     assert result["config"] == [{"key": "combiner.fc_layers.1.output_size", "before": 100, "after": 130}]
 
 
+def test_an_ops_changes_are_added_up_over_its_layers():
+    profile = json.loads(Path(variant("a")).read_text())
+    products = [op for op in profile["ops"] if op["op"] == "dense"]
+    for op in products:
+        op["bytes"] += 1 << 20
+    Path("b").write_text(json.dumps(profile))
+    assert f"\nMemory by op: dense +{len(products)}.0 MiB\n" in etude("compare", "a", "b").stdout
+
+
 def test_a_run_without_a_profile_is_compared_by_its_summary():
     summary = train(*fruit_task())
     shutil.copytree("run", "old")

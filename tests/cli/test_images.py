@@ -264,8 +264,8 @@ def test_a_model_of_unit_floats_refuses_those_up_to_255():
     assert "end at 255, but the model's run to 1" in etude("predict", "run", "bright.npy", status=2).stderr
 
 
-def test_paths_are_relative_to_their_table_and_a_gap_takes_the_next_image():
-    train(class_folders("set/pets"), *classifier())
+def test_paths_are_relative_to_their_table_and_bfill_takes_the_next_image():
+    train(class_folders("set/pets"), *classifier(preprocessing={"missing_value_strategy": "bfill"}))
     absolute = Path("set/pets/dog/0.jpg").resolve()
     names = ["pets/dog/0.jpg", absolute, "set/pets/dog/0.jpg", r"pets\dog\0.jpg", "", "pets/cat/1.png"]
     got = predict("run", write_table("set/paths.csv", {"image": names, "id": range(6)}))[
@@ -502,3 +502,24 @@ def test_bucketing_gives_batches_of_similar_length():
     kinds = np.round(np.array(each_step("combined/step_loss")) / 100**2, 1).tolist()
     assert sorted(kinds) == [0] * 4 + [1] * 4
     assert kinds != sorted(kinds)
+
+
+def test_a_plan_gives_the_shape_of_what_the_loss_keeps_alive():
+    pixels = np.random.default_rng(0).integers(256, size=(8, 16, 16, 3), dtype="u1")
+    np.savez("data.npz", image=pixels, mask=pixels[..., 0] // 16)
+    alive = json.loads(etude("plan", "data.npz", *segmenter(), "--json").stdout)["peak"]["alive"]
+    (gradient,) = (value for value in alive if value["op"] == "pixel_loss")
+    assert gradient["shape"][1:] == [16, 16, 16]
+
+
+def test_a_row_without_its_image_borrows_no_other():
+    paths = [save(photo(number), f"{number}.png") for number in range(12)]
+    write_table("data.csv", {"image": [*paths, "NA", paths[0]], "y": [0, 1] * 7})
+    config = write_config(
+        {"image": {"type": "image", "encoder": TINY}}, {"y": "binary"}, trainer={"epochs": 1}
+    )
+    assert sum(train("data.csv", "-c", config)["rows"].values()) == 13
+    write_table("new.csv", {"image": ["NA", paths[0], save(Image.new("RGB", (32, 24)), "black.png")]})
+    assert "1 of 3 rows have no 'image'" in etude("predict", "run", "new.csv").stderr
+    absent, following, black = predict("run", "new.csv")["y_probability"]
+    assert absent == black != following

@@ -339,8 +339,8 @@ def test_a_study_of_ten_thousand_trials_gives_a_small_true_page():
         [best + 1, best], abs=0.01
     )
     assert cards["Parallel coordinates"].paths[-1]["name"] == f"trial {winner}: {best:.4f}"
-    assert cards["Importance for the score"].text.split("\n")[1].startswith("a.rate")
-    assert cards["Importance for the time per epoch"].text.split("\n")[1].startswith("b.width")
+    assert cards["Importance for the score"].text.split("\n")[1].startswith("rate")
+    assert cards["Importance for the time per epoch"].text.split("\n")[1].startswith("width")
 
 
 def test_a_study_without_a_score_shows_why():

@@ -84,12 +84,14 @@ def test_a_promoted_trial_equals_a_run_of_its_own():
     assert winner["epochs"] == 9
     alone = train("data.csv", "-c", "study/best/config.yaml")
     assert weights("study/best") == weights()
+    assert Path(f"study/trials/{winner['id']}/config.yaml").read_text() == Path("run/config.yaml").read_text()
     assert history(f"study/trials/{winner['id']}") == history("study/best") == history()
     assert points(f"study/trials/{winner['id']}") == points("study/best") == points()
     assert summary["metrics"] == alone["metrics"]
     assert winner["score"] == pytest.approx(min(validation_losses("run")), rel=1e-12)
     assert winner["parameters"] == alone["parameters"]
     assert all(winner[key] > 0 for key in ("flops", "epoch_seconds", "expected_epoch_seconds", "peak_bytes"))
+    assert 0 <= winner["lost_share"] <= 1
     assert [path.parent.name for path in Path("study/trials").rglob("*.ckpt")] == [str(winner["id"])]
     # Every rung sees the same rate, so an early one says something about a late one.
     assert {entry["learning_rate"] for entry in history()} == {winner["params"]["trainer.learning_rate"]}

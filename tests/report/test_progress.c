@@ -94,7 +94,6 @@ static const char *written(screen *s) {
 TEST(a_log_gets_the_first_epoch_the_last_and_one_a_second) {
     screen s;
     open_log(&s);
-    assert_false(s.callback.events & ET_EVENT_STEP);
     train(&s, 100);
     emit(&s, ET_EVENT_RUN_END, NULL);
     assert_string_equal(written(&s),
@@ -102,6 +101,23 @@ TEST(a_log_gets_the_first_epoch_the_last_and_one_a_second) {
                         "epoch 1/100  train loss 1.0000  val roc_auc 0.9000  16,384 rows/s  1.9 s left\n"
                         "epoch 53/100  train loss 0.0189  val roc_auc 0.9000  16,384 rows/s  918 ms left\n"
                         "epoch 100/100  train loss 0.0100  val roc_auc 0.9000  16,384 rows/s  in 2.0 s\n");
+}
+
+TEST(a_log_hears_of_a_long_epoch_every_half_minute) {
+    screen s;
+    open_log(&s);
+    emit(&s, ET_EVENT_RUN_START, NULL);
+    s.at.epoch = 1;
+    s.at.epoch_loss = 0.5;
+    for (s.at.step = 1; s.at.step <= 8; s.at.step++) {
+        fake_time += 8;
+        s.at.rows += 32;
+        emit(&s, ET_EVENT_STEP, NULL);
+    }
+    assert_string_equal(written(&s),
+                        "Training 1,500 parameters for up to 100 epochs, in batches of 32\n"
+                        "epoch 1/100, step 4/1,000  train loss 0.5000  4 rows/s  2 h 12 min left\n"
+                        "epoch 1/100, step 8/1,000  train loss 0.5000  4 rows/s  2 h 12 min left\n");
 }
 
 TEST(a_resumed_run_says_so_and_times_only_its_own_steps) {
@@ -177,6 +193,7 @@ TEST(a_full_log_does_not_fail_the_run) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_log_gets_the_first_epoch_the_last_and_one_a_second),
+        cmocka_unit_test(a_log_hears_of_a_long_epoch_every_half_minute),
         cmocka_unit_test(a_resumed_run_says_so_and_times_only_its_own_steps),
         cmocka_unit_test(a_terminal_is_redrawn_ten_times_a_second),
         cmocka_unit_test(the_bar_never_reaches_the_last_column),

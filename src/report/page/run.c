@@ -3,6 +3,7 @@
 #include "report/display.h"
 #include "report/page/html.h"
 #include "report/scores.h"
+#include "report/tables.h"
 #include "report/trials.h"
 
 #include <stdio.h>
@@ -78,6 +79,15 @@ void et_page_scores(et_text *page, const char *title, const json_t *summary) {
     et_card_close(page, deviations ? "The mean and the standard deviation over the folds." : NULL);
 }
 
+static void add_workers(et_text *page, const json_t *workers) {
+    if (json_array_size(workers) == 0) return;
+    et_grid grid = {0};
+    et_workers_grid(&grid, workers);
+    et_card_open(page, ET_FULL_WIDTH, "Workers");
+    et_html_table(page, &grid);
+    et_card_close(page, "The other figures of time and memory are those of rank 0.");
+}
+
 static void add_environment(et_text *page, const json_t *engine, const json_t *environment) {
     if (!engine && !environment) return;
     const json_t *const maps[] = {engine, environment};
@@ -126,6 +136,7 @@ void et_run_page(et_text *page, const char *name, const et_run_files *files) {
     et_page_mistakes(page, files->mistakes);
     et_page_learning(page, files);
     et_page_time(page, totals);
+    add_workers(page, et_get(summary, "workers"));
     et_page_memory(page, totals);
     et_page_ops(page, totals);
     if (et_get(totals, "engine") || files->config.length) et_html_section(page, "Set-up");

@@ -126,7 +126,10 @@ static void draw_forecast(et_text *page, const json_t *trials) {
     et_chart_draw(page, &chart);
 }
 
-static void add_importance(et_text *page, const char *title, const json_t *shares, int colour) {
+static void add_importance(et_text *page, const et_ranking *ranking, const char *title, const json_t *shares,
+                           int colour) {
+    json_t *labels = et_parameter_labels(ranking->list);
+    page->failed |= !labels;
     const char *name;
     json_t *share;
     double rest = 1;
@@ -134,13 +137,15 @@ static void add_importance(et_text *page, const char *title, const json_t *share
     et_card_open(page, ET_HALF_WIDTH, title);
     ET_EACH_FIELD(shares, name, share) {
         double part = json_number_value(share);
-        if (count++ < MOST_BARS) et_html_bar(page, name, part, et_figure_share(part).text, colour);
+        if (count++ < MOST_BARS)
+            et_html_bar(page, et_field_text(labels, name), part, et_figure_share(part).text, colour);
         rest -= part;
     }
     char note[96];
     snprintf(note, sizeof note, "Shares of the spread between trials; %s is unexplained.",
              et_figure_share(fmax(rest, 0)).text);
     et_card_close(page, count ? note : "There are too few trials to tell.");
+    json_decref(labels);
 }
 
 static et_status add_charts(et_text *page, const et_ranking *ranking, et_logbook *logbook,
@@ -151,8 +156,9 @@ static et_status add_charts(et_text *page, const et_ranking *ranking, et_logbook
     ET_TRY(draw_curves(page, ranking, logbook, err));
     et_html_section(page, "Parameters");
     et_page_parallel_coordinates(page, ranking, et_get(importance, "score"));
-    add_importance(page, "Importance for the score", et_get(importance, "score"), 0);
-    add_importance(page, "Importance for the time per epoch", et_get(importance, "epoch_seconds"), 1);
+    add_importance(page, ranking, "Importance for the score", et_get(importance, "score"), 0);
+    add_importance(page, ranking, "Importance for the time per epoch", et_get(importance, "epoch_seconds"),
+                   1);
     et_html_section(page, "Cost");
     static const struct {
         const char *field, *title, *unit;
