@@ -183,6 +183,10 @@ et_status et_schedule_check(const et_config *config, const json_t *section, cons
             config, section, "decay", err,
             "wsd_warmup_fraction, wsd_stable_fraction and wsd_decay_fraction must add up to 1, not %.6g",
             shares);
+    if (chosen->rate == cosine && !et_is_chosen(section, "t_0"))
+        et_notice(notices,
+                  "cosine decay starts again at every evaluation, as in Ludwig; set its t_0, or choose "
+                  "wsd or one_cycle to fall once over the run");
     const char *name = et_get_text(section, "decay");
     for (const et_key *key = keys; key->name; key++) {
         bool is_default;

@@ -242,3 +242,12 @@ def test_folds_are_resumed_and_replaced_like_a_run():
 @pytest.mark.parametrize(("arguments", "message"), [([1], "k_fold"), ([2, "--test", "data.csv"], "--test")])
 def test_folds_that_make_no_sense_are_refused(arguments, message):
     assert message in refused("train", *fruit_task(), "--k-fold", *arguments)
+
+
+def test_cosine_says_that_it_restarts_unless_its_period_is_given():
+    arguments = [*fruit_task(epochs=1, learning_rate_scheduler={"decay": "cosine"}), "--overwrite"]
+    assert "starts again at every evaluation" in etude("train", *arguments).stderr
+    assert (
+        "starts again"
+        not in etude("train", *arguments, "--set", "trainer.learning_rate_scheduler.t_0=9").stderr
+    )
