@@ -68,7 +68,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _inputs(self, X: Any, reset: bool) -> dict[str, Any]:
-        """Columns count by position, as everywhere in scikit-learn, and keep the names that fit saw."""
+        """Columns count by position, as everywhere in scikit-learn, and keep the names that fit saw. A
+        frame whose columns are only numbered is a matrix."""
         if hasattr(X, "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True)
         else:
@@ -77,7 +78,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             )
         columns = columns_of(X.toarray() if hasattr(X, "toarray") else X)
         if reset:
-            self._names = list(columns)
+            unnamed = hasattr(X, "columns") and not hasattr(self, "feature_names_in_")
+            self._names = [f"column_{i + 1}" for i in range(len(columns))] if unnamed else list(columns)
         return dict(zip(self._names, columns.values(), strict=True))
 
     def _settings(self, inputs: Mapping[str, Any]) -> dict[str, Any]:

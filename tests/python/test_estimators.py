@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.compose import make_column_transformer
@@ -77,3 +78,9 @@ def test_rows_count_by_their_weight():
     x, y = np.random.default_rng(0).normal(size=(300, 1)), np.arange(300) % 2 * 10.0
     regressor = EtudeRegressor(QUICK).fit(x, y, sample_weight=np.where(y, 9, 1))
     assert regressor.predict(x).mean() == pytest.approx(9, abs=1)
+
+
+def test_a_frame_with_numbered_columns_is_a_matrix():
+    x, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40.0)
+    fitted = [EtudeRegressor(QUICK).fit(data, y).predict(data) for data in (x, pd.DataFrame(x))]
+    np.testing.assert_array_equal(*fitted)
