@@ -2,19 +2,19 @@
 
 import json
 import random
-import tempfile
-from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
 
-from harness import Bench, Command, Json, dataset, fashion_mnist, peer_command, run_json, say
+from commands import Command, Json, run_json, say
+from harness import Bench, Part, dataset, fashion_mnist, settings
 from models import MEDIUM, vector_input
-from page import circumstances, table, verdict
+from page import Block, Rate, Row, Table, at_least, at_most
+from peer import peer_command
+from tables import ADULT_TARGET, HOUSING_TARGET, RMSE, hold_out, housing, read_lines
 
 SEEDS = (1, 2, 3)
 FOLDS = 5
-RMSE = "root_mean_squared_error"
 METRIC_NAMES = {"accuracy": "accuracy", "roc_auc": "AUC", RMSE: "RMSE"}
 LARGE_TARGETS = (("Adult", "accuracy", 0.870), ("Adult", "roc_auc", 0.925), ("Housing", RMSE, 47_000))
 SECONDS_TARGET = 15
@@ -40,36 +40,19 @@ SMALL_TABLES = (
 )
 
 
-def read_lines(path: Path) -> tuple[str, list[str]]:
-    header, *rows = filter(None, path.read_text().splitlines())
-    return header, rows
-
-
-def hold_out(bench: Bench, name: str, source: Path, held: Container[int]) -> tuple[Path, Path]:
-    """Cuts a CSV with a record on each line into a training file and a test file."""
-    header, rows = read_lines(source)
-
-    def write(part: str, wanted: bool) -> Path:
-        chosen = [row for number, row in enumerate(rows) if (number in held) == wanted]
-        return bench.write(f"{name}-{part}.csv", "\n".join([header, *chosen, ""]))
-
-    return write("training", False), write("test", True)
-
-
 def score(bench: Bench, training: Path, test: Path, target: str, seed: int) -> Json:
     """The test metrics of a run with no config and an empty cache, and its wall time."""
-    with tempfile.TemporaryDirectory(dir=bench.work) as cache:
-        arguments: Command = [training, "--target", target, "--test", test, "--seed", str(seed)]
-        summary = bench.train(arguments, {"ETUDE_CACHE": cache})
-    return {**summary["metrics"]["test"][target], "wall_seconds": summary["wall_seconds"]}
+    bench.clear_cache()
+    summary = bench.train([training, "--target", target, "--test", test, "--seed", str(seed)])
+    return {key: summary[key] for key in ("wall_seconds", "flop_rate")} | dict(
+        summary["metrics"]["test"][target]
+    )
 
 
 def measure_large(bench: Bench) -> Json:
-    housing = dataset("california_housing/housing.csv")
-    every_fifth = range(0, len(read_lines(housing)[1]), 5)
     tasks = {
-        "Adult": (dataset("adult/adult.data"), dataset("adult/adult.test"), "column_15"),
-        "Housing": (*hold_out(bench, "housing", housing, every_fifth), "median_house_value"),
+        "Adult": (dataset("adult/adult.data"), dataset("adult/adult.test"), ADULT_TARGET),
+        "Housing": (*housing(bench), HOUSING_TARGET),
     }
     say("  Adult and housing")
     return {name: [score(bench, *task, seed) for seed in SEEDS] for name, task in tasks.items()}
@@ -98,97 +81,87 @@ def measure_bfloat16(bench: Bench) -> Json:
     say("  Fashion-MNIST")
     training, test = fashion_mnist()
     config = MEDIUM.config([vector_input("image")], "label", FASHION_EPOCHS)
-    common: Command = [training, "--test", test]
-    common += ["-c", bench.write("fashion.yaml", json.dumps(config))]
-    mixed: Command = [*common, "--set", "trainer.use_mixed_precision=true"]
-    trial = bench.train([*mixed, "--set", "trainer.epochs=1"], {"ETUDE_BFLOAT16": ""})
-    native = trial["engine"]["precision"] == "bfloat16"
+    common: Command = [training, "--test", test, *bench.config(config)]
+    mixed = common + settings("trainer.use_mixed_precision=true")
+    native = bench.train(mixed + settings("trainer.train_steps=1"))["engine"]["precision"] == "bfloat16"
 
-    def accuracies(arguments: Command, environment: dict[str, str]) -> list[float]:
-        runs = [bench.train([*arguments, "--seed", str(seed)], environment) for seed in SEEDS]
+    def accuracies(arguments: Command, **variables: object) -> list[float]:
+        runs = [bench.train([*arguments, "--seed", str(seed)], **variables) for seed in SEEDS]
         return [summary["metrics"]["test"]["label"]["accuracy"] for summary in runs]
 
     return {
         "native": native,
-        "float32": accuracies(common, {}),
-        "bfloat16": accuracies(mixed, {"ETUDE_BFLOAT16": "" if native else "simulate"}),
+        "float32": accuracies(common),
+        "bfloat16": accuracies(mixed, ETUDE_BFLOAT16="" if native else "simulate"),
     }
 
 
 def measure(bench: Bench) -> Json:
     large = measure_large(bench)
     small = {task.name: measure_folds(bench, task) for task in SMALL_TABLES}
-    version = small[SMALL_TABLES[0].name]["lightgbm"]["version"]
-    bfloat16 = measure_bfloat16(bench)
-    return {
-        "large": large,
-        "small": small,
-        "bfloat16": bfloat16,
-        "circumstances": circumstances(bench, [version]),
-    }
+    versions = [small[SMALL_TABLES[0].name]["lightgbm"]["version"]]
+    return {"large": large, "small": small, "bfloat16": measure_bfloat16(bench), "versions": versions}
+
+
+def form(value: float) -> str:
+    return "{:,.0f}" if value >= 1000 else "{:.4f}"
 
 
 def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.4f}"
+    return form(value).format(value)
 
 
-def gain(metric: str, ours: float, theirs: float) -> float:
-    """Relative, and positive where ours is better."""
-    return (theirs - ours if metric == RMSE else ours - theirs) / theirs
-
-
-def large_row(results: Json, name: str, metric: str, target: float) -> list[str]:
-    scores = [scored[metric] for scored in results["large"][name]]
-    slowest = max(scored["wall_seconds"] for scored in results["large"][name])
+def large_row(results: Json, name: str, metric: str, target: float) -> Row:
+    label, scores = f"{name}, {METRIC_NAMES[metric]}", [scored[metric] for scored in results["large"][name]]
+    bounded = at_most if metric == RMSE else at_least
     return [
-        f"{name}, {METRIC_NAMES[metric]}",
-        figure(mean(scores)),
+        label,
+        bounded(f"No config: {label}", mean(scores), target, form(target)),
         "; ".join(map(figure, scores)),
-        verdict(figure(target), gain(metric, mean(scores), target) >= 0),
-        f"{slowest:.1f}",
-        verdict(f"{SECONDS_TARGET}", slowest <= SECONDS_TARGET),
     ]
 
 
-def small_rows(name: str, scores: Json) -> list[list[str]]:
-    rows = []
+def time_row(name: str, runs: list[Json]) -> Row:
+    slowest = max(scored["wall_seconds"] for scored in runs)
+    return [name, at_most(f"No config: {name}, the whole run", slowest, SECONDS_TARGET, "{:.1f} s")]
+
+
+def small_rows(name: str, scores: Json) -> list[Row]:
+    rows: list[Row] = []
     for metric in scores["lightgbm"]["folds"][0]:
         ours = mean(fold[metric] for fold in scores["etude"])
         theirs = mean(fold[metric] for fold in scores["lightgbm"]["folds"])
-        lead = gain(metric, ours, theirs)
-        target = verdict(f"{-LIGHTGBM_MARGIN:.0%}", lead >= -LIGHTGBM_MARGIN)
-        rows.append([f"{name}, {METRIC_NAMES[metric]}", figure(ours), figure(theirs), f"{lead:+.1%}", target])
+        label, lead = (
+            f"{name}, {METRIC_NAMES[metric]}",
+            (theirs - ours if metric == RMSE else ours - theirs) / theirs,
+        )
+        goal = at_least(f"No config, lead over LightGBM: {label}", lead, -LIGHTGBM_MARGIN, "{:+.1%}")
+        rows.append([label, figure(ours), figure(theirs), goal])
     return rows
 
 
-def bfloat16_row(scores: Json) -> list[str]:
+def bfloat16_row(scores: Json) -> Row:
     full, mixed = mean(scores["float32"]), mean(scores["bfloat16"])
+    remark = "" if scores["native"] else " (simulated rounding)"
+    subject = f"Points of accuracy that bfloat16 gains on Fashion-MNIST{remark}"
+    gain = at_least(subject, 100 * (mixed - full), -100 * BFLOAT16_MARGIN, "{:+.2f}")
+    return ["Fashion-MNIST, accuracy", figure(full), figure(mixed) + remark, gain]
+
+
+def render(results: Json) -> list[Block]:
+    large = results["large"].items()
     return [
-        "Fashion-MNIST, accuracy",
-        figure(full),
-        figure(mixed) + ("" if scores["native"] else " (simulated rounding)"),
-        f"{100 * (mixed - full):+.2f}",
-        verdict(f"{-100 * BFLOAT16_MARGIN}", mixed - full >= -BFLOAT16_MARGIN),
-    ]
-
-
-def render(results: Json) -> str:
-    parts = [
-        results["circumstances"],
-        table(
-            ["No config", "Mean", "Each seed", "Target", "Slowest run (s)", "Target"],
-            (large_row(results, *target) for target in LARGE_TARGETS),
-        ),
-        table(
-            ["No config, five folds", "Etude", "LightGBM", "Etude's lead", "Target"],
+        Table(["No config", "Mean", "Each seed"], (large_row(results, *target) for target in LARGE_TARGETS)),
+        Table(["No config", "Slowest run"], (time_row(*item) for item in large)),
+        Table(
+            ["No config, five folds", "Etude", "LightGBM", "Etude's lead"],
             (row for name, scores in results["small"].items() for row in small_rows(name, scores)),
         ),
-        table(
-            ["Medium MLP", "float32", "bfloat16", "Difference (points)", "Target"],
-            [bfloat16_row(results["bfloat16"])],
+        Table(
+            ["Medium MLP", "float32", "bfloat16", "Difference (points)"], [bfloat16_row(results["bfloat16"])]
         ),
+        *(Rate(f"{name}, with no config", mean(run["flop_rate"] for run in runs)) for name, runs in large),
     ]
-    return "\n\n".join(parts)
 
 
-PARTS = {"accuracy": (measure, render)}
+PARTS = {"accuracy": Part(measure, render)}

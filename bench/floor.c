@@ -90,10 +90,14 @@ typedef struct {
 } spinner;
 /* clang-format on */
 
+/* That ETUDE_ISA allows. */
 static spinner widest_spinner(void) {
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512f")) return (spinner){"avx512", 16, spin_avx512, 1};
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    const char *cap = getenv("ETUDE_ISA");
+    bool up_to_avx512 = !cap || !*cap || strcmp(cap, "avx512") == 0;
+    bool up_to_avx2 = up_to_avx512 || strcmp(cap, "avx2") == 0;
+    if (up_to_avx512 && __builtin_cpu_supports("avx512f")) return (spinner){"avx512", 16, spin_avx512, 1};
+    if (up_to_avx2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         return (spinner){"avx2", 8, spin_avx2, 1};
 #endif
     return (spinner){"portable", 4, spin_baseline, 1};

@@ -1,17 +1,13 @@
 """A data frame of 1 GB, tuned on two workers: how long it takes to store, and how many copies there are."""
 
-import contextlib
 import json
-import os
 import re
-import shutil
-import subprocess
 import sys
-import time
 from pathlib import Path
 
-from harness import ROOT, THREADS, Bench, BenchError, Json
-from page import circumstances, table, verdict
+from commands import Json, children, private_bytes, process_file, watched
+from harness import THREADS, Bench, Part
+from page import Block, Goal, Row, Table
 
 FRAME_BYTES = 1_000_000_000
 TRIALS = 4
@@ -40,65 +36,56 @@ print(json.dumps({"store_seconds": stored - start, "tune_seconds": time.perf_cou
 """
 
 
-def look_at_workers(parent: int, cache: Path, workers: dict[str, Json]) -> None:
+def look_at_workers(parent: int, cache: Path, workers: dict[int, Json]) -> None:
     """Keeps each child's largest memory of its own, and the stores that it maps."""
-    for worker in Path(f"/proc/{parent}/task/{parent}/children").read_text().split():
-        folder = Path("/proc", worker)
-        own = re.search(r"RssAnon:\s+(\d+)", (folder / "status").read_text())
-        if own and b"worker" in (folder / "cmdline").read_bytes().split(b"\0"):
-            seen = workers.setdefault(worker, {"own_bytes": 0, "files": set()})
-            seen["own_bytes"] = max(seen["own_bytes"], 1024 * int(own[1]))
+    for pid in children(parent):
+        if "worker" in process_file(pid, "cmdline").split("\0"):
+            seen = workers.setdefault(pid, {"own_bytes": 0, "files": set()})
+            seen["own_bytes"] = max(seen["own_bytes"], private_bytes(pid))
             seen["files"] |= set(
-                re.findall(f"{re.escape(str(cache))}/\\w+\\.table", (folder / "maps").read_text())
+                re.findall(rf"{re.escape(str(cache))}/\w+\.table", process_file(pid, "maps"))
             )
 
 
-def measure(bench: Bench, size: int = FRAME_BYTES) -> Json:
-    cache, study = bench.work.resolve() / "frame-cache", bench.work / "frame-study"
-    for folder in (cache, study):
-        shutil.rmtree(folder, ignore_errors=True)
-    library = {"PYTHONPATH": str(ROOT / "python"), "ETUDE_LIBRARY": str(bench.build / "libetude.so")}
-    command = [sys.executable, "-c", TUNE, *map(str, (size, TRIALS, THREADS, study))]
-    environment = os.environ | library | {"ETUDE_CACHE": str(cache)}
-    workers: dict[str, Json] = {}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
-        while process.poll() is None:
-            with contextlib.suppress(OSError):  # a process has just ended
-                look_at_workers(process.pid, cache, workers)
-            time.sleep(0.05)
-        output = process.communicate()[0]
-    if process.returncode != 0:
-        raise BenchError(f"tuning the frame ended with status {process.returncode}")
-    stores = [path.stat().st_size for path in cache.glob("*.table")]
-    shutil.rmtree(cache)
+def measure(bench: Bench) -> Json:
+    command = [
+        *bench.package,
+        sys.executable,
+        "-c",
+        TUNE,
+        *map(str, (FRAME_BYTES, TRIALS, THREADS, bench.study)),
+    ]
+    workers: dict[int, Json] = {}
+    with watched(command, 0.05, bench.work / "seconds.json") as looks:
+        for pid in looks:
+            look_at_workers(pid, bench.cache, workers)
     return {
-        **json.loads(output),
-        "frame_bytes": size,
-        "stores": stores,
+        **json.loads((bench.work / "seconds.json").read_text()),
+        "stores": [path.stat().st_size for path in bench.cache.glob("*.table")],
         "workers": len(workers),
         "mapped": len({file for worker in workers.values() for file in worker["files"]}),
         "own_bytes": max(worker["own_bytes"] for worker in workers.values()),
-        "circumstances": circumstances(bench, [f"Python {sys.version.split()[0]}"]),
+        "versions": [f"Python {sys.version.split()[0]}"],
     }
 
 
-def render(results: Json) -> str:
-    is_one = (
-        len(results["stores"]) == results["mapped"] == 1 and results["own_bytes"] < results["frame_bytes"] / 4
+def render(results: Json) -> list[Block]:
+    frame = f"frame of {FRAME_BYTES / 1e6:,.0f} MB"
+    is_one = len(results["stores"]) == results["mapped"] == 1 and results["own_bytes"] < FRAME_BYTES / 4
+    copies = Goal(
+        f"Prepared copies of a {frame}, tuned on two workers", str(results["mapped"]), "one", is_one
     )
-    rows = [
-        ["Storing it (s)", f"{results['store_seconds']:.1f}", ""],
+    rows: list[Row] = [
+        ["Storing it (s)", f"{results['store_seconds']:.1f}"],
         [
             f"{TRIALS} trials of one epoch on {results['workers']} workers (s)",
             f"{results['tune_seconds']:.1f}",
-            "",
         ],
-        ["Prepared data (MB)", f"{sum(results['stores']) / 1e6:,.0f}", ""],
-        ["Most memory of a worker's own (MB)", f"{results['own_bytes'] / 1e6:,.0f}", ""],
-        ["Prepared copies that the workers map", str(results["mapped"]), verdict("one", is_one)],
+        ["Prepared data (MB)", f"{sum(results['stores']) / 1e6:,.0f}"],
+        ["Most memory of a worker's own (MB)", f"{results['own_bytes'] / 1e6:,.0f}"],
+        ["Prepared copies that the workers map", copies],
     ]
-    header = [f"A pandas frame of {results['frame_bytes'] / 1e6:,.0f} MB", "Measured", "Target"]
-    return f"{results['circumstances']}\n\n{table(header, rows)}"
+    return [Table([f"A pandas {frame}", "Measured"], rows)]
 
 
-PARTS = {"frames": (measure, render)}
+PARTS = {"frames": Part(measure, render)}

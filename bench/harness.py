@@ -1,61 +1,33 @@
-"""Where the contenders and the data are, and how to run them."""
+"""What a part of the benchmark is, and what it is given to work with."""
 
+import csv
+import io
 import json
 import os
-import subprocess
-import sys
-import time
+import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
-from typing import Any
+
+from commands import BenchError, Command, Json, run, run_json, with_variables
+from page import Block
 
 ROOT = Path(__file__).resolve().parent.parent
 THREADS = 2
-
-Json = dict[str, Any]
-Command = list[str | Path]
-
-
-class BenchError(Exception):
-    """Something that the person running the benchmark must put right."""
+MIB = 2**20
+STEP_PHASES = ("input", "forward", "backward", "update", "communication", "waiting")
 
 
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 
 
-def run(command: Command, environment: dict[str, str] | None = None) -> str:
-    done = subprocess.run(command, env=os.environ | (environment or {}), capture_output=True, text=True)
-    if done.returncode != 0:
-        raise BenchError(f"{' '.join(map(str, command))} ended with status {done.returncode}:\n{done.stderr}")
-    return done.stdout
-
-
-def run_json(command: Command, environment: dict[str, str] | None = None) -> Json:
-    result: Json = json.loads(run(command, environment))
-    return result
-
-
-def pin_to_two_cores() -> None:
-    """Children inherit the choice. Two hardware threads of one core count once."""
-    cores: dict[str, int] = {}
-    for cpu in sorted(os.sched_getaffinity(0)):
-        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
-        cores.setdefault(siblings.read_text() if siblings.exists() else str(cpu), cpu)
-    if len(cores) < THREADS:
-        raise BenchError("the benchmark needs two cores")
-    os.sched_setaffinity(0, list(cores.values())[:THREADS])
-
-
-def peer_command(peer: str, script: str) -> Command:
-    """Runs a script of bench/peers in the peer's own Python, which is created on first use."""
-    python = os.environ.get(f"ETUDE_BENCH_{peer.upper()}")
-    if not python:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "etude-peers" / peer
-        python = str(folder / "bin/python")
-        if not Path(python).exists() and subprocess.call([ROOT / "scripts/create_peer", peer, folder]) != 0:
-            raise BenchError(f"cannot create an environment for {peer}")
-    return [python, ROOT / "bench/peers" / script]
+def kept(name: str) -> Path:
+    """A place for what is costly to make, and the same in every run of the benchmark."""
+    folder = user_cache() / "etude-bench"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / name
 
 
 def dataset(name: str) -> Path:
@@ -77,44 +49,109 @@ def settings(*assignments: str) -> Command:
     return [word for assignment in assignments for word in ("--set", assignment)]
 
 
+def read_csv(text: str) -> list[dict[str, str]]:
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def step_seconds(summary: Json) -> float:
+    return float(sum(summary["seconds"][phase] for phase in STEP_PHASES) / summary["steps"])
+
+
+def input_share(summary: Json) -> float:
+    return float(summary["seconds"]["input"] / summary["steps"] / step_seconds(summary))
+
+
 @dataclass(frozen=True)
 class Bench:
     build: Path
+    work: Path  # the part's own, empty at first. ETUDE_CACHE names its `cache`
     rounds: int
     peers: list[str]
+    bfloat16: bool
+    meanwhile: Callable[[], None]  # runs the parts that time nothing, for a part that mostly waits
 
     @property
     def etude(self) -> Path:
         return self.build / "etude"
 
     @property
-    def work(self) -> Path:
-        return self.build / "bench"
+    def cache(self) -> Path:
+        return self.work / "cache"
 
     @property
     def run_folder(self) -> Path:
         return self.work / "run"
+
+    @property
+    def study(self) -> Path:
+        return self.work / "study"
+
+    @property
+    def package(self) -> Command:
+        """Runs the words after it with the Python package in reach."""
+        return with_variables(PYTHONPATH=ROOT / "python", ETUDE_LIBRARY=self.build / "libetude.so")
 
     def write(self, name: str, text: str) -> Path:
         path = self.work / name
         path.write_text(text)
         return path
 
-    def train_command(self, arguments: Command) -> Command:
-        common: Command = [
-            "-o",
-            self.run_folder,
-            "--overwrite",
-            "--threads",
-            str(THREADS),
-            "--json",
-            "--quiet",
-        ]
-        return [self.etude, "train", *arguments, *common]
+    def config(self, config: Json, name: str = "config") -> Command:
+        return ["-c", self.write(f"{name}.yaml", json.dumps(config))]
 
-    def train(self, arguments: Command, environment: dict[str, str] | None = None) -> Json:
-        """The run's summary, with the whole process's `wall_seconds`."""
-        cache = {"ETUDE_CACHE": str(self.work / "cache")}
-        start = time.perf_counter()
-        summary = run_json(self.train_command(arguments), cache | (environment or {}))
-        return summary | {"wall_seconds": time.perf_counter() - start}
+    def clear_cache(self) -> None:
+        shutil.rmtree(self.cache, ignore_errors=True)
+
+    def train_command(self, arguments: Command, threads: int = THREADS) -> Command:
+        command: Command = [self.etude, "train", *arguments, "-o", self.run_folder, "--overwrite"]
+        command += settings("trainer.use_mixed_precision=true") if self.bfloat16 else []
+        return [*command, "--threads", str(threads), "--json", "--quiet"]
+
+    def train(self, arguments: Command, **variables: object) -> Json:
+        """The run's summary, with the process's times and the `flop_rate` of its steps."""
+        summary = run_json([*with_variables(**variables), *self.train_command(arguments)])
+        flops = sum(op["flops"] for op in self.profile()["ops"])
+        return summary | {"flop_rate": flops / step_seconds(summary)}
+
+    def profile(self) -> Json:
+        """Of the latest run."""
+        profile: Json = json.loads((self.run_folder / "profile.json").read_text())
+        return profile
+
+    def weights(self) -> bytes:
+        """Of the latest run."""
+        return (self.run_folder / "model/model.safetensors").read_bytes()
+
+    def predict_command(self, *arguments: str | Path) -> Command:
+        """With the latest run's model."""
+        return [self.etude, "predict", self.run_folder, *arguments, "--threads", str(THREADS), "--quiet"]
+
+    def predict(self, *arguments: str | Path) -> list[dict[str, str]]:
+        return read_csv(run(self.predict_command(*arguments)))
+
+    def tune_command(self, arguments: Command) -> Command:
+        """The latest study is removed now, so that its removal is not timed."""
+        shutil.rmtree(self.study, ignore_errors=True)
+        return [self.etude, "tune", "-o", self.study, "--json", "--quiet", *arguments]
+
+    def trials(self) -> list[Json]:
+        """Of the latest study, the best first."""
+        trials: list[Json] = json.loads(run([self.etude, "trials", self.study, "--json"]))
+        return trials
+
+
+class Needs(Enum):
+    """How much of the machine a part needs."""
+
+    TIMING = auto()  # all of it, and once more held to AVX2 where the processor has more
+    QUIET = auto()  # all of it, once
+    LITTLE = auto()  # it times nothing, and runs beside others
+    ENDS = auto()  # all of it at its start and its end. In between it calls `meanwhile`
+
+
+@dataclass(frozen=True)
+class Part:
+    measure: Callable[[Bench], Json]  # its `versions`, if any, are those of the peers
+    render: Callable[[Json], list[Block]]
+    needs: Needs = Needs.TIMING
+    has_bfloat16: bool = False  # whether it runs again with both sides in bfloat16, where that exists

@@ -9,8 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import ROOT, Bench, BenchError, Command, Json, dataset, peer_command, run, say
-from page import circumstances, table, verdict
+from commands import BenchError, Command, Json, run, say
+from harness import ROOT, Bench, Needs, Part, dataset, kept
+from page import Block, Row, Table, all_of
+from peer import peer_python
 
 MIRROR = "http://deb.debian.org/debian"
 BUILD_PACKAGES = (
@@ -69,13 +71,13 @@ def on_host(folder: Path) -> Place:
     return Place(folder, ["env", "-C", folder, *CLEAN, f"HOME={folder}"])
 
 
-def in_debian(bench: Bench, root: Path, name: str, packages: str) -> Place:
+def in_debian(root: Path, name: str, packages: str) -> Place:
     """A fresh copy of a minimal root, which is made once. It has no network but loopback."""
-    kept = bench.work / f"debian-{name}"
-    if not (kept / "etc/debian_version").exists() or (kept / "debootstrap").exists():
-        shutil.rmtree(kept, ignore_errors=True)
-        run(["debootstrap", "--variant=minbase", f"--include={packages}", "bookworm", kept, MIRROR])
-    run(["cp", "-a", kept, root])
+    made = kept(f"debian-{name}")
+    if not (made / "etc/debian_version").exists() or (made / "debootstrap").exists():
+        shutil.rmtree(made, ignore_errors=True)
+        run(["debootstrap", "--variant=minbase", f"--include={packages}", "bookworm", made, MIRROR])
+    run(["cp", "-a", made, root])
     shutil.copy(dataset("penguins/penguins.csv"), root / "root")
     isolated: Command = ["unshare", "--net", "--pid", "--fork", "--mount-proc", "--root", root, "--wd=/root"]
     return Place(root / "root", [*isolated, *CLEAN, "HOME=/root"])
@@ -116,8 +118,8 @@ def use_mpi(place: Place, etude: Path) -> Json:
     }
 
 
-def try_make_install(bench: Bench, scratch: Path) -> Json:
-    place = in_debian(bench, scratch / "root", "build", BUILD_PACKAGES)
+def try_make_install(scratch: Path) -> Json:
+    place = in_debian(scratch / "root", "build", BUILD_PACKAGES)
     clone(place.folder / "source")
     place.run("make", "-C", "source", "install")
     shutil.rmtree(place.folder / "source")
@@ -129,7 +131,7 @@ def try_make_install(bench: Bench, scratch: Path) -> Json:
     }
 
 
-def try_git_url(bench: Bench, scratch: Path) -> Json:
+def try_git_url(scratch: Path) -> Json:
     source, programs = clone(scratch / "source"), scratch / "venv/bin"
     run([sys.executable, "-m", "venv", programs.parent])
     run([programs / "pip", "install", "--no-cache-dir", f"git+file://{source}"])
@@ -154,7 +156,7 @@ def use_wheel_on_host(wheel: Path, environment: Path, scratch: Path) -> Json:
     run([sys.executable, "-m", "venv", programs.parent])
     run([programs / "pip", "install", wheel])
     # PyPI's PyTorch, for its own libgomp. Ludwig's environment has it.
-    with_torch = peer_command("ludwig", "")[0]
+    with_torch = peer_python("ludwig")
     run([programs / "pip", "install", "--no-deps", "--target", scratch / "alone", wheel])
     orders = ("torch-first", "etude-first")
     for order in orders:
@@ -168,12 +170,12 @@ def use_wheel_on_host(wheel: Path, environment: Path, scratch: Path) -> Json:
     )
 
 
-def try_wheel(bench: Bench, scratch: Path) -> Json:
-    source, tools = clone(scratch / "source"), bench.work / "wheel"
+def try_wheel(scratch: Path) -> Json:
+    source, tools = clone(scratch / "source"), kept("wheel")
     run([source / "scripts/build_wheel", tools, scratch / "dist"])
     shutil.rmtree(source)
     (wheel,) = scratch.glob("dist/*.whl")
-    place = in_debian(bench, scratch / "root", "python", "python3")
+    place = in_debian(scratch / "root", "python", "python3")
     wanted: Command = ["--only-binary=:all:", "--python-version=3.11", wheel, "pip"]
     run([sys.executable, "-m", "pip", "download", "--dest", place.folder / "wheels", *wanted])
     (pip,) = place.folder.glob("wheels/pip-*.whl")
@@ -188,31 +190,30 @@ def try_wheel(bench: Bench, scratch: Path) -> Json:
     )
 
 
-WAYS: dict[str, Callable[[Bench, Path], Json]] = {
+WAYS: dict[str, Callable[[Path], Json]] = {
     "`make install`, on a Debian root with only a compiler and the libraries": try_make_install,
     "`pip install git+file://...`": try_git_url,
     "The wheel, on a Debian root with only Python, and then on the host": try_wheel,
 }
 
 
-def measure(bench: Bench) -> Json:
+def measure(_: Bench) -> Json:
     if os.geteuid() != 0:
         raise BenchError("the part `installs` needs root, for debootstrap")
     ways = {}
     for name, attempt in WAYS.items():
         say(f"  {name}")
         with tempfile.TemporaryDirectory() as scratch:
-            ways[name] = attempt(bench, Path(scratch))
-    return {"ways": ways, "circumstances": circumstances(bench, [])}
+            ways[name] = attempt(Path(scratch))
+    return {"ways": ways}
 
 
-def render(results: Json) -> str:
-    rows = [
-        [way if index == 0 else "", verdict(check, passed)]
-        for way, checks in results["ways"].items()
-        for index, (check, passed) in enumerate(checks.items())
-    ]
-    return f"{results['circumstances']}\n\n{table(['Install', 'Check'], rows)}"
+def render(results: Json) -> list[Block]:
+    def row(way: str, checks: dict[str, bool]) -> Row:
+        listed = "<br>".join(check if passed else f"**Not so:** {check}" for check, passed in checks.items())
+        return [way, listed, all_of(f"Checks after installing: {way}", checks.values())]
+
+    return [Table(["Install", "Checks", "Passed"], (row(*item) for item in results["ways"].items()))]
 
 
-PARTS = {"installs": (measure, render)}
+PARTS = {"installs": Part(measure, render, Needs.LITTLE)}

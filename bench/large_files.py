@@ -1,21 +1,18 @@
 """Large generated CSV files: the cold start against pandas, the warm start, and memory and time at scale."""
 
-import json
 import os
-import re
-import shutil
-import statistics
-import subprocess
-import tempfile
-import time
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
-from harness import THREADS, Bench, BenchError, Command, Json, peer_command, run_json, say
-from page import circumstances, table, verdict
+from commands import BenchError, Command, Json, private_bytes, run_gauged, run_json, say
+from harness import THREADS, Bench, Part, kept, settings
+from page import Block, Row, Table, at_least, at_most
+from peer import peer_command
 
 GIGABYTE = int(float(os.environ.get("ETUDE_BENCH_SCALE", "1")) * 10**9)
+PAUSE = 0.005
 BLOCK_ROWS = 100_000
 NUMBERS, CATEGORIES = 12, (3, 8, 20, 50, 200, 1000)
 CONFIG = """
@@ -24,12 +21,6 @@ combiner: {type: concat, fc_layers: [{output_size: 16}]}
 trainer: {batch_size: 1024, early_stop: -1}
 preprocessing: {split: {probabilities: [0.998, 0.001, 0.001]}}
 """
-
-
-def folder() -> Path:
-    path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "etude-bench"
-    path.mkdir(parents=True, exist_ok=True)
-    return path
 
 
 def make_block() -> tuple[bytes, bytes]:
@@ -53,7 +44,7 @@ def make_block() -> tuple[bytes, bytes]:
 
 
 def generate(size: int) -> Path:
-    path = folder() / f"orders-{size}.csv"
+    path = kept(f"orders-{size}.csv")
     if path.exists():
         return path
     say(f"  writing {path}")
@@ -71,71 +62,57 @@ def generate(size: int) -> Path:
     return path.with_suffix(".part").rename(path)
 
 
-def watch(command: Command) -> Json:
-    """A command's seconds, and the peak of its private memory, sampled every 5 ms."""
-    environment = os.environ | {"ETUDE_CACHE": str(folder() / "cache")}
-    peak, start = 0, time.perf_counter()
-    with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=log)
-        while process.poll() is None:
-            found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-            peak = max(peak, int(found[1]) * 1024 if found else 0)
-            time.sleep(0.005)
-        seconds = time.perf_counter() - start
-        log.seek(0)
-        if process.returncode != 0:
-            raise BenchError(f"{' '.join(map(str, command))} failed:\n{log.read()}")
-    return {"seconds": seconds, "private_bytes": peak}
-
-
-def start_cold(path: Path) -> None:
+def start_cold(bench: Bench, path: Path) -> None:
     """No store, the file in the page cache, and nothing left for the disk to write."""
-    shutil.rmtree(folder() / "cache", ignore_errors=True)
+    bench.clear_cache()
     os.sync()
     with path.open("rb", buffering=0) as file:
         while file.read(1 << 20):
             pass
 
 
-def train(bench: Bench, path: Path, limit: str) -> Json:
-    config = bench.write("large.yaml", CONFIG)
-    return watch(bench.train_command([path, "-c", config, "--target", "bought", "--set", f"trainer.{limit}"]))
+def task(bench: Bench, path: Path, limit: str) -> Command:
+    return [
+        path,
+        "-c",
+        bench.write("large.yaml", CONFIG),
+        "--target",
+        "bought",
+        *settings(f"trainer.{limit}"),
+    ]
 
 
 def time_first_step(bench: Bench, path: Path) -> float:
     """The whole process of a run of one step, less what it spent on scoring and saving its model."""
-    wall = train(bench, path, "train_steps=1")["seconds"]
-    phases = json.loads((bench.run_folder / "summary.json").read_text())["seconds"]
-    return float(wall - phases["evaluation"] - phases["checkpoints"])
+    summary = bench.train(task(bench, path, "train_steps=1"))
+    return float(
+        summary["wall_seconds"] - summary["seconds"]["evaluation"] - summary["seconds"]["checkpoints"]
+    )
 
 
 def measure_start(bench: Bench) -> Json:
-    path = generate(GIGABYTE)
+    path, rounds = generate(GIGABYTE), range(min(bench.rounds, 3))
     cold = []
-    for _ in range(min(bench.rounds, 3)):
-        start_cold(path)
+    for _ in rounds:
+        start_cold(bench, path)
         cold.append(time_first_step(bench, path))
-    warm = [time_first_step(bench, path) for _ in range(min(bench.rounds, 3))]
-    opened = run_json(
-        [bench.build / "open_table", path, str(THREADS)], {"ETUDE_CACHE": str(folder() / "cache")}
-    )
-    start_cold(path)
+    warm = [time_first_step(bench, path) for _ in rounds]
+    opened = run_json([bench.build / "open_table", path, str(THREADS)])
+    start_cold(bench, path)
     peers = run_json([*peer_command("torch", "pandas_prepare.py"), path, str(THREADS)])
-    return {
-        "cold": statistics.median(cold),
-        "warm": statistics.median(warm),
-        "opened": opened,
-        "peers": peers,
-    }
+    return {"cold": median(cold), "warm": median(warm), "opened": opened, "peers": peers}
 
 
 def measure_size(bench: Bench, size: int) -> Json:
     path = generate(size)
     say(f"  training and predicting on {path.name}")
-    start_cold(path)
-    trained = train(bench, path, "epochs=1")
-    predicted = watch([bench.etude, "predict", bench.run_folder, path, "--threads", str(THREADS), "--quiet"])
-    return {"bytes": size, "train": trained, "predict": predicted}
+    start_cold(bench, path)
+    trained = run_gauged(bench.train_command(task(bench, path, "epochs=1")), private_bytes, PAUSE)
+    return {
+        "bytes": size,
+        "train": trained,
+        "predict": run_gauged(bench.predict_command(path), private_bytes, PAUSE),
+    }
 
 
 def measure(bench: Bench) -> Json:
@@ -143,69 +120,52 @@ def measure(bench: Bench) -> Json:
         raise BenchError(f"{bench.build} lacks open_table: run `make bench`")
     start = measure_start(bench)
     sizes = [measure_size(bench, size) for size in (GIGABYTE // 2, 5 * GIGABYTE)]
-    shutil.rmtree(folder() / "cache")
-    return start | {
-        "bytes": GIGABYTE,
-        "sizes": sizes,
-        "circumstances": circumstances(bench, start["peers"]["versions"]),
-    }
+    return start | {"bytes": GIGABYTE, "sizes": sizes, "versions": start["peers"]["versions"]}
 
 
-def render_start(results: Json) -> str:
+def render_start(results: Json) -> Table:
     peers, opened, cold = results["peers"], results["opened"], results["cold"]
-    ratio = (peers["pandas"] + peers["encoders"]) / cold
-    extra = opened["open"] - opened["hash"]
-    rows = [
-        [
-            "Etude, no store: from the file through the first step",
-            f"{cold:.2f}",
-            verdict(f"{ratio:.1f} times as fast as pandas, for 3", ratio >= 3),
-        ],
+    size, theirs = f"{results['bytes'] / 1e9:g} GB", peers["pandas"] + peers["encoders"]
+    ratio = at_least(
+        f"From a CSV of {size} to the first step, times pandas's speed", theirs / cold, 3, "{:.1f}"
+    )
+    subject = "The same with the store built, against hashing plus 50 ms"
+    warm = at_most(subject, results["warm"], opened["hash"] + 0.05, "{:.3f} s")
+    rows: list[Row] = [
+        ["Etude, no store: from the file through the first step", f"{cold:.2f} s"],
         [
             "`pandas.read_csv` and scikit-learn's encoders",
-            f"{peers['pandas']:.2f} + {peers['encoders']:.2f}",
-            "",
+            f"{peers['pandas']:.2f} + {peers['encoders']:.2f} s",
+            ratio,
         ],
-        ["`pyarrow.csv.read_csv` alone", f"{peers['pyarrow']:.2f}", ""],
-        ["Hashing the file", f"{opened['hash']:.3f}", ""],
-        [
-            "Etude, store built: opening the table",
-            f"{opened['open']:.3f}",
-            verdict("hashing plus 50 ms", extra <= 0.05),
-        ],
-        [
-            "Etude, store built: from the file through the first step",
-            f"{results['warm']:.2f}",
-            verdict("hashing plus 50 ms", results["warm"] <= opened["hash"] + 0.05),
-        ],
+        ["`pyarrow.csv.read_csv` alone", f"{peers['pyarrow']:.2f} s", f"{peers['pyarrow'] / cold:.1f}"],
+        ["Hashing the file", f"{opened['hash']:.3f} s"],
+        ["Etude, store built: opening the table", f"{opened['open']:.3f} s"],
+        ["Etude, store built: from the file through the first step", warm],
     ]
-    return table([f"{results['bytes'] / 1e9:g} GB", "Seconds", "Target"], rows)
+    return Table([size, "Time", "Over Etude's"], rows)
 
 
-def render_sizes(results: Json) -> str:
+def render_sizes(results: Json) -> Table:
     small, large = results["sizes"]
-    rows = []
-    for name, label in (("train", "Prepare and train for an epoch"), ("predict", "Predict every row")):
-        growth, peak = large[name]["seconds"] / small[name]["seconds"], large[name]["private_bytes"] / 1e6
-        cells = [
-            f"{size[name]['seconds']:.1f} s, {size[name]['private_bytes'] / 1e6:.0f} MB"
-            for size in (small, large)
+    sizes = [f"{size['bytes'] / 1e9:g} GB" for size in (small, large)]
+
+    def row(name: str, label: str) -> Row:
+        seconds = [size[name]["wall_seconds"] for size in (small, large)]
+        return [
+            label,
+            *(f"{each:.1f} s" for each in seconds),
+            at_most(f"{label}: the time for ten times the rows", seconds[1] / seconds[0], 11, "{:.1f}"),
+            f"{small[name]['bytes'] / 1e6:.0f} MB",
+            at_most(f"{label}: private memory at {sizes[1]}", large[name]["bytes"] / 1e6, 500, "{:.0f} MB"),
         ]
-        rows.append(
-            [
-                label,
-                *cells,
-                verdict(f"{growth:.1f} times, for 11", growth <= 11),
-                verdict("500 MB", peak < 500),
-            ]
-        )
-    return table(
-        ["", *(f"{size['bytes'] / 1e9:g} GB" for size in (small, large)), "Time", "Private memory"], rows
-    )
+
+    rows = [row("train", "Preparing and training for an epoch"), row("predict", "Predicting every row")]
+    return Table(["", *sizes, "Ratio", *(f"Private memory at {size}" for size in sizes)], rows)
 
 
-def render(results: Json) -> str:
-    return "\n\n".join([results["circumstances"], render_start(results), render_sizes(results)])
+def render(results: Json) -> list[Block]:
+    return [render_start(results), render_sizes(results)]
 
 
-PARTS = {"data": (measure, render)}
+PARTS = {"data": Part(measure, render)}

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import BenchError, Command, run
+from commands import BenchError, Command, run
 
 SUBNET = "10.77.0"
 # A launcher waits for a host that is cut off until TCP gives up, which by default takes 15 minutes.

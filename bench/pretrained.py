@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from tensorboard.backend.event_processing import event_file_loader  # type: ignore[import-untyped]
 
-from harness import ROOT, THREADS, Bench, Command, Json, dataset, peer_command, run, run_json, say, settings
-from page import circumstances, table, verdict
-from process import observe
-from steps import step_seconds
+from commands import Command, Json, run, run_json, say
+from harness import MIB, ROOT, THREADS, Bench, Needs, Part, dataset, settings, step_seconds
+from page import Block, Rate, Row, Table, at_least, at_most
+from peer import peer_command
 
 DISTILBERT = "distilbert/distilbert-base-uncased"
 TEXT_MODELS = [
@@ -50,7 +50,7 @@ def write_task(bench: Bench, rows: list[list[str]], feature: Json, trainer: Json
         "trainer": {"epochs": 1, "should_shuffle": False, "learning_rate_scheduler": {"decay": None}}
         | trainer,
     }
-    return data, [data, "-c", bench.write("pretrained.yaml", json.dumps(config))]
+    return data, [data, *bench.config(config)]
 
 
 # ---- The same results ----
@@ -58,8 +58,7 @@ def write_task(bench: Bench, rows: list[list[str]], feature: Json, trainer: Json
 
 def logits(bench: Bench, data: Path) -> tuple[list[str], list[list[float]]]:
     """The labels in the model's order, and each row's logits up to a constant."""
-    command: Command = [bench.etude, "predict", bench.run_folder, data, "--quiet"]
-    rows = list(csv.DictReader(io.StringIO(run(command, {"ETUDE_CACHE": str(bench.work / "cache")}))))
+    rows = bench.predict(data)
     columns = [name for name in rows[0] if name.startswith("y_probabilities_")]
     labels = [name.removeprefix("y_probabilities_") for name in columns]
     return labels, np.log([[float(row[name]) for name in columns] for row in rows]).tolist()
@@ -103,22 +102,22 @@ def compare(bench: Bench, name: str) -> Json:
 
 def measure_results(bench: Bench) -> Json:
     models = {name: compare(bench, name) for name in [*TEXT_MODELS, IMAGE_MODEL]}
-    return {"models": models, "circumstances": circumstances(bench, [models[DISTILBERT]["version"]])}
+    return {"models": models, "versions": [models[DISTILBERT]["version"]]}
 
 
-def render_results(results: Json) -> str:
-    rows = [
-        [
-            f"`{name}`",
-            f"{found['outputs']:.1e}",
-            verdict(f"{OUTPUT_TARGET:.0e}", found["outputs"] < OUTPUT_TARGET),
-            f"{found['losses']:.1e}",
-            verdict(f"{LOSS_TARGET:.0e}", found["losses"] < LOSS_TARGET),
-        ]
-        for name, found in results["models"].items()
+def agreement(family: str, name: str, found: Json) -> Row:
+    outputs = at_most(f"{family}: outputs differ by", found["outputs"], OUTPUT_TARGET, "{:.1e}")
+    return [
+        f"`{name}`",
+        outputs,
+        at_most(f"{family}: losses differ by", found["losses"], LOSS_TARGET, "{:.1e}"),
     ]
-    header = ["Model", "Outputs differ by", "Target", f"{STEPS} losses differ by", "Target"]
-    return f"{results['circumstances']}\n\n{table(header, rows)}"
+
+
+def render_results(results: Json) -> list[Block]:
+    family = "DistilBERT, BERT, RoBERTa, MiniLM, ResNet-18"
+    rows = (agreement(family, *item) for item in results["models"].items())
+    return [Table(["Model", "Outputs differ by", f"{STEPS} losses differ by"], rows)]
 
 
 # ---- Speed and memory ----
@@ -128,40 +127,37 @@ def measure_speed(bench: Bench) -> Json:
     feature = {"type": "text", "encoder": {"type": "distilbert", "trainable": True}}
     data, arguments = write_task(bench, sst2(TIMED_STEPS * TIMED_BATCH), feature, {"batch_size": TIMED_BATCH})
     run([bench.etude, "download", DISTILBERT, "--quiet"])
-    ours = observe(bench, bench.train_command(arguments))
-    request = {
-        "name": DISTILBERT,
-        "data": str(data),
-        "batch": TIMED_BATCH,
-        "output": str(bench.work / "peer"),
-    }
-    theirs = observe(bench, peer("time", request))
+    ours = bench.train(arguments)
+    theirs = run_json(peer("time", {"name": DISTILBERT, "data": str(data), "batch": TIMED_BATCH}))
+    return training_figures(ours, theirs)
+
+
+def training_figures(ours: Json, theirs: Json) -> Json:
     return {
-        "seconds": [step_seconds(ours), theirs["seconds_per_step"]],
-        "bytes": [ours["resident_bytes"], theirs["resident_bytes"]],
-        "circumstances": circumstances(bench, [theirs["version"]]),
+        "step": [step_seconds(ours), theirs["seconds_per_step"]],
+        "bytes": [ours["memory"]["peak_bytes"], theirs["peak_bytes"]],
+        "flop_rate": ours["flop_rate"],
+        "versions": [theirs["version"]],
     }
 
 
-def render_speed(results: Json) -> str:
-    seconds, memory = results["seconds"], results["bytes"]
-    speed, share = seconds[1] / seconds[0], memory[0] / memory[1]
-    rows = [
-        [
-            "Seconds for a step",
-            *(f"{value:.2f}" for value in seconds),
-            f"{speed:.1f} times as fast",
-            verdict(f"{SPEED_TARGET}", speed >= SPEED_TARGET),
-        ],
-        [
-            "Peak memory (MiB)",
-            *(f"{value / 2**20:,.0f}" for value in memory),
-            f"{share:.0%}",
-            verdict(f"{MEMORY_TARGET:.0%}", share <= MEMORY_TARGET),
-        ],
-    ]
-    header = ["DistilBERT on SST-2", "Etude", "transformers", "Ratio", "Target"]
-    return f"{results['circumstances']}\n\n{table(header, rows)}"
+def speed_row(label: str, subject: str, seconds: list[float], target: float) -> Row:
+    ratio = at_least(f"{subject}, times the speed of transformers", seconds[1] / seconds[0], target)
+    return [label, *(f"{each:.2f}" for each in seconds), ratio]
+
+
+def training_rows(subject: str, results: Json) -> list[Row]:
+    peaks = results["bytes"]
+    share = at_most(
+        f"{subject}: peak memory, of that of transformers", peaks[0] / peaks[1], MEMORY_TARGET, "{:.0%}"
+    )
+    memory: Row = ["Peak memory of training (MiB)", *(f"{peak / MIB:,.0f}" for peak in peaks), share]
+    return [speed_row("Seconds for a step", subject, results["step"], SPEED_TARGET), memory]
+
+
+def render_speed(results: Json) -> list[Block]:
+    subject, header = "Fine-tuning DistilBERT", ["DistilBERT on SST-2", "Etude", "transformers", "Compared"]
+    return [Table(header, training_rows(subject, results)), Rate(subject, results["flop_rate"])]
 
 
 # ---- Scores ----
@@ -180,24 +176,19 @@ def measure_scores(bench: Bench) -> Json:
         config = ROOT / f"examples/pretrained/{example}.yaml"
         summary = bench.train([dataset(training), "--test", dataset(test), "-c", config])
         runs[label] = [summary["metrics"]["test"]["label"]["accuracy"], summary["wall_seconds"]]
-    return {"runs": runs, "circumstances": circumstances(bench, [])}
+    return {"runs": runs}
 
 
-def render_scores(results: Json) -> str:
-    rows = [
-        [
-            label,
-            f"{score:.3f}",
-            verdict(f"{EXAMPLES[label][3]}", score >= EXAMPLES[label][3]),
-            f"{seconds:.0f}",
-        ]
+def render_scores(results: Json) -> list[Block]:
+    rows: list[Row] = [
+        [label, at_least(f"{label}, accuracy", score, EXAMPLES[label][3], "{:.3f}"), f"{seconds:.0f}"]
         for label, (score, seconds) in results["runs"].items()
     ]
-    return f"{results['circumstances']}\n\n{table(['Example', 'Accuracy', 'Target', 'Seconds'], rows)}"
+    return [Table(["Example", "Accuracy", "Seconds"], rows)]
 
 
 PARTS = {
-    "pretrained_results": (measure_results, render_results),
-    "fine_tuning": (measure_speed, render_speed),
-    "pretrained_scores": (measure_scores, render_scores),
+    "pretrained_results": Part(measure_results, render_results, Needs.LITTLE),
+    "fine_tuning": Part(measure_speed, render_speed, has_bfloat16=True),
+    "pretrained_scores": Part(measure_scores, render_scores),
 }

@@ -5,8 +5,9 @@ import shutil
 import sys
 from statistics import median
 
-from harness import ROOT, Bench, Json, run
-from page import circumstances, table, verdict
+from commands import Json, run, with_variables
+from harness import Bench, Part
+from page import Block, Goal, Row, Table, at_most
 
 IMPORTS = 20
 IMPORT_TARGET_MS = 100
@@ -52,23 +53,17 @@ else:
 
 
 def python(bench: Bench, script: str, *arguments: object) -> str:
-    environment = {
-        "PYTHONPATH": str(ROOT / "python"),
-        "PYTHONDONTWRITEBYTECODE": "",
-        "PYTHONPYCACHEPREFIX": str(bench.work / "bytecode"),
-        "ETUDE_LIBRARY": str(bench.build / "libetude.so"),
-    }
-    return run([sys.executable, "-c", script, *map(str, arguments)], environment)
+    bytecode = with_variables(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=bench.work / "bytecode")
+    return run([*bench.package, *bytecode, sys.executable, "-c", script, *map(str, arguments)])
 
 
 def observe_study(bench: Bench, how: str, size: int) -> Json:
     """Half of the trials, and the rest in a new process."""
-    folder = bench.work / "function"
-    shutil.rmtree(folder, ignore_errors=True)
+    shutil.rmtree(bench.study, ignore_errors=True)
     tables = []
     for trials in (TRIALS // 2, TRIALS):
-        python(bench, STUDY, how, size, trials, folder)
-        tables.append(json.loads(run([bench.etude, "trials", folder, "--json"])))
+        python(bench, STUDY, how, size, trials, bench.study)
+        tables.append(bench.trials())
     first, whole = tables
     completed = [trial for trial in whole if trial["status"] == "completed"]
     return {
@@ -85,27 +80,26 @@ def measure(bench: Bench) -> Json:
         "loaded_ms": median(loaded),
         "empty_bytes": observe_study(bench, "passed", 8)["bytes"],
         "studies": {how: observe_study(bench, how, ARRAY_BYTES) for how in ("captured", "passed")},
-        "circumstances": circumstances(bench, [f"Python {sys.version.split()[0]}"]),
+        "versions": [f"Python {sys.version.split()[0]}"],
     }
 
 
-def render(results: Json) -> str:
-    imported = results["import_ms"]
-    rows = [
-        [
-            "`import etude` (ms)",
-            f"{imported:.0f}",
-            verdict(f"under {IMPORT_TARGET_MS}", imported < IMPORT_TARGET_MS),
-        ],
-        ["The same, and loading the library (ms)", f"{results['loaded_ms']:.0f}", ""],
+def render(results: Json) -> list[Block]:
+    rows: list[Row] = [
+        ["`import etude`", at_most("`import etude`", results["import_ms"], IMPORT_TARGET_MS, "{:.0f} ms")],
+        ["The same, and loading the library", f"{results['loaded_ms']:.0f} ms"],
     ]
+    subject = f"Copies of an array of {ARRAY_BYTES // 10**6} MB in a study on two jobs"
     for how, study in results["studies"].items():
         copies = (study["bytes"] - results["empty_bytes"]) / ARRAY_BYTES
-        label = f"Copies of a {how} array of {ARRAY_BYTES // 10**6} MB in a study on two jobs"
+        met = copies < 1.1 and study["resumed"]
         rows.append(
-            [label, f"{copies:.2f}", verdict("one, and it resumes", copies < 1.1 and study["resumed"])]
+            [
+                f"{subject}: {how}",
+                Goal(f"{subject}: captured, passed", f"{copies:.2f}", "one, and it resumes", met),
+            ]
         )
-    return f"{results['circumstances']}\n\n{table(['Python', 'Measured', 'Target'], rows)}"
+    return [Table(["Python", "Measured"], rows)]
 
 
-PARTS = {"python": (measure, render)}
+PARTS = {"python": Part(measure, render)}

@@ -1,24 +1,42 @@
-"""Measures Etude beside its peers and rewrites the tables of docs/performance.md, which gives the method."""
+"""Measures Etude beside its peers and rewrites the tables of docs/performance.md, which gives the method.
+
+A part that fails stops no other, and makes the exit status 1. A missed target does not.
+"""
 
 import argparse
+import datetime
 import json
+import multiprocessing
+import os
+import shutil
 import sys
-from collections.abc import Callable
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from harness import ROOT, Bench, BenchError, Json, pin_to_two_cores, say
-from page import replace_section
+from commands import BenchError, Json, run, run_json, say
+from harness import ROOT, THREADS, Bench, Needs, Part
+from machine import MODES, available_modes, modes_of, pin_to_two_cores, processor
+from page import Section, parts_of, publish
 from steps import PEER_NAMES
 
-Part = tuple[Callable[[Bench], Json], Callable[[Json], str]]
+PAGE = ROOT / "docs/performance.md"
+ROUNDS = 5
+LONGEST = ("faults", "installs")  # of the parts that share the machine: they start first
 
 
 def find_parts() -> dict[str, Part]:
-    """A module beside this one offers its parts as PARTS: a name, with what measures and what renders it."""
+    """A module beside this one offers its parts as PARTS. They run in the order of the page."""
     here = Path(__file__)
-    modules = [import_module(path.stem) for path in sorted(here.parent.glob("*.py")) if path != here]
-    return {name: part for module in modules for name, part in getattr(module, "PARTS", {}).items()}
+    modules = [import_module(path.stem) for path in here.parent.glob("*.py") if path != here]
+    parts = {name: part for module in modules for name, part in getattr(module, "PARTS", {}).items()}
+    return {name: parts[name] for name in sorted(parts, key=parts_of(PAGE).index)}
 
 
 PARTS = find_parts()
@@ -26,40 +44,157 @@ PARTS = find_parts()
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
-    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the folder with etude and floor")
-    parser.add_argument("--rounds", type=int, default=5, help="of each timing (default: 5)")
-    peers = list(PEER_NAMES)
-    parser.add_argument("--peers", nargs="+", choices=peers, default=peers, help="for steps (default: all)")
-    parser.add_argument("--dry-run", action="store_true", help="print the tables, but leave the page alone")
-    arguments = parser.parse_args()
-    for part in arguments.parts:
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
+    add("--build", type=Path, default=ROOT / "build", help="the folder with etude and floor")
+    add("--rounds", type=int, default=ROUNDS, help=f"of each timing (default: {ROUNDS})")
+    add("--peers", nargs="+", choices=PEER_NAMES, default=list(PEER_NAMES), help="for steps (default: all)")
+    add("--modes", nargs="+", choices=MODES, default=available_modes(), help="(default: the processor's)")
+    add("--dry-run", action="store_true", help="print the tables, but leave the page alone")
+    add("--saved", action="store_true", help="measure nothing, but take the figures in BUILD/bench")
+    options = parser.parse_args()
+    for part in options.parts:
         if part not in PARTS:
             parser.error(f"unknown part '{part}'; the parts are {', '.join(PARTS)}")
-    if arguments.rounds < 1:
+    if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    return arguments
+    options.build = options.build.resolve()
+    return options
 
 
-def run_parts(arguments: argparse.Namespace) -> None:
-    bench = Bench(arguments.build.resolve(), arguments.rounds, arguments.peers)
-    if not (bench.etude.exists() and (bench.build / "floor").exists()):
-        raise BenchError(f"{bench.build} lacks etude or floor: run `make bench`")
-    bench.work.mkdir(exist_ok=True)
-    pin_to_two_cores()
-    for part in arguments.parts or PARTS:
-        say(f"Measuring {part}")
-        measure, render = PARTS[part]
-        results = measure(bench)
-        bench.write(f"{part}.json", json.dumps(results, indent=1))
-        section = render(results)
+@contextmanager
+def environment(variables: dict[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def measure_mode(name: str, mode: str, options: argparse.Namespace, meanwhile: Callable[[], None]) -> Json:
+    """A part that fails leaves its folder behind."""
+    work = options.build / "bench" / name
+    shutil.rmtree(work, ignore_errors=True)
+    work.mkdir(parents=True)
+    bench = Bench(options.build, work, options.rounds, options.peers, mode == "bfloat16", meanwhile)
+    variables = MODES[mode].variables | {"ETUDE_CACHE": str(bench.cache), "ETUDE_BFLOAT16": ""}
+    if PARTS[name].needs is Needs.LITTLE:
+        variables["OMP_WAIT_POLICY"] = "passive"
+    with environment(variables):
+        before = run_json([bench.build / "floor", "peak"])
+        results = PARTS[name].measure(bench)
+        after = run_json([bench.build / "floor", "peak"])
+    shutil.rmtree(work)
+    return {
+        "rounds": options.rounds,
+        "date": str(datetime.date.today()),
+        "processor": processor(),
+        "isa": before["isa"],
+        "peak": max(before["two_core_flops"], after["two_core_flops"]),
+        "etude": run([bench.etude, "--version"]).strip().capitalize(),
+        "results": results,
+    }
+
+
+def render(name: str, modes: Json) -> Section:
+    section = Section(name)
+    for mode, taken in modes.items():
+        parts = name if taken["rounds"] == ROUNDS else f'"{name} --rounds {taken["rounds"]}"'
+        peak = f", peak {taken['peak'] / 1e9:.0f} GFLOP/s" if PARTS[name].needs is Needs.TIMING else ""
+        software = ", ".join([taken["etude"], *taken["results"].get("versions", [])])
+        circumstances = (
+            f"{MODES[mode].remark}`make bench PARTS={parts}` on {taken['date']}, on {THREADS} cores of "
+            f"{taken['processor']} with {taken['isa']}{peak}. {software}."
+        )
+        section.add([circumstances, *PARTS[name].render(taken["results"])], taken["peak"], MODES[mode].suffix)
+    return section
+
+
+class Sitting:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.failed: list[str] = []
+
+    def figures(self, name: str) -> Path:
+        return Path(self.options.build, "bench", f"{name}.json")
+
+    def measure(self, name: str, meanwhile: Callable[[], None] = lambda: None) -> None:
+        say(f"Measuring {name}")
+        start = time.perf_counter()
+        modes = modes_of(PARTS[name], self.options.modes)
+        figures = {mode: measure_mode(name, mode, self.options, meanwhile) for mode in modes}
+        self.figures(name).write_text(json.dumps(figures, indent=1))
+        say(f"{name} took {time.perf_counter() - start:.0f} s")
+
+    def show(self, name: str) -> None:
+        section = render(name, json.loads(self.figures(name).read_text()))
         print(section, end="\n\n", flush=True)
-        if not arguments.dry_run:
-            replace_section(ROOT / "docs/performance.md", part, section)
+        if not self.options.dry_run:
+            publish(PAGE, section)
+
+    def succeeds(self, name: str, work: Callable[[str], None]) -> bool:
+        try:
+            work(name)
+        except Exception as error:
+            say(f"{name} failed: {error if isinstance(error, BenchError) else traceback.format_exc()}")
+            self.failed.append(name)
+        return name not in self.failed
+
+    def run_apart(self, waiting: deque[str], at_once: int) -> None:
+        """Each part is a process, so that neither its memory nor its crash reaches the next."""
+        running: dict[str, BaseProcess] = {}
+        while waiting or running:
+            while waiting and len(running) < at_once:
+                name = waiting.popleft()
+                running[name] = multiprocessing.get_context("fork").Process(
+                    target=self.exit_after, args=[name]
+                )
+                running[name].start()
+            ended = wait([process.sentinel for process in running.values()])
+            for name in [name for name, process in running.items() if process.sentinel in ended]:
+                running[name].join()
+                if running.pop(name).exitcode == 0:
+                    self.succeeds(name, self.show)
+                else:
+                    self.failed.append(name)
+
+    def exit_after(self, name: str) -> None:
+        sys.exit(0 if self.succeeds(name, self.measure) else 1)
+
+    def run_all(self, names: list[str]) -> None:
+        shared = [name for name in names if PARTS[name].needs is Needs.LITTLE]
+        waiting = deque(sorted(shared, key=lambda name: name not in LONGEST))
+
+        def share() -> None:
+            self.run_apart(waiting, THREADS)
+
+        self.run_apart(deque(n for n in names if PARTS[n].needs in (Needs.TIMING, Needs.QUIET)), 1)
+        for name in (name for name in names if PARTS[name].needs is Needs.ENDS):
+            if self.succeeds(name, lambda name: self.measure(name, share)):
+                self.succeeds(name, self.show)
+        share()
+
+
+def main(options: argparse.Namespace) -> None:
+    sitting, start = Sitting(options), time.perf_counter()
+    names = list(dict.fromkeys(options.parts or PARTS))
+    if options.saved:
+        for name in options.parts or (name for name in names if sitting.figures(name).exists()):
+            sitting.succeeds(name, sitting.show)
+    elif not all((options.build / program).exists() for program in ("etude", "floor")):
+        raise BenchError(f"{options.build} lacks etude or floor: run `make bench`")
+    else:
+        pin_to_two_cores()
+        sitting.run_all(names)
+        say(f"The sitting took {(time.perf_counter() - start) / 60:.1f} minutes")
+    if sitting.failed:
+        raise BenchError(f"these parts failed, and keep their old tables: {' '.join(sitting.failed)}")
 
 
 if __name__ == "__main__":
     try:
-        run_parts(parse_arguments())
+        main(parse_arguments())
     except BenchError as error:
         sys.exit(f"bench: {error}")

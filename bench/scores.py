@@ -1,20 +1,19 @@
 """What the networks score on public sets of images, texts and signals, and how long a whole run takes."""
 
-import csv
 import gzip
-import io
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import sacrebleu
 
-from accuracy import RMSE, hold_out
-from harness import ROOT, Bench, Command, Json, dataset, fashion_mnist, run, say
-from page import circumstances, table, verdict
+from commands import Command, Json, say
+from harness import ROOT, Bench, Part, dataset, fashion_mnist
+from page import Block, Rate, Row, Table, at_least, at_most
+from tables import RMSE, hold_out
 
 TECATOR_TRAINING, TECATOR_TEST = range(172), range(172, 215)
+BLEU_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,10 @@ class Task:
     metric: str
     target: float
     seconds: int | None
+
+    @property
+    def data(self) -> str:
+        return self.label.partition(",")[0]
 
 
 def fashion(_: Bench) -> Command:
@@ -97,19 +100,15 @@ TASKS = (
 
 def score(bench: Bench, task: Task) -> Json:
     say(f"  {task.label}")
-    with tempfile.TemporaryDirectory(dir=bench.work) as cache:
-        summary = bench.train(task.arguments(bench), {"ETUDE_CACHE": cache})
+    bench.clear_cache()
+    summary = bench.train(task.arguments(bench))
     say(f"    {summary['metrics']['test'][task.output][task.metric]:.4f} in {summary['wall_seconds']:.0f} s")
     return summary
 
 
 def independent_bleu(bench: Bench) -> float:
-    """Of the latest run's predictions."""
-    output = run(
-        [bench.etude, "predict", bench.run_folder, pairs("test_2016_flickr"), "--quiet", "--exact-cells"],
-        {"ETUDE_CACHE": str(bench.work / "cache")},
-    )
-    texts = [row["de_predictions"] for row in csv.DictReader(io.StringIO(output))]
+    """Of the translations that `etude predict` writes with the latest run."""
+    texts = [row["de_predictions"] for row in bench.predict(pairs("test_2016_flickr"), "--exact-cells")]
     with gzip.open(dataset("multi30k/test_2016_flickr.de.gz"), "rt", encoding="utf-8") as references:
         return float(sacrebleu.corpus_bleu(texts, [references.read().splitlines()]).score)
 
@@ -117,32 +116,26 @@ def independent_bleu(bench: Bench) -> float:
 def measure(bench: Bench) -> Json:
     runs = {task.label: score(bench, task) for task in TASKS}
     versions = [f"sacreBLEU {sacrebleu.__version__}"]
-    return {
-        "runs": runs,
-        "sacrebleu": independent_bleu(bench),
-        "circumstances": circumstances(bench, versions),
-    }
+    return {"runs": runs, "sacrebleu": independent_bleu(bench), "versions": versions}
 
 
-def row(task: Task, summary: Json) -> list[str]:
+def row(task: Task, summary: Json) -> Row:
     value, seconds = summary["metrics"]["test"][task.output][task.metric], summary["wall_seconds"]
+    bounded, subject = at_most if task.metric == RMSE else at_least, f"{task.data}: the whole run"
     return [
         task.label,
-        f"{value:.4g}",
-        verdict(f"{task.target}", value <= task.target if task.metric == RMSE else value >= task.target),
-        f"{seconds:.0f}",
-        verdict(f"{task.seconds}", seconds <= task.seconds) if task.seconds else "none",
+        bounded(task.label, value, task.target, "{:.4g}"),
+        at_most(subject, seconds, task.seconds, "{:.0f} s") if task.seconds else f"{seconds:.0f} s",
     ]
 
 
-def render(results: Json) -> str:
-    rows = (row(task, results["runs"][task.label]) for task in TASKS)
-    parts = [
-        results["circumstances"],
-        table(["Test rows", "Score", "Target", "Whole run (s)", "Target"], rows),
-        f"sacreBLEU gives {results['sacrebleu']:.4g} for the translations that `etude predict` writes.",
-    ]
-    return "\n\n".join(parts)
+def render(results: Json) -> list[Block]:
+    runs, theirs = [(task, results["runs"][task.label]) for task in TASKS], results["sacrebleu"]
+    difference = abs(theirs - runs[-1][1]["metrics"]["test"]["de"]["bleu"])
+    agreement = at_most("Multi30k: sacreBLEU's difference from Etude's BLEU", difference, BLEU_TOLERANCE)
+    rows = [*(row(*run) for run in runs), (f"Its difference from sacreBLEU's {theirs:.4g}", agreement)]
+    rates = (Rate(f"{task.data}, the run that is scored", summary["flop_rate"]) for task, summary in runs)
+    return [Table(["Test rows", "Score", "Whole run"], rows), *rates]
 
 
-PARTS = {"scores": (measure, render)}
+PARTS = {"scores": Part(measure, render)}

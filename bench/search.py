@@ -2,18 +2,22 @@
 
 import json
 import math
-import time
+from collections.abc import Callable
+from pathlib import Path
 from statistics import mean, median
 
-from accuracy import RMSE, hold_out, read_lines
-from harness import Bench, Command, Json, dataset, peer_command, run, run_json, say
-from page import circumstances, table, verdict
+from commands import Command, Json, run, run_json, say
+from harness import Bench, Needs, Part
+from page import Block, Goal, Row, Table, at_most
+from peer import peer_command
+from tables import HOUSING_TARGET, RMSE, housing
 
 SEEDS = 30
 TRIALS = 100
 HELD_OUT = "Styblinski-Tang-4"  # has no target; TPE's constants were chosen on the others
 HOUSING_SECONDS = 300
-HOUSING_TARGET = 45_000
+HOUSING_RMSE = 45_000
+TREES, TREE_RATES = 1500, (0.01, 0.03, 0.1)
 
 
 def uniform(lower: float, upper: float, **when: int) -> Json:
@@ -70,17 +74,16 @@ PROBLEMS: dict[str, Json] = {
 }
 
 
-def tune(bench: Bench, arguments: Command) -> Json:
-    common: Command = ["-o", bench.work / "study", "--overwrite", "--json", "--quiet"]
-    return run_json([bench.etude, "tune", *common, *arguments], {"ETUDE_CACHE": str(bench.work / "cache")})
-
-
 def regret(bench: Bench, problem: Json, seed: int) -> float:
-    space = bench.write("space.yaml", json.dumps({"hyperopt": {"parameters": problem["parameters"]}}))
+    space = bench.config({"hyperopt": {"parameters": problem["parameters"]}})
     values = [f"-v{name}={{{name}}}" for name in problem["parameters"]]
     program = f'BEGIN {{ printf "loss=%.12g\\n", {problem["formula"]} }}'
-    tune(bench, ["-c", space, "--seed", str(seed), "--trials", str(TRIALS), "--", "awk", *values, program])
-    return float(json.loads(run([bench.etude, "trials", bench.work / "study", "--json"]))[0]["score"])
+    run(
+        bench.tune_command(
+            [*space, "--seed", str(seed), "--trials", str(TRIALS), "--", "awk", *values, program]
+        )
+    )
+    return float(bench.trials()[0]["score"])
 
 
 def measure_regret(bench: Bench) -> Json:
@@ -91,55 +94,66 @@ def measure_regret(bench: Bench) -> Json:
     say("  Optuna")
     task = {"problems": PROBLEMS, "seeds": SEEDS, "trials": TRIALS}
     theirs = run_json([*peer_command("torch", "optuna_regret.py"), json.dumps(task)])
-    return {
-        "etude": ours,
-        "optuna": theirs["regrets"],
-        "circumstances": circumstances(bench, [theirs["version"]]),
+    return {"etude": ours, "optuna": theirs["regrets"], "versions": [theirs["version"]]}
+
+
+def render_regret(results: Json) -> list[Block]:
+    def cell(name: str, statistic: Callable[[list[float]], float]) -> str | Goal:
+        ours, theirs = statistic(results["etude"][name]), min(map(statistic, results["optuna"][name]))
+        goal = at_most(f"TPE's {statistic.__name__} regret against Optuna's: {name}", ours, theirs, "{:.4f}")
+        return f"{ours:.4f} ({theirs:.4f})" if name == HELD_OUT else goal
+
+    rows: list[Row] = [[name, cell(name, median), cell(name, mean)] for name in results["etude"]]
+    return [Table(["Function", "Median regret (Optuna's)", "Mean regret (Optuna's)"], rows)]
+
+
+def boosted_trees(training: Path, test: Path) -> Json:
+    """At the rate that does best on the test rows."""
+    task = {
+        "folds": [[str(training), str(test)]],
+        "target": HOUSING_TARGET,
+        "identifiers": [],
+        "regression": True,
     }
-
-
-def render_regret(results: Json) -> str:
-    def row(name: str) -> list[str]:
-        ours, set_ups = results["etude"][name], results["optuna"][name]
-        figures = [median(ours), min(map(median, set_ups)), mean(ours), min(map(mean, set_ups))]
-        met = figures[0] <= figures[1] and figures[2] <= figures[3]
-        return [
-            name,
-            *(f"{figure:.4f}" for figure in figures),
-            "" if name == HELD_OUT else verdict("no worse", met),
-        ]
-
-    header = ["Function", "Median, Etude", "Median, Optuna", "Mean, Etude", "Mean, Optuna", "Target"]
-    return f"{results['circumstances']}\n\n{table(header, map(row, results['etude']))}"
+    script = peer_command("torch", "lightgbm_folds.py")
+    options = [{"n_estimators": TREES, "learning_rate": rate} for rate in TREE_RATES]
+    runs = [run_json([*script, json.dumps(task | {"options": each})]) for each in options]
+    return {"score": min(each["folds"][0][RMSE] for each in runs), "version": runs[0]["version"]}
 
 
 def measure_ensemble(bench: Bench) -> Json:
-    source, target = dataset("california_housing/housing.csv"), "median_house_value"
-    training, test = hold_out(bench, "housing", source, range(0, len(read_lines(source)[1]), 5))
-    arguments: Command = [training, "--target", target, "--test", test]
-    scores = {"The default model": bench.train(arguments)["metrics"]["test"][target][RMSE]}
-    start = time.perf_counter()
-    summary = tune(bench, [*arguments, "--time-limit", f"{HOUSING_SECONDS}s", "--ensemble"])
-    seconds = time.perf_counter() - start
-    for name, folder in (("The best trial", "best"), ("The ensemble", "ensemble")):
-        metrics = run_json([bench.etude, "evaluate", bench.work / "study" / folder, test, "--json"])[
-            "metrics"
-        ]
-        scores[name] = metrics["full"][target][RMSE]
+    training, test = housing(bench)
+    arguments: Command = [training, "--target", HOUSING_TARGET, "--test", test]
+    scores = {"default": bench.train(arguments)["metrics"]["test"][HOUSING_TARGET][RMSE]}
+    summary = run_json(bench.tune_command([*arguments, "--time-limit", f"{HOUSING_SECONDS}s", "--ensemble"]))
+    for folder in ("best", "ensemble"):
+        scored = run_json([bench.etude, "evaluate", bench.study / folder, test, "--json"])
+        scores[folder] = scored["metrics"]["full"][HOUSING_TARGET][RMSE]
+    trees = boosted_trees(training, test)
     return {
-        "scores": scores,
-        "seconds": seconds,
+        "scores": scores | {"trees": trees["score"]},
+        "seconds": summary["wall_seconds"],
         "members": len(summary["ensemble"]["members"]),
-        "trials": len(json.loads(run([bench.etude, "trials", bench.work / "study", "--json"]))),
-        "circumstances": circumstances(bench, []),
+        "trials": len(bench.trials()),
+        "versions": [trees["version"]],
     }
 
 
-def render_ensemble(results: Json) -> str:
-    rows = [[name, f"{score:,.0f}", ""] for name, score in results["scores"].items()]
-    rows[-1][-1] = verdict(f"under {HOUSING_TARGET:,}", results["scores"]["The ensemble"] < HOUSING_TARGET)
+def render_ensemble(results: Json) -> list[Block]:
+    scores, subject = results["scores"], "Housing RMSE after five minutes of `tune --ensemble`"
+    trees = f"LightGBM with {TREES:,} trees"
+    lead = at_most(f"The same over that of {trees}", scores["ensemble"] / scores["trees"], 1, "{:.3f}")
+    rows: list[Row] = [
+        ["The default model", f"{scores['default']:,.0f}"],
+        ["The best trial", f"{scores['best']:,.0f}"],
+        ["The ensemble", at_most(subject, scores["ensemble"], HOUSING_RMSE, "{:,.0f}")],
+        [trees, f"{scores['trees']:,.0f}", lead],
+    ]
     account = "{trials} trials in {seconds:.0f} s; the ensemble has {members} members.".format_map(results)
-    return f"{results['circumstances']} {account}\n\n{table(['Housing', 'Test RMSE', 'Target'], rows)}"
+    return [Table(["Housing", "Test RMSE", "The ensemble's over it"], rows), account]
 
 
-PARTS = {"regret": (measure_regret, render_regret), "ensemble": (measure_ensemble, render_ensemble)}
+PARTS = {
+    "regret": Part(measure_regret, render_regret, Needs.LITTLE),
+    "ensemble": Part(measure_ensemble, render_ensemble),
+}

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, set_max_threads
 
-from harness import Bench, Json, dataset, run, run_json, say
-from page import circumstances, table, verdict
+from commands import Json, run, run_json, say
+from harness import Bench, Part, dataset
+from page import Block, Row, Table, at_most
 
 MODELS = (
     "distilbert/distilbert-base-uncased",
@@ -83,27 +84,27 @@ def measure(bench: Bench) -> Json:
         folder = run_json([bench.etude, "download", name, "--json", "--quiet"])["folder"]
         models[name] = compare(bench, Path(folder, "tokenizer.json"), texts)
     size = sum(len(text.encode()) for text in texts)
-    return {"models": models, "texts": len(texts), "bytes": size, "circumstances": circumstances(bench, [])}
+    return {"models": models, "texts": len(texts), "bytes": size}
 
 
-def render(results: Json) -> str:
-    def row(name: str, found: Json) -> list[str]:
+def render(results: Json) -> list[Block]:
+    def row(name: str, found: Json) -> Row:
         seconds = found["seconds"].values()
-        differences = [len(found["other_ids"]), len(found["other_texts"])]
         loads = ", ".join(f"{load * 1e3:.0f}" for load, _ in seconds)
         speeds = ", ".join(f"{results['bytes'] / 1e6 / split:.1f}" for _, split in seconds)
-        return [f"`{name}`", loads, speeds, *map(str, differences), verdict("none", not any(differences))]
+        subject = f"Of {results['texts']:,} texts and for each of {len(MODELS)} tokenizers, those"
+        ids = at_most(f"{subject} with other ids", len(found["other_ids"]), 0, "{}")
+        decoded = at_most(f"{subject} decoded otherwise", len(found["other_texts"]), 0, "{}")
+        return [f"`{name}`", loads, speeds, ids, decoded]
 
     header = [
-        "Model",
+        f"{results['texts']:,} texts",
         "Loading (ms): Etude, `tokenizers`",
         "MB/s on one thread: Etude, `tokenizers`",
         "Texts with other ids",
         "Decoded otherwise",
-        "Target",
     ]
-    rows = (row(*item) for item in results["models"].items())
-    return f"{results['circumstances']}\n\n{results['texts']:,} texts.\n\n{table(header, rows)}"
+    return [Table(header, (row(*item) for item in results["models"].items()))]
 
 
-PARTS = {"tokenizers": (measure, render)}
+PARTS = {"tokenizers": Part(measure, render)}

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from harness import ROOT, Command, settings
+from commands import Command
+from harness import ROOT, fashion_mnist, settings
 
 Arrays = dict[str, Any]
 SOURCE_WORDS, TARGET_WORDS = 6000, 8000  # as many as occur twice in Multi30k
@@ -25,6 +26,7 @@ class Workload:
     peer_steps: int  # in one of PyTorch's samples; Etude's is an epoch
     speedup_target: float
     has_memory_target: bool = False
+    most_rounds: int = 100  # few where a sample takes so long that noise averages out within it
 
     @property
     def name(self) -> str:
@@ -57,40 +59,35 @@ def sentences(random: np.random.Generator, rows: int) -> Arrays:
     return arrays
 
 
-WORKLOADS = (
-    Workload(
-        "Small CNN, 28 x 28",
-        "images/small_cnn.yaml",
-        partial(images, shape=(28, 28, 1)),
-        128,
-        128 * 50,
-        25,
-        2,
-    ),
-    Workload("Six branches of 4,000 x 9", "signals/branches.yaml", signals, 64, 5000, 6, 1.5),
-    Workload(
-        "ResNet-18, 224 x 224",
-        "images/resnet.yaml",
-        partial(images, shape=(224, 224, 3)),
-        32,
-        128,
-        2,
-        1.3,
-        True,
-    ),
-    Workload(
-        "SegNet, 360 x 480",
-        "images/segnet.yaml",
-        partial(images, shape=(360, 480, 3), masks=True),
-        4,
-        8,
-        1,
-        1.3,
-        True,
-    ),
-    Workload("LSTM translation", "text/lstm_translation.yaml", sentences, 64, 1536, 24, 1.5),
-    Workload("Transformer translation", "text/transformer_translation.yaml", sentences, 64, 1536, 24, 1.5),
+CNN = Workload(
+    "Small CNN, 28 x 28", "images/small_cnn.yaml", partial(images, shape=(28, 28, 1)), 128, 128 * 50, 25, 2
 )
+BRANCHES = Workload(
+    "Six branches of 4,000 x 9", "signals/branches.yaml", signals, 64, 5000, 6, 1.5, most_rounds=3
+)
+RESNET = Workload(
+    "ResNet-18, 224 x 224",
+    "images/resnet.yaml",
+    partial(images, shape=(224, 224, 3)),
+    32,
+    128,
+    2,
+    1.3,
+    True,
+    3,
+)
+frames = partial(images, shape=(360, 480, 3), masks=True)
+SEGNET = Workload("SegNet, 360 x 480", "images/segnet.yaml", frames, 4, 8, 1, 1.3, True, 1)
+LSTM = Workload("LSTM translation", "text/lstm_translation.yaml", sentences, 64, 1536, 24, 1.5)
+TRANSFORMER = Workload(
+    "Transformer translation", "text/transformer_translation.yaml", sentences, 64, 1536, 24, 1.5
+)
+WORKLOADS = (CNN, BRANCHES, RESNET, SEGNET, LSTM, TRANSFORMER)
+
+
+def fashion_cnn() -> Command:
+    """The small CNN on the 10,000 images of Fashion-MNIST's test file."""
+    return [fashion_mnist()[1], "--target", "label", "-c", ROOT / "examples" / CNN.config]
 
 
 def real_tokens(arrays: Arrays) -> int:

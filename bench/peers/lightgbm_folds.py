@@ -1,4 +1,4 @@
-"""LightGBM's defaults, with native categories, on the folds that the JSON argument describes."""
+"""LightGBM with native categories, on the folds and with any options that the JSON argument gives."""
 
 import json
 import sys
@@ -18,7 +18,7 @@ def score_fold(training_file: str, test_file: str, task: dict[str, Any]) -> dict
     x = x.astype(dict.fromkeys(x.select_dtypes(exclude="number"), "category"))
     cut = len(parts[0])
     learner = lightgbm.LGBMRegressor if task["regression"] else lightgbm.LGBMClassifier
-    model = learner(verbose=-1).fit(x[:cut], y[:cut])
+    model = learner(verbose=-1, **task.get("options", {})).fit(x[:cut], y[:cut])
     x, y = x[cut:], y[cut:]
     if task["regression"]:
         return {"root_mean_squared_error": metrics.root_mean_squared_error(y, model.predict(x))}

@@ -1,4 +1,4 @@
-"""What the tuners' scripts share. Each reads a task that bench/tuning.py wrote, and prints one JSON line."""
+"""What the tuners' scripts share. Each reads a task that bench/tuners.py wrote, and prints one JSON line."""
 
 import json
 import os
@@ -6,9 +6,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from heap import keep_heap
+
 TASK: dict[str, Any] = json.loads(Path(os.environ["ETUDE_BENCH_TASK"]).read_text())
 WORK = Path(TASK["folder"])
 CORES = 2
+
+keep_heap()  # in every process of a search
 
 
 def start_ray() -> None:

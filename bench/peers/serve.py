@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from heap import keep_heap
+
 Json = dict[str, Any]
 Inputs = NDArray[np.float32]  # [batches][batch][width]
 Labels = NDArray[np.int32]  # [batches][batch]
@@ -32,6 +34,7 @@ def answer_requests(version: str, variants: Iterable[str], answer: Callable[[Jso
 
 
 def serve(version: str, variants: Iterable[str], build: Builder) -> None:
+    keep_heap()
     trainers: dict[tuple[str, str], Trainer] = {}
 
     def answer(request: Json) -> Json:

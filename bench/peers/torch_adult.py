@@ -11,6 +11,9 @@ from pathlib import Path
 import pandas as pd
 import torch
 
+from heap import peak_bytes
+from torch_tuned import set_up
+
 EPOCHS = 10
 BATCH = 128
 
@@ -30,9 +33,7 @@ def accuracy(model: torch.nn.Module, x: torch.Tensor, y: torch.Tensor) -> float:
 
 
 def main(data: str, split_file: str, weights_file: str, threads: str) -> None:
-    torch.set_flush_denormal(True)
-    torch.set_num_threads(int(threads))
-    torch.manual_seed(0)
+    set_up(int(threads))
     rows = json.loads(Path(split_file).read_text())
     x, y = load(data, rows["training"])
     splits = {name: (x[numbers], y[numbers]) for name, numbers in rows.items()}
@@ -55,7 +56,8 @@ def main(data: str, split_file: str, weights_file: str, threads: str) -> None:
     torch.save(best_weights, weights_file)
     scores = {name: accuracy(model, *split) for name, split in splits.items()}
     parameters = sum(parameter.numel() for parameter in model.parameters())
-    print(json.dumps({**scores, "parameters": parameters, "version": f"PyTorch {torch.__version__}"}))
+    facts = {"parameters": parameters, "peak_bytes": peak_bytes(), "version": f"PyTorch {torch.__version__}"}
+    print(json.dumps({**scores, **facts}))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,8 @@
 """Times one network in PyTorch, eager or compiled, on batches that are ready in memory."""
 
 import itertools
-import re
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,9 @@ from torch.nn import functional
 
 import torch_convolutional as convolutional
 import torch_translators as translators
+from heap import keep_heap, peak_bytes
 from serve import answer_requests, limit_cores
+from torch_tuned import precision, set_up
 
 Request = dict[str, Any]
 Batch = tuple[list[Tensor], Tensor]  # the inputs and the targets
@@ -33,7 +33,7 @@ def image_work(request: Request, data: Any) -> Work:
         "resnet": convolutional.resnet18,
         "segnet": convolutional.SegNet,
     }
-    rows = slice(request["batch"] * request["batches"])
+    rows = slice(request["batch"] * request["steps"])
     targets = torch.from_numpy(data["mask" if "mask" in data else "label"]).long()
     model = build[request["network"]](int(targets.max()) + 1).to(memory_format=torch.channels_last)
     pairs = zip(
@@ -45,7 +45,7 @@ def image_work(request: Request, data: Any) -> Work:
 
 
 def signal_work(request: Request, data: Any) -> Work:
-    rows = slice(request["batch"] * request["batches"])
+    rows = slice(request["batch"] * request["steps"])
     signals = [channels_last(data[name][rows, None].copy()) for name in data if name != "y"]
     model = convolutional.Branches(len(signals), signals[0].shape[3], signals[0].shape[1])
     columns = [*signals, torch.from_numpy(data["y"][rows, None]).float()]
@@ -95,7 +95,9 @@ def training(request: Request, work: Work) -> Callable[[int], None]:
     def train(steps: int) -> None:
         for inputs, targets in itertools.islice(itertools.cycle(batches), steps):
             optimizer.zero_grad()
-            loss(inputs, targets).backward()
+            with precision():
+                value = loss(inputs, targets)
+            value.backward()
             optimizer.step()
 
     return train
@@ -115,28 +117,26 @@ def generation(request: Request, work: Work) -> Callable[[int], None]:
     return generate
 
 
-def peak_bytes() -> int:
-    found = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return 1024 * int(found[1]) if found else 0
-
-
 def main() -> None:
-    torch.set_flush_denormal(True)  # first, so that the worker threads inherit it
-    torch.set_num_threads(limit_cores())
-    torch.manual_seed(0)
+    set_up(limit_cores())
     ready: list[tuple[Callable[[int], None], int]] = []
+    warm: set[bool] = set()
 
     def answer(request: Request) -> Request:
-        """The first request decides the work, and warms it up."""
+        """The first request decides the work. The first with each kind of heap warms it up."""
         if not ready:
             data = np.load(request["data"])
             work = (image_work if "image" in data else text_work if "source" in data else signal_work)(
                 request, data
             )
             run = (generation if "tokens" in request else training)(request, work)
-            run(request["warm_up"])
             ready.append((run, sum(parameter.numel() for parameter in work[0].parameters())))
         run, parameters = ready[0]
+        if request["keep_heap"] not in warm:
+            warm.add(request["keep_heap"])
+            if request["keep_heap"]:
+                keep_heap()
+            run(request["warm_up"])
         start = time.perf_counter()
         run(request["steps"])
         return {"seconds": time.perf_counter() - start, "parameters": parameters, "peak_bytes": peak_bytes()}

@@ -3,7 +3,6 @@
 import csv
 import json
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,9 @@ import torch
 import transformers
 from PIL import Image
 from safetensors import safe_open
+
+from heap import keep_heap
+from torch_tuned import set_up, time_steps
 
 Json = dict[str, Any]
 Encoder = Callable[[list[str]], torch.Tensor]
@@ -49,6 +51,7 @@ def image_encoder(name: str) -> tuple[torch.nn.Module, Encoder]:
 
 def compare(request: Json) -> Json:
     """The hub's own weights, under the linear head that Etude starts from."""
+    keep_heap()
     is_image = request["name"].startswith("timm/")
     model, encode = (image_encoder if is_image else text_encoder)(request["name"])
     with safe_open(request["start"], "pt") as start:
@@ -72,30 +75,24 @@ def compare(request: Json) -> Json:
     return {"logits": logits.tolist(), "losses": losses}
 
 
-def time_steps(request: Json) -> Json:
-    """A plain loop with dynamic padding, fused attention and fused AdamW. Its first step is not timed."""
+def fine_tune(request: Json) -> Json:
+    """With dynamic padding and fused attention."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(request["name"])
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
         request["name"], attn_implementation="sdpa"
-    ).train()
-    optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5, fused=True)
+    )
     data = [
-        (tokenizer(texts, padding=True, return_tensors="pt", return_token_type_ids=False), targets)
+        {
+            **tokenizer(texts, padding=True, return_tensors="pt", return_token_type_ids=False),
+            "labels": targets,
+        }
         for texts, targets in batches(request, ["0", "1"])
     ]
-    ends = []
-    for batch, targets in data:
-        model(**batch, labels=targets).loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        ends.append(time.perf_counter())
-    model.save_pretrained(request["output"])
-    return {"seconds_per_step": (ends[-1] - ends[0]) / (len(ends) - 1)}
+    return time_steps(model, data, 5e-5)
 
 
 if __name__ == "__main__":
     asked = json.loads(sys.argv[2])
-    torch.set_flush_denormal(True)
-    torch.set_num_threads(asked["threads"])
+    set_up(asked["threads"])
     version = f"transformers {transformers.__version__}, timm {timm.__version__}, PyTorch {torch.__version__}"
-    print(json.dumps({"compare": compare, "time": time_steps}[sys.argv[1]](asked) | {"version": version}))
+    print(json.dumps({"compare": compare, "time": fine_tune}[sys.argv[1]](asked) | {"version": version}))

@@ -6,6 +6,7 @@ import time
 import torch
 
 from serve import Inputs, Labels, Trainer, limit_cores, serve
+from torch_tuned import set_up
 
 
 def build(widths: list[int], x: Inputs, y: Labels, variant: str) -> Trainer:
@@ -33,7 +34,5 @@ def build(widths: list[int], x: Inputs, y: Labels, variant: str) -> Trainer:
 
 
 if __name__ == "__main__":
-    torch.set_flush_denormal(True)  # first, so that the worker threads inherit it
-    torch.set_num_threads(limit_cores())
-    torch.manual_seed(0)
+    set_up(limit_cores())
     serve(f"PyTorch {torch.__version__}", ["eager", "compiled"], build)

@@ -1,4 +1,4 @@
-"""The peer's side of bench/t5.py. Arguments: `write`, `train` or both with a comma, and a request in JSON."""
+"""The peer's side of bench/t5.py. Arguments: `compare` or `time`, and a request in JSON."""
 
 import json
 import sys
@@ -9,6 +9,9 @@ from typing import Any
 import torch
 import transformers
 
+from heap import keep_heap
+from torch_tuned import set_up, take_steps, time_steps
+
 Json = dict[str, Any]
 
 
@@ -17,7 +20,7 @@ class Summariser:
         self.request = request
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(request["name"])
         self.model = transformers.T5ForConditionalGeneration.from_pretrained(
-            request.get("weights", request["name"]), dropout_rate=request["dropout"]
+            request["name"], dropout_rate=request["dropout"]
         )
 
     def tokenize(self, texts: list[str], longest: int) -> Any:
@@ -27,9 +30,9 @@ class Summariser:
         texts = [self.request["prefix"] + row["source"] for row in rows]
         return self.tokenize(texts, self.request["source_tokens"])
 
-    def write(self) -> Json:
+    def write(self, data: str, beams: int = 1, scored: bool = False) -> Json:
         """Rows of like length share a batch, which spares most of the padding."""
-        rows, size = read(self.request["test"]), self.request["writing_batch"]
+        rows, size = read(data), self.request["writing_batch"]
         order = sorted(range(len(rows)), key=lambda row: len(rows[row]["source"]))
         texts, scores = [""] * len(rows), [0.0] * len(rows)
         self.model.eval()
@@ -39,11 +42,11 @@ class Summariser:
             batch = self.sources([rows[row] for row in chosen])
             with torch.inference_mode():
                 ids = self.model.generate(
-                    **batch, max_new_tokens=self.request["target_tokens"], num_beams=self.request["beams"]
+                    **batch, max_new_tokens=self.request["target_tokens"], num_beams=beams
                 )
             for place, row in enumerate(chosen):
                 texts[row] = self.tokenizer.decode(ids[place], skip_special_tokens=True)
-                if self.request["scores"]:
+                if scored:
                     scores[row] = self.log_probability(rows[row], ids[place, 1:])
         return {"texts": texts, "scores": scores, "writing_seconds": time.perf_counter() - start}
 
@@ -52,23 +55,28 @@ class Summariser:
         with torch.inference_mode():
             return float(-self.model(**self.sources([row]), labels=labels).loss * labels.numel())
 
-    def train(self) -> Json:
-        """A plain loop with dynamic padding, fused attention and fused AdamW. Its first step is not timed."""
+    def batches(self) -> list[Json]:
+        """With dynamic padding."""
         rows, size = read(self.request["training"]), self.request["batch"]
-        optimizer = torch.optim.AdamW(self.model.train().parameters(), lr=self.request["rate"], fused=True)
-        losses, ends = [], []
+        batches = []
         for first in range(0, len(rows), size):
             part = rows[first : first + size]
             labels = self.tokenize([row["target"] for row in part], self.request["target_tokens"]).input_ids
             labels[labels == self.tokenizer.pad_token_id] = -100
-            loss = self.model(**self.sources(part), labels=labels, use_cache=False).loss
-            loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
-            losses.append(loss.item())
-            ends.append(time.perf_counter())
-        self.model.save_pretrained(self.request["output"])
-        return {"losses": losses, "seconds_per_step": (ends[-1] - ends[0]) / (len(ends) - 1)}
+            batches.append({**self.sources(part), "labels": labels, "use_cache": False})
+        return batches
+
+    def compare(self) -> Json:
+        """What the hub's weights write, and the losses of training from them."""
+        keep_heap()
+        written = self.write(self.request["test"], scored=True)
+        return written | {"losses": take_steps(self.model, self.batches(), self.request["rate"])}
+
+    def time(self) -> Json:
+        """Training, and then writing with the trained weights."""
+        steps = time_steps(self.model, self.batches(), self.request["rate"])
+        greedy = self.write(self.request["test"])
+        return {**steps, "greedy": greedy, "beams": self.write(self.request["few"], self.request["beams"])}
 
 
 def read(path: str) -> list[Json]:
@@ -77,11 +85,7 @@ def read(path: str) -> list[Json]:
 
 if __name__ == "__main__":
     asked = json.loads(sys.argv[2])
-    torch.manual_seed(0)
-    torch.set_flush_denormal(True)
-    torch.set_num_threads(asked["threads"])
-    results = {"version": f"transformers {transformers.__version__}, PyTorch {torch.__version__}"}
-    summariser = Summariser(asked)
-    for task in sys.argv[1].split(","):
-        results |= {"write": summariser.write, "train": summariser.train}[task]()
-    print(json.dumps(results))
+    set_up(asked["threads"])
+    version = f"transformers {transformers.__version__}, PyTorch {torch.__version__}"
+    task = {"compare": Summariser.compare, "time": Summariser.time}[sys.argv[1]]
+    print(json.dumps(task(Summariser(asked)) | {"version": version}))

@@ -12,7 +12,9 @@ from torch import distributed, multiprocessing
 from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
+from heap import keep_heap
 from torch_convolutional import small_cnn
+from torch_tuned import set_up
 
 WORKERS = 2
 
@@ -45,7 +47,8 @@ def time_steps(rank: int, compiled: bool) -> list[float]:
 
 def work(rank: int, meeting: str) -> None:
     os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[rank]])
-    torch.set_num_threads(1)
+    set_up(1)
+    keep_heap()
     distributed.init_process_group("gloo", init_method=f"file://{meeting}", rank=rank, world_size=WORKERS)
     samples = {"eager": time_steps(rank, False), "compiled": time_steps(rank, True)}
     if rank == 0:
