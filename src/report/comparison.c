@@ -15,9 +15,10 @@ typedef struct {
     const json_t *before, *after;
     double limit;
     bool same_processor;
-    double lost;       /* the larger share of time that either lost to other work */
-    double unevenness; /* the noise that the machines add to any time */
-    double machine;    /* how many times longer anything takes afterwards, through no fault of the run */
+    double lost;          /* the larger share of time that either lost to other work */
+    double unevenness;    /* the noise that the machines add to any time */
+    const json_t *phases; /* the changes found among them */
+    double machine;       /* how many times longer anything takes afterwards, through no fault of the run */
     et_pool pool;
     et_error *err;
 } comparing;
@@ -153,6 +154,12 @@ static et_status add_change(const comparing *work, json_t *list, json_t *change,
     return et_json_set(change, "fails", json_boolean(fails), work->err);
 }
 
+static const json_t *find_change(const json_t *list, const char *name) {
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (et_text_is(json_array_get(list, i), "name", name)) return json_array_get(list, i);
+    return NULL;
+}
+
 /* Shards that run side by side have a thread each, and share only the update. */
 static bool is_shared(const json_t *profile, const json_t *op) {
     return et_get_int(field_of(profile, "config", "trainer"), "threads") != 1 ||
@@ -180,11 +187,20 @@ static json_t *name_op(const json_t *op) {
                      "phase", et_field_text(op, "phase"));
 }
 
+/* A phase sums the noise of its ops away, and so can fail while each of them stays within its margin. */
+static bool explains_failure(const comparing *work, const json_t *op, quantity q) {
+    const json_t *phase = find_change(work->phases, et_field_text(op, "phase"));
+    double growth = et_get_real(phase, "before") * et_get_real(phase, "change");
+    return et_get_bool(phase, "fails") && q.after / q.discount - q.before > growth / 2;
+}
+
 /* Either may be NULL. */
 static et_status compare_op(const comparing *work, json_t *list, const json_t *before, const json_t *after) {
     const json_t *named = before ? before : after;
     double step = sum_over_ops(work->before, "quiet_seconds"), written = sum_over_ops(work->before, "bytes");
-    ET_TRY(add_change(work, list, name_op(named), timed(work, before, after, OP_NOISE, step)));
+    quantity seconds = timed(work, before, after, OP_NOISE, step);
+    if (explains_failure(work, named, seconds)) seconds.noise = 0;
+    ET_TRY(add_change(work, list, name_op(named), seconds));
     quantity bytes = {
         "bytes", et_get_real(before, "bytes"), et_get_real(after, "bytes"), 1, 0.01, 0.001 * written, written,
         true};
@@ -242,19 +258,14 @@ static et_status compare_total(const comparing *work, json_t *list, const char *
     return add_change(work, list, json_pack("{ss}", "name", phase), q);
 }
 
-static bool is_listed(const json_t *list, const char *name) {
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (et_text_is(json_array_get(list, i), "name", name)) return true;
-    return false;
-}
-
 /* A delay in only some steps leaves their quiet time alone, and shows in the total. */
 static et_status compare_phases(const comparing *work, json_t *list) {
     const char *phase;
     json_t *seconds;
     if (has_timed_steps(work)) ET_TRY(compare_steps(work, list));
     ET_EACH_FIELD(et_get(work->after, "seconds"), phase, seconds) {
-        if (strcmp(phase, "total") != 0 && !is_listed(list, phase)) ET_TRY(compare_total(work, list, phase));
+        if (strcmp(phase, "total") != 0 && !find_change(list, phase))
+            ET_TRY(compare_total(work, list, phase));
     }
     return ET_OK;
 }
@@ -304,8 +315,9 @@ static et_status compare_all(comparing *work, json_t **out) {
                        et_json_number(work->unevenness), "same_processor", work->same_processor, "ops",
                        "phases", "memory", "config", "environment"),
              work->err);
-    ET_TRY(compare_ops(work, json_object_get(*out, "ops")));
+    work->phases = et_get(*out, "phases");
     ET_TRY(compare_phases(work, json_object_get(*out, "phases")));
+    ET_TRY(compare_ops(work, json_object_get(*out, "ops")));
     ET_TRY(compare_memory(work, json_object_get(*out, "memory")));
     ET_TRY(compare_settings(work, *out, "config", "config"));
     ET_TRY(compare_settings(work, *out, "environment", "environment"));

@@ -53,6 +53,20 @@ def test_a_margin_that_hides_a_change_is_stated():
     assert "widens the margins for time by 53%" in etude("compare", *pair).stdout
 
 
+def test_a_failing_phase_names_the_op_behind_it_even_within_its_margin():
+    before, after = variant("a"), variant("b", op=1.4)
+    profile = json.loads(Path(after).read_text())
+    slow = profile["ops"][0] | {"noise": 0.5}
+    profile["ops"][0] = slow
+    Path(after).write_text(json.dumps(profile))
+    assert changes(compare(before, after)) == []
+    profile["step"]["forward"]["quiet_seconds"] += slow["quiet_seconds"] * 0.4 / 1.4
+    Path(after).write_text(json.dumps(profile))
+    result = compare(before, after, status=1)
+    assert [(row["layer"], row["op"]) for row in result["ops"]] == [("combiner.fc.0", "dense")]
+    assert [row["name"] for row in result["phases"]] == ["forward"]
+
+
 def test_a_general_slowdown_fails_unless_the_machine_explains_it():
     before = variant("a")
     assert "step" in [row["name"] for row in compare(before, variant("b", general=1.3), status=1)["phases"]]
