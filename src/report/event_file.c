@@ -53,29 +53,28 @@ static uint64_t load_varint(const unsigned char *from, size_t size) {
     return value;
 }
 
-void et_crc_tables_fill(et_crc_tables *tables) {
-    for (uint32_t byte = 0; byte < 256; byte++) {
-        uint32_t crc = byte;
-        for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? 0x82f63b78u : 0);
-        tables->of[0][byte] = crc;
-    }
-    for (int zeros = 1; zeros < 8; zeros++)
-        for (int byte = 0; byte < 256; byte++) {
-            uint32_t crc = tables->of[zeros - 1][byte];
-            tables->of[zeros][byte] = crc >> 8 ^ tables->of[0][crc & 0xff];
-        }
+#if defined(__x86_64__)
+__attribute__((target("sse4.2"))) static uint32_t crc_by_instruction(uint32_t crc, const unsigned char *at,
+                                                                     size_t words) {
+    for (; words; words--, at += 8) crc = (uint32_t)__builtin_ia32_crc32di(crc, load(at, 8));
+    return crc;
 }
+#endif
 
-uint32_t et_crc32c(const et_crc_tables *tables, uint32_t crc_so_far, const void *bytes, size_t size) {
-    const unsigned char *at = bytes;
+/* Without tables, which every step would push out of the cache. */
+uint32_t et_crc32c(uint32_t crc_so_far, const void *bytes, size_t size) {
+    const unsigned char *at = bytes, *end = at + size;
     uint32_t crc = ~crc_so_far;
-    for (; size >= 8; size -= 8, at += 8) {
-        uint64_t word = load(at, 8) ^ crc;
-        crc = 0;
-#pragma GCC unroll 8
-        for (int i = 0; i < 8; i++) crc ^= tables->of[7 - i][word >> (8 * i) & 0xff];
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("sse4.2")) {
+        crc = crc_by_instruction(crc, at, size / 8);
+        at += size - size % 8;
     }
-    for (; size; size--) crc = crc >> 8 ^ tables->of[0][(crc ^ *at++) & 0xff];
+#endif
+    for (; at < end; at++) {
+        crc ^= *at;
+        for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? 0x82f63b78u : 0);
+    }
     return ~crc;
 }
 
@@ -107,9 +106,7 @@ void et_summary_add(et_text *summary, const char *group, const char *name, float
     if (!summary->failed) et_summary_set(summary, summary->length, value);
 }
 
-et_status et_event_file_init(et_event_file *file, const char *logs, const char *name,
-                             const et_crc_tables *crc, et_error *err) {
-    file->crc = crc;
+et_status et_event_file_init(et_event_file *file, const char *logs, const char *name, et_error *err) {
     file->fd = -1;
     file->length = 0;
     file->buffered = 0;
@@ -118,17 +115,17 @@ et_status et_event_file_init(et_event_file *file, const char *logs, const char *
     return et_path_join(&file->path, file->folder.text, "events.out.tfevents.etude", err);
 }
 
-static bool checksum_follows(const et_event_file *file, const unsigned char *bytes, size_t size) {
-    return load(bytes + size, CHECKSUM_BYTES) == masked(et_crc32c(file->crc, 0, bytes, size));
+static bool checksum_follows(const unsigned char *bytes, size_t size) {
+    return load(bytes + size, CHECKSUM_BYTES) == masked(et_crc32c(0, bytes, size));
 }
 
 /* The size of the record at `record`, or 0 if it is torn or comes after `step`. */
-static size_t kept_record(const et_event_file *file, const unsigned char *record, size_t room, int64_t step) {
+static size_t kept_record(const unsigned char *record, size_t room, int64_t step) {
     const size_t frame = HEADER_BYTES + CHECKSUM_BYTES;
-    if (room < frame || !checksum_follows(file, record, LENGTH_BYTES)) return 0;
+    if (room < frame || !checksum_follows(record, LENGTH_BYTES)) return 0;
     uint64_t size = load(record, LENGTH_BYTES);
     const unsigned char *event = record + HEADER_BYTES;
-    if (size <= STEP_OFFSET || size > room - frame || !checksum_follows(file, event, size)) return 0;
+    if (size <= STEP_OFFSET || size > room - frame || !checksum_follows(event, size)) return 0;
     return load_varint(event + STEP_OFFSET, size - STEP_OFFSET) <= (uint64_t)step ? frame + size : 0;
 }
 
@@ -140,8 +137,7 @@ et_status et_event_file_rewind(et_event_file *file, int64_t length, int64_t step
         et_blob old;
         ET_TRY(et_blob_open(&old, path, err));
         size_t end = ET_MIN(old.size, (size_t)length), size;
-        while ((size = kept_record(file, (const unsigned char *)old.data + kept, end - kept, step)))
-            kept += size;
+        while ((size = kept_record((const unsigned char *)old.data + kept, end - kept, step))) kept += size;
         et_blob_close(&old);
     }
     file->length = (int64_t)kept;
@@ -190,8 +186,8 @@ static et_status put_event(et_event_file *file, double time, int64_t step, unsig
 
     size_t start_size = (size_t)(at - event);
     store(head, start_size + field_size, LENGTH_BYTES);
-    store(head + LENGTH_BYTES, masked(et_crc32c(file->crc, 0, head, LENGTH_BYTES)), CHECKSUM_BYTES);
-    uint32_t crc = et_crc32c(file->crc, et_crc32c(file->crc, 0, event, start_size), field, field_size);
+    store(head + LENGTH_BYTES, masked(et_crc32c(0, head, LENGTH_BYTES)), CHECKSUM_BYTES);
+    uint32_t crc = et_crc32c(et_crc32c(0, event, start_size), field, field_size);
     store(tail, masked(crc), CHECKSUM_BYTES);
     ET_TRY(put(file, head, HEADER_BYTES + start_size, err));
     ET_TRY(put(file, field, field_size, err));

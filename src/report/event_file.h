@@ -8,13 +8,7 @@
 
 #include <stdint.h>
 
-/* Tables for CRC-32C, eight bytes at a time. */
-typedef struct {
-    uint32_t of[8][256];
-} et_crc_tables;
-
-void et_crc_tables_fill(et_crc_tables *tables);
-uint32_t et_crc32c(const et_crc_tables *tables, uint32_t crc_so_far, const void *bytes, size_t size);
+uint32_t et_crc32c(uint32_t crc_so_far, const void *bytes, size_t size);
 
 /* Appends the scalar GROUP/NAME to an encoded `Summary`. Its value is the last four bytes appended. */
 void et_summary_add(et_text *summary, const char *group, const char *name, float value);
@@ -23,7 +17,6 @@ void et_summary_set(et_text *summary, size_t end, float value);
 
 /* The file and its folder are created by the first write. */
 typedef struct {
-    const et_crc_tables *crc;
     et_path folder, path;
     int fd;
     int64_t length; /* of the file, once the buffer is written */
@@ -31,9 +24,8 @@ typedef struct {
     unsigned char buffer[1 << 15];
 } et_event_file;
 
-/* `crc` is lent. Even after a failure the file may be closed. */
-et_status et_event_file_init(et_event_file *file, const char *logs, const char *name,
-                             const et_crc_tables *crc, et_error *err);
+/* Even after a failure the file may be closed. */
+et_status et_event_file_init(et_event_file *file, const char *logs, const char *name, et_error *err);
 /* Keeps the whole records within the first `length` bytes, up to `step`, and removes a file that has none. */
 et_status et_event_file_rewind(et_event_file *file, int64_t length, int64_t step, et_error *err);
 /* `time` is in seconds since 1970. Allocates nothing. */

@@ -30,7 +30,6 @@ struct et_tensorboard {
     size_t *step_ends; /* [STEP_OUTPUTS + output_count]: where each scalar ends in it */
     int output_count;
     double flushed_at;
-    et_crc_tables crc;
     et_event_file files[SPLIT_COUNT];
 };
 
@@ -64,12 +63,10 @@ et_status et_tensorboard_open(et_tensorboard **out, const char *run_folder, cons
     ET_NEW(&pool, board, 1, err);
     board->pool = pool;
     board->output_count = output_count;
-    et_crc_tables_fill(&board->crc);
     et_status status = encode_step(board, outputs, err);
     for (int split = 0; split < SPLIT_COUNT; split++) {
         board->files[split].fd = -1;
-        if (status == ET_OK)
-            status = et_event_file_init(&board->files[split], logs.text, SPLITS[split], &board->crc, err);
+        if (status == ET_OK) status = et_event_file_init(&board->files[split], logs.text, SPLITS[split], err);
     }
     if (status != ET_OK) return et_tensorboard_close(board, status, err);
     *out = board;

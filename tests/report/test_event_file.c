@@ -7,19 +7,17 @@
 
 typedef struct {
     char folder[32];
-    et_crc_tables crc;
     et_event_file file;
 } log_folder;
 
 static void reopen(log_folder *logs) {
     et_error err;
-    assert_ok(et_event_file_init(&logs->file, logs->folder, "training", &logs->crc, &err));
+    assert_ok(et_event_file_init(&logs->file, logs->folder, "training", &err));
 }
 
 static void create(log_folder *logs) {
     strcpy(logs->folder, "/tmp/etude-events-XXXXXX");
     assert_non_null(mkdtemp(logs->folder));
-    et_crc_tables_fill(&logs->crc);
     reopen(logs);
 }
 
@@ -47,11 +45,8 @@ static int64_t rewound(log_folder *logs, int64_t length, int64_t step) {
 
 TEST(the_checksum_has_the_standard_check_value_however_it_is_cut) {
     static const char digits[] = "123456789";
-    et_crc_tables crc;
-    et_crc_tables_fill(&crc);
     for (size_t cut = 0; cut <= 9; cut++)
-        assert_int_equal(et_crc32c(&crc, et_crc32c(&crc, 0, digits, cut), digits + cut, 9 - cut),
-                         0xe3069283u);
+        assert_int_equal(et_crc32c(et_crc32c(0, digits, cut), digits + cut, 9 - cut), 0xe3069283u);
 }
 
 TEST(rewinding_keeps_the_whole_records_up_to_the_length_and_the_step) {
