@@ -61,15 +61,9 @@ INLINE const float *b_of(const matrices *of, const et_product *p, const block *p
            part->columns.begin * p->b.column;
 }
 
-INLINE lookahead look_at_b(const matrices *of, const et_product *p, const block *next, int64_t tiles) {
-    int64_t depth = length_of(next->depths), width = length_of(next->columns);
-    return p->b.column == 1 ? look_at(b_of(of, p, next), p->b.row, depth, width, tiles)
-                            : look_at(b_of(of, p, next), p->b.column, width, depth, tiles);
-}
-
-/* `next` is the block after this one, or NULL. `far` operands are fetched ahead. */
-static void multiply_block(const matrices *of, const et_product *p, const block *part, const block *next,
-                           bool far, const epilogue *after, float *scratch) {
+/* A `far` a is fetched ahead. Doing so for b was slower than leaving it to the processor. */
+static void multiply_block(const matrices *of, const et_product *p, const block *part, bool far,
+                           const epilogue *after, float *scratch) {
     const float *a = of->a + part->member * p->a.member + part->depths.begin * p->a.column;
     float *c = of->c, *packed_a = scratch, *packed_b = scratch + PACKED_A_FLOATS;
     bool a_transposed = p->a.column != 1;
@@ -86,7 +80,6 @@ static void multiply_block(const matrices *of, const et_product *p, const block 
         pack_b_rows(b_of(of, p, part), p->b.row, s.depth, s.width, packed_b);
     else
         pack_b_columns(b_of(of, p, part), p->b.column, s.depth, s.width, packed_b);
-    if (next && far) s.next_b = look_at_b(of, p, next, across * (length_of(part->rows) / TILE_ROWS + 1));
 
     for (int64_t first = part->rows.begin; first < part->rows.end; first += BLOCK_ROWS) {
         int64_t end = ET_MIN(first + BLOCK_ROWS, part->rows.end),
@@ -170,18 +163,14 @@ static void multiply_tiled(const matrices *of, const et_product *p, const epilog
     int64_t width = even_block(columns.end - columns.begin, BLOCK_WIDTH, TILE_WIDTH);
     int64_t depth = even_block(p->k, BLOCK_DEPTH, 8);
     bool far = worker.count > 1 || p->k * p->n > NEAR_FLOATS;
-    block next = part;
-    next.columns.end = ET_MIN(columns.begin + width, columns.end);
-    next.depths = (et_range){0, ET_MIN(depth, p->k)};
-    while (next.member < p->members) {
-        part = next;
-        next.depths.begin = part.depths.end < p->k ? part.depths.end : 0;
-        if (next.depths.begin == 0)
-            next.columns.begin = part.columns.end < columns.end ? part.columns.end : columns.begin;
-        next.member += next.depths.begin == 0 && next.columns.begin == columns.begin;
-        next.depths.end = ET_MIN(next.depths.begin + depth, p->k);
-        next.columns.end = ET_MIN(next.columns.begin + width, columns.end);
-        multiply_block(of, p, &part, next.member < p->members ? &next : NULL, far, after, scratch);
+    for (part.member = 0; part.member < p->members; part.member++) {
+        for (int64_t j = columns.begin; j < columns.end; j += width) {
+            part.columns = (et_range){j, ET_MIN(j + width, columns.end)};
+            for (int64_t k = 0; k < p->k; k += depth) {
+                part.depths = (et_range){k, ET_MIN(k + depth, p->k)};
+                multiply_block(of, p, &part, far, after, scratch);
+            }
+        }
     }
 }
 
