@@ -1,4 +1,4 @@
-"""Runs each page's Python examples, in order, as one program."""
+"""Runs each page's Python examples, in order, as one program, and follows its links."""
 
 import re
 from pathlib import Path
@@ -18,3 +18,19 @@ def test_the_examples_run(page):
     for example in EXAMPLE.finditer(text):
         same_lines = "\n" * text.count("\n", 0, example.start(1)) + example[1]
         exec(compile(same_lines, page, "exec"), names)
+
+
+def anchors_of(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    headings = re.findall(r"^#+ (.+)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    dead = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                dead.append(f"{page.name}: {path}#{anchor}")
+    assert not dead
