@@ -4,13 +4,11 @@
 #include "backend/cpu/processor.h"
 #include "graph/planner.h"
 
-#include <malloc.h>
 #include <omp.h>
 #include <oneapi/dnnl/dnnl.h>
 #include <oneapi/dnnl/dnnl_debug.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #if DNNL_CPU_RUNTIME != DNNL_RUNTIME_OMP
 #error "Etude needs a oneDNN that was built for OpenMP"
@@ -20,7 +18,6 @@ struct et_onednn {
     dnnl_engine_t engine;
     dnnl_stream_t stream;
     int threads, granted;
-    uintptr_t heap_end;     /* the highest seen */
     uint64_t float_modes[]; /* each thread's own, while a primitive runs */
 };
 
@@ -408,22 +405,10 @@ static dnnl_status_t execute(void *user) {
     return dnnl_stream_wait(p->library->stream);
 }
 
-/* oneDNN 2 takes an aligned block of megabytes for each product. glibc sometimes cannot reuse the last one,
- * and grows the heap instead, several times over. The abandoned blocks then need not stay resident. */
-static void trim_grown_heap(et_onednn *library) {
-    const size_t kept_at_end = 64 << 20;
-    uintptr_t end = (uintptr_t)sbrk(0);
-    if (end <= library->heap_end) return;
-    library->heap_end = end;
-    malloc_trim(kept_at_end);
-}
-
 et_status et_onednn_primitive_run(const et_onednn_primitive *primitive, const et_call *call, void *scratch,
                                   et_error *err) {
     execution work = {primitive, call, scratch};
-    ET_TRY(with_team(primitive->library, execute, &work, "run a primitive", err));
-    trim_grown_heap(primitive->library);
-    return ET_OK;
+    return with_team(primitive->library, execute, &work, "run a primitive", err);
 }
 
 et_library_version et_onednn_version(void) {
