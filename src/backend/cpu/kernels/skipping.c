@@ -177,8 +177,7 @@ __attribute__((noinline)) static void add_panel(const pass *s) {
 typedef struct {
     uint64_t words[ROWS];
     float panel[DEPTH * PANEL_WIDTH];
-    float a[ROWS * DEPTH]; /* if a is transposed */
-    float c[];             /* if c is */
+    float turned[]; /* for a transposed a, a block of it; then for a transposed c, one of that */
 } workspace;
 
 /* b is used where it lies if its rows are whole vectors that spread over the sets of the cache, or if each
@@ -205,18 +204,19 @@ static void multiply_block(const matrices *of, const et_product *p, int64_t memb
     const int64_t first = member * p->c.member + rows.begin * p->c.row + columns.begin * p->c.column;
     const int64_t width = columns.end - columns.begin;
     const bool turns_a = p->a.column != 1, turns_c = p->c.column != 1;
+    float *c = turns_c ? space->turned + (rows.end - rows.begin) * DEPTH : of->c + first;
     pass s = {.words = space->words,
               .a_row = turns_a ? DEPTH : p->a.row,
               .c_row = turns_c ? round_up(width, LANES) : p->c.row,
               .rows = rows.end - rows.begin};
     for (int64_t k = 0, depth; k < p->k; k += depth) {
         depth = first_piece(p->k - k, DEPTH, 8);
-        s.a = turns_a ? space->a : a + k;
+        s.a = turns_a ? space->turned : a + k;
         s.accumulate = k > 0;
-        if (turns_a) copy_matrix(space->a, DEPTH, a + k * p->a.column, p->a, s.rows, depth);
+        if (turns_a) copy_matrix(space->turned, DEPTH, a + k * p->a.column, p->a, s.rows, depth);
         int64_t uses = mark_rows(s.a, s.a_row, s.rows, depth, space->words) / depth;
         for (int64_t j = 0; j < width; j += s.width) {
-            s.c = (turns_c ? space->c : of->c + first) + j;
+            s.c = c + j;
             s.width = first_piece(width - j, PANEL_WIDTH, LANES);
             take_panel(&s, b + k * p->b.row + j * p->b.column, p->b, depth, uses, space->panel);
             add_panel(&s);
@@ -260,6 +260,7 @@ bool multiply_skipping(const matrices *of, const et_product *p, et_range rows, e
 
 size_t skipping_scratch(const et_product *p) {
     if (!may_skip(p)) return 0;
-    int64_t result = may_transpose(p) ? ET_MIN(p->n, ROWS) * ET_MIN(round_up(p->m, LANES), COLUMNS) : 0;
-    return sizeof(workspace) / sizeof(float) + (size_t)result;
+    int64_t direct = ET_MIN(p->m, ROWS) * DEPTH;
+    int64_t indirect = ET_MIN(p->n, ROWS) * (DEPTH + ET_MIN(round_up(p->m, LANES), COLUMNS));
+    return sizeof(workspace) / sizeof(float) + (size_t)(may_transpose(p) ? ET_MAX(direct, indirect) : 0);
 }
