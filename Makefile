@@ -2,7 +2,7 @@
 # make demo     train on Fashion-MNIST
 # make install  into PREFIX (default /usr/local), under DESTDIR if set; `make uninstall` takes it out again
 # make wheel    a self-contained Python wheel in build/dist (needs conda, mamba or micromamba)
-# make test     every test, plain and under the sanitizers
+# make test     every test; `make test-sanitized` runs them again under the address and undefined-behaviour sanitizers
 #               `make test-pretrained` downloads real models and compares them with transformers and timm
 # make lint     every linter; `make format` mends the layout
 # make fuzz     a short run of each libFuzzer target (FUZZ_SECONDS=60 TARGETS="csv json" for a longer one)
@@ -34,7 +34,7 @@ define build
 	@cmake --build $(1) --parallel $(JOBS) --target $(3)
 endef
 
-.PHONY: all install uninstall wheel demo test test-pretrained lint format fuzz bench clean
+.PHONY: all install uninstall wheel demo test test-programs test-sanitized test-pretrained lint format fuzz bench clean
 .NOTPARALLEL:
 
 all:
@@ -57,15 +57,24 @@ demo:
 	$(BUILD_DIR)/etude train $(DEMO_DATA)/train-images-idx3-ubyte.gz --target label \
 		--test $(DEMO_DATA)/t10k-images-idx3-ubyte.gz -o $(BUILD_DIR)/demo --overwrite
 
-test: $(VENV)/installed
-	@scripts/install_packages build test
-	$(call build,$(BUILD_DIR),-DETUDE_TESTS=ON,all)
-	$(call build,$(BUILD_DIR)/sanitize,$(SANITIZED),all)
+# Python's packages arrive while the compiler works.
+test:
+	@scripts/install_packages build test python
+	@$(MAKE) --silent $(VENV)/installed & $(MAKE) test-programs; built=$$?; wait $$! && exit $$built
 	cd $(BUILD_DIR) && ctest --output-on-failure --parallel $(JOBS)
-	cd $(BUILD_DIR)/sanitize && ctest --output-on-failure --parallel $(JOBS)
 	ETUDE_BINARY=$(BUILD_DIR)/etude $(PYTEST)
-	ETUDE_BINARY=$(BUILD_DIR)/sanitize/etude $(PYTEST) -m "not large"
 	MALLOC_PERTURB_=165 ETUDE_BINARY=$(BUILD_DIR)/etude $(PYTEST) tests/python
+
+test-programs:
+	$(call build,$(BUILD_DIR),-DETUDE_TESTS=ON,all)
+
+# Python cannot load a sanitized library, so it gets the plain one.
+test-sanitized: $(VENV)/installed
+	@scripts/install_packages build test
+	$(call build,$(BUILD_DIR),,libetude)
+	$(call build,$(BUILD_DIR)/sanitize,$(SANITIZED),all)
+	cd $(BUILD_DIR)/sanitize && ctest --output-on-failure --parallel $(JOBS)
+	ETUDE_BINARY=$(BUILD_DIR)/sanitize/etude $(PYTEST) -m "not large"
 
 test-pretrained: $(VENV)/installed
 	@scripts/install_packages build
@@ -109,5 +118,5 @@ clean:
 $(VENV)/installed: requirements-dev.txt
 	@scripts/install_packages python
 	python3 -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r requirements-dev.txt
+	$(VENV)/bin/pip install --quiet --no-compile --disable-pip-version-check -r requirements-dev.txt
 	@touch $@
