@@ -2,8 +2,6 @@ import os
 import sys
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("ETUDE_BINARY", ROOT / "build/etude")).resolve()
 
@@ -14,9 +12,3 @@ os.environ["ETUDE_LIBRARY"] = str(
 )
 os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT / "python"), str(ROOT / "tests/python")])
 sys.path.insert(0, str(ROOT / "python"))
-
-
-@pytest.fixture(autouse=True)
-def _own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("ETUDE_CACHE", str(tmp_path / "cache"))
