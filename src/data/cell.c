@@ -7,27 +7,9 @@
 #include <string.h>
 #include <utf8proc.h>
 
-et_span et_span_of(const char *text) {
-    return (et_span){text, strlen(text)};
-}
-
-static char lower(char c) {
-    return c >= 'A' && c <= 'Z' ? (char)(c + 32) : c;
-}
-
-bool et_span_is_one_of(et_span span, const char *words) {
-    while (*words) {
-        size_t same = 0;
-        while (same < span.length && words[same] > ' ' && lower(span.text[same]) == words[same]) same++;
-        if (same == span.length && words[same] <= ' ') return true;
-        while (*words && *words++ != ' ') continue;
-    }
-    return false;
-}
-
 void et_lower_case(char *text) {
     for (; *text; text++) {
-        *text = lower(*text);
+        *text = (char)et_fold_case(*text);
         if (!(*text & 0x80)) continue;
         utf8proc_int32_t letter;
         utf8proc_uint8_t lowered[4];
@@ -268,7 +250,7 @@ static bool take_whole_part(et_span *span, char decimal_mark, decimal *number) {
 }
 
 static bool take_exponent(et_span *span, decimal *number) {
-    if (!span->length || lower(*span->text) != 'e') return true;
+    if (!span->length || et_fold_case(*span->text) != 'e') return true;
     advance(span, 1);
     bool negative = !take_front(span, plus_sign) && take_front(span, minus_signs);
     int exponent = 0, digits = 0;
@@ -282,7 +264,7 @@ bool et_parse_number(et_span span, char decimal_mark, double *value) {
     decimal number;
     number.count = number.exponent = 0;
     double sign = take_ornaments(&span, &number) ? -1 : 1;
-    if (span.length && lower(*span.text) == 'i') {
+    if (span.length && et_fold_case(*span.text) == 'i') {
         *value = sign * INFINITY;
         return et_span_is_one_of(span, "inf infinity");
     }

@@ -3,16 +3,8 @@
 #define ET_DATA_CELL_H
 
 #include "base/ascii.h"
+#include "base/span.h"
 #include "data/table.h"
-
-typedef struct {
-    const char *text; /* not NUL-terminated */
-    size_t length;
-} et_span;
-
-et_span et_span_of(const char *text);
-/* Whether the span is one of the space-separated lower-case `words`, in any letter case. */
-bool et_span_is_one_of(et_span span, const char *words);
 
 /* Lowers UTF-8 text in place, but for the few letters whose two forms differ in length. */
 void et_lower_case(char *text);

@@ -68,14 +68,10 @@ static et_status match_columns(csv_file *file, et_error *err) {
                    file->dialect.start.line, file->dialect.columns, draft->column_count);
 }
 
-static bool same_text(et_span a, et_span b) {
-    return a.length == b.length && !memcmp(a.text, b.text, a.length);
-}
-
 static bool repeats_header(const csv_file *file, const et_record *record) {
     if (!file->header || file->dialect.columns == 1) return false;
     for (uint32_t i = 0; i < file->dialect.columns; i++)
-        if (!same_text(file->header[i].span, record->fields[i].span)) return false;
+        if (!et_same_span(file->header[i].span, record->fields[i].span)) return false;
     return true;
 }
 
@@ -98,7 +94,7 @@ static bool is_unlike_those_above(const csv_file *file, uint32_t column, et_span
     uint32_t rows = 0;
     for (; (may_repeat || rows < 2) && et_scan_record(&scanner, record, &ignored) == ET_OK; rows++) {
         if (scanner.at > cell.text) break;
-        if (column < record->count && same_text(record->fields[column].span, cell)) return false;
+        if (column < record->count && et_same_span(record->fields[column].span, cell)) return false;
     }
     return rows >= 2;
 }

@@ -102,17 +102,14 @@ typedef struct {
     uint32_t numbers, words, first_repeats, second_repeats;
 } column_sample;
 
-static bool same_span(et_span a, et_span b) {
-    return a.length == b.length && (!a.length || !memcmp(a.text, b.text, a.length));
-}
-
 static uint32_t sample_columns(et_scanner scanner, et_record *record, column_sample *columns) {
     if (!peek(&scanner, record)) return 0;
     uint32_t width = record->count;
     for (uint32_t j = 0; j < width; j++) columns[j] = (column_sample){.first = record->fields[j].span};
     for (int i = 0; i < SAMPLE_RECORDS && peek(&scanner, record); i++) {
         uint32_t count = ET_MIN(width, record->count), repeats = 0;
-        for (uint32_t j = 0; j < count; j++) repeats += same_span(record->fields[j].span, columns[j].first);
+        for (uint32_t j = 0; j < count; j++)
+            repeats += et_same_span(record->fields[j].span, columns[j].first);
         if (repeats == width && width > 1) continue; /* perhaps the header again */
         for (uint32_t j = 0; j < count; j++) {
             et_span cell = record->fields[j].span;
@@ -120,8 +117,8 @@ static uint32_t sample_columns(et_scanner scanner, et_record *record, column_sam
             cell_kind kind = classify(cell, &value);
             columns[j].numbers += kind == NUMBER;
             columns[j].words += kind == WORD;
-            columns[j].first_repeats += same_span(cell, columns[j].first);
-            columns[j].second_repeats += same_span(cell, columns[j].second);
+            columns[j].first_repeats += et_same_span(cell, columns[j].first);
+            columns[j].second_repeats += et_same_span(cell, columns[j].second);
             if (i == 0) columns[j].second = cell;
         }
     }

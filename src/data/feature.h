@@ -116,6 +116,10 @@ typedef struct {
     double padding; /* normalised */
 } et_feature;
 
+static inline bool et_has_classes(const et_feature *feature) {
+    return feature->type == ET_BINARY || feature->type == ET_CATEGORY;
+}
+
 typedef struct {
     et_feature *inputs, *outputs; /* in the config's order; one array, outputs last */
     int input_count, output_count;

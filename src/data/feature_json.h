@@ -8,10 +8,6 @@ enum {
     ET_FEATURES_VERSION = 1
 };
 
-static inline bool et_has_labels(const et_feature *feature) {
-    return feature->type == ET_BINARY || feature->type == ET_CATEGORY;
-}
-
 static inline bool et_has_items(const et_feature *feature) {
     return feature->type == ET_SET || feature->type == ET_BAG;
 }

@@ -279,7 +279,7 @@ static et_status read_feature(et_feature *feature, const json_t *item, et_featur
     feature->highest = DBL_MAX;
     ET_TRY(read_columns(feature, item, features, err));
     if (type == ET_IMAGE) return et_image_from_json(feature, item, pool, err);
-    if (et_has_labels(feature)) return read_labels(feature, item, pool, err);
+    if (et_has_classes(feature)) return read_labels(feature, item, pool, err);
     if (type == ET_TEXT && et_get(item, "subwords"))
         return read_subwords(feature, item, tokenizers, pool, err);
     if (et_has_tokens(feature)) return read_vocabulary(feature, item, pool, err);

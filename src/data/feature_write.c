@@ -63,9 +63,7 @@ static bool put_subwords(json_t *out, const et_feature *feature, json_t *tokeniz
     et_span source = feature->subwords->source;
     size_t place = 0;
     for (const json_t *each; (each = json_array_get(tokenizers, place)); place++)
-        if (json_string_length(each) == source.length &&
-            !memcmp(json_string_value(each), source.text, source.length))
-            break;
+        if (et_same_span((et_span){json_string_value(each), json_string_length(each)}, source)) break;
     return (place < json_array_size(tokenizers) ||
             json_array_append_new(tokenizers, json_stringn_nocheck(source.text, source.length)) == 0) &&
            put(out, "subwords", json_integer((json_int_t)place)) &&
@@ -105,7 +103,7 @@ static bool put_feature(json_t *out, const et_feature *feature, json_t *tokenize
     if (et_has_tokens(feature))
         return put_tokens(out, feature) && put_lengths(out, feature) &&
                (!feature->spacing || put(out, "spacing", json_string(feature->spacing)));
-    if (et_has_labels(feature))
+    if (et_has_classes(feature))
         return put(out, "labels", texts_to_json(feature->labels, feature->classes)) &&
                put(out, "fill_id", json_integer(feature->fill_id)) &&
                put(out, "has_unknown", json_boolean(feature->has_unknown)) &&

@@ -47,7 +47,8 @@ static const char *other_format(et_span content) {
         FORMAT("\0\0\xfe\xff", "UTF-32 text"),
     };
     for (size_t i = 0; i < ET_COUNT(formats); i++)
-        if (et_starts_with(content, formats[i].magic, formats[i].length)) return formats[i].name;
+        if (et_span_starts_with(content, (et_span){formats[i].magic, formats[i].length}))
+            return formats[i].name;
     if (et_is_zip(content)) return zipped_format(content);
     if (content.length > 10 && ET_STARTS_WITH(content, "BZh") && !memcmp(content.text + 4, "1AY&SY", 6))
         return "compressed with bzip2";

@@ -218,9 +218,7 @@ static et_status has_two_values(const et_levels *levels, bool *out, et_error *er
         if (levels->missing[level]) continue;
         known[count] = et_loose_key(et_level_text(levels, level), &keys[count]);
         bool fresh = true;
-        for (size_t i = 0; i < count; i++)
-            fresh &= known[i].length != known[count].length ||
-                     memcmp(known[i].text, known[count].text, known[i].length) != 0;
+        for (size_t i = 0; i < count; i++) fresh &= !et_same_span(known[i], known[count]);
         count += fresh;
     }
     bool failed = keys[0].failed || keys[1].failed || keys[2].failed;

@@ -53,11 +53,6 @@ bool et_reader_chooses(const et_reader_options *options, const char *name);
 /* A hash of everything in the options that can change the parsed columns. */
 uint64_t et_reader_options_hash(const et_reader_options *options, uint64_t seed);
 
-#define ET_STARTS_WITH(span, literal) et_starts_with(span, literal, sizeof(literal) - 1)
-static inline bool et_starts_with(et_span span, const char *prefix, size_t length) {
-    return span.length >= length && !memcmp(span.text, prefix, length);
-}
-
 /* Reads the files as one table, and writes its columns. */
 et_status et_read_inputs(et_draft *draft, const et_inputs *inputs, const et_reader_options *options,
                          et_error *err);

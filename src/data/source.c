@@ -37,10 +37,6 @@ struct et_source {
     et_shelf shelf;
 };
 
-static bool has_labels(const et_feature *feature) {
-    return feature->type == ET_BINARY || feature->type == ET_CATEGORY;
-}
-
 static et_status bind_number(et_binding *bound, et_error *err) {
     const et_feature *feature = bound->feature;
     const et_table *table = bound->cells.table;
@@ -103,12 +99,12 @@ static int32_t id_at(const et_binding *bound, uint32_t row) {
 }
 
 static size_t kept_words(const et_feature *feature) {
-    return feature->type == ET_NUMBER ? 1 + (feature->bins > 0) : has_labels(feature);
+    return feature->type == ET_NUMBER ? 1 + (feature->bins > 0) : et_has_classes(feature);
 }
 
 static void keep(et_binding *bound, void *place, size_t stride) {
     uint32_t rows = bound->cells.table->rows;
-    if (has_labels(bound->feature)) {
+    if (et_has_classes(bound->feature)) {
         int32_t *ids = place;
         for (uint32_t row = 0; row < rows; row++) ids[row * stride] = id_at(bound, row);
         bound->kept_ids = ids;
@@ -281,7 +277,7 @@ void et_gather_ids(const et_source *source, const et_feature *feature, const uin
     const et_binding *bound = et_binding_of(source, feature);
     if (bound->kept_ids)
         gather_kept(source, bound->kept_ids, rows, count, out, stride);
-    else if (has_labels(feature))
+    else if (et_has_classes(feature))
         for (size_t i = 0; i < count; i++) out[i * stride] = id_at(bound, rows[i]);
     else if (feature->type == ET_DATE)
         for (size_t i = 0; i < count; i++) et_date_ids(bound, rows[i], out + i * stride);

@@ -49,10 +49,6 @@ static inline et_token_row *et_token_row_at(const et_output *output, float *pred
 /* An item of `output_features`, with a variant for each type. */
 extern const et_schema et_output_schema;
 
-static inline bool et_has_classes(const et_feature *feature) {
-    return feature->type == ET_BINARY || feature->type == ET_CATEGORY;
-}
-
 /* Reads a resolved output feature. */
 et_status et_output_describe(et_output *out, const json_t *config, const et_features *features, int index,
                              et_pool *pool, et_error *err);

@@ -11,26 +11,6 @@ enum {
     ET_REPLACEMENT_CHARACTER = 0xfffd
 };
 
-static inline et_span et_span_head(et_span span, size_t length) {
-    return (et_span){span.text, length};
-}
-
-static inline et_span et_span_rest(et_span span, size_t start) {
-    return (et_span){span.text + start, span.length - start};
-}
-
-static inline bool et_span_starts_with(et_span span, et_span start) {
-    return span.length >= start.length && !memcmp(span.text, start.text, start.length);
-}
-
-static inline et_span et_text_span(const et_text *text) {
-    return text->length ? (et_span){text->data, text->length} : (et_span){"", 0};
-}
-
-static inline void et_append_span(et_text *text, et_span span) {
-    et_text_append(text, span.text, span.length);
-}
-
 /* Reads the character at `*at`, which is within the text, and moves past it. A stray byte is one character.
  */
 static inline int32_t et_take_character(et_span text, size_t *at) {
