@@ -116,11 +116,16 @@ static et_status on_death(coordinator *self, seat *worker, const char *reason, e
     return abort_job(self, worker, outcome, text.message, err);
 }
 
+static const char *reason_in(const json_t *message) {
+    const char *reason = et_get_text(message, "reason");
+    return reason ? reason : "the worker gave no reason";
+}
+
 static et_status on_ended(coordinator *self, seat *worker, const json_t *message, et_error *err) {
     const json_t *facts = et_get(message, "facts");
     if (json_object_size(facts)) ET_TRY(et_study_note(self->study, worker->trial, 0, facts, err));
     return (et_get_bool(message, "spent") ? abort_job : end_job)(
-        self, worker, (et_job_outcome)et_get_int(message, "outcome"), et_get_text(message, "reason"), err);
+        self, worker, (et_job_outcome)et_get_int(message, "outcome"), reason_in(message), err);
 }
 
 /* ---- Its course ---- */
@@ -147,8 +152,7 @@ static et_status on_score(coordinator *self, seat *worker, const json_t *message
 }
 
 static et_status on_message(coordinator *self, seat *worker, const json_t *message, et_error *err) {
-    if (et_text_is(message, "type", "died"))
-        return on_death(self, worker, et_get_text(message, "reason"), err);
+    if (et_text_is(message, "type", "died")) return on_death(self, worker, reason_in(message), err);
     self->any_heard = true;
     if (!has_job(worker)) return ET_OK;
     if (et_text_is(message, "type", "planned")) return on_planned(self, worker, message, err);

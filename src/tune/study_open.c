@@ -68,7 +68,7 @@ static et_status load_trial(void *user, const json_t *row, et_error *err) {
 static et_status load_epoch(void *user, const json_t *row, et_error *err) {
     et_study *study = user;
     int64_t trial = et_get_int(row, "trial"), epoch = et_get_int(row, "epoch");
-    if (trial < 1 || trial > (int64_t)study->roster.count || epoch < 0)
+    if (trial < 1 || trial > (int64_t)study->roster.count || epoch < study->roster.records[trial - 1].epochs)
         return et_logbook_damaged(study->book, err);
     et_record *record = &study->roster.records[trial - 1];
     bool go_on;
