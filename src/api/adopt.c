@@ -2,6 +2,7 @@
 
 #include "api/configure.h"
 #include "base/json.h"
+#include "config/words.h"
 
 #include <string.h>
 
@@ -97,13 +98,20 @@ static et_status take_over(json_t *saved, const char *key, const json_t *now, et
     return ET_OK;
 }
 
-/* What is left out, or left to `auto`, agrees with anything. */
+/* Whether the key is left out, left to `auto`, or null where a run then fills it in. */
+static bool is_left_open(const json_t *section, const char *key) {
+    static const char filled_in[] =
+        "worker_scale pretrained_model_name_or_path model_type clean_up_tokenization_spaces height width";
+    const json_t *value = et_get(section, key);
+    return json_is_null(value) ? et_words_have(filled_in, key) : !et_is_chosen(section, key);
+}
+
+/* What is left open agrees with anything. */
 static et_status compare_key(const comparison *sides, const json_t *section, json_t *saved, const char *key,
                              et_error *err) {
     const json_t *now = et_get(section, key);
     json_t *old = json_object_get(saved, key);
-    if (!now || json_equal(now, old) || et_text_is(section, key, "auto") || (json_is_null(now) && !old))
-        return ET_OK;
+    if (is_left_open(section, key) || json_equal(now, old) || (json_is_null(now) && !old)) return ET_OK;
     if (sides->fine_tuning && touches_no_weight(key)) return take_over(saved, key, now, err);
     if (strcmp(key, "input_features") == 0 || strcmp(key, "output_features") == 0)
         return compare_features(sides, now, old, err);
@@ -118,11 +126,17 @@ static et_status compare_key(const comparison *sides, const json_t *section, jso
 static const struct {
     const char *key;
     bool changes_bits;
-} changeable[] = {{"epochs", false},       {"train_steps", false},
-                  {"early_stop", false},   {"seconds_per_checkpoint", false},
-                  {"learning_rate", true}, {"schedule_epochs", true},
-                  {"batch_size", true},    {"eval_batch_size", true},
-                  {"shards", true},        {"threads", true}};
+} changeable[] = {{"epochs", false},
+                  {"train_steps", false},
+                  {"early_stop", false},
+                  {"seconds_per_checkpoint", false},
+                  {"learning_rate", true},
+                  {"schedule_epochs", true},
+                  {"batch_size", true},
+                  {"eval_batch_size", true},
+                  {"shards", true},
+                  {"threads", true},
+                  {"enable_gradient_checkpointing", false}};
 
 void et_forget_changeable_keys(json_t *trainer) {
     for (size_t i = 0; i < ET_COUNT(changeable); i++) json_object_del(trainer, changeable[i].key);

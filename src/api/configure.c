@@ -201,11 +201,18 @@ static et_status list_saved_features(et_config *config, const json_t *saved, boo
         const char *name = et_get_text(feature, "name"), *type = et_get_text(feature, "type");
         json_t *own = et_feature_named(et_get(et_config_root(config), feature_lists[is_output]), name);
         if (own && !et_get(own, "type")) ET_TRY(et_json_set(own, "type", json_string(type), err));
-        if (own) continue;
-        if (!open)
-            return et_fail(err, ET_INVALID, "%s lacks '%s', which the saved model has",
-                           feature_lists[is_output], name);
-        ET_TRY(add_feature(config, is_output, json_pack("{ss ss}", "name", name, "type", type), err));
+        if (!own && open)
+            ET_TRY(add_feature(config, is_output, json_pack("{ss ss}", "name", name, "type", type), err));
+    }
+    return ET_OK;
+}
+
+static et_status require_saved_features(const et_config *config, const json_t *saved, const char *list,
+                                        et_error *err) {
+    for (size_t i = 0; i < json_array_size(et_get(saved, list)); i++) {
+        const char *name = et_get_text(json_array_get(et_get(saved, list), i), "name");
+        if (!et_feature_named(et_get(et_config_root(config), list), name))
+            return et_fail(err, ET_INVALID, "%s lacks '%s', which the saved model has", list, name);
     }
     return ET_OK;
 }
@@ -233,5 +240,7 @@ et_status et_configure_from_saved(et_config *config, const json_t *options, cons
     }
     ET_TRY(assign(config, options, WITH_COLUMNS, err));
     ET_TRY(assign(config, options, WITH_FEATURES, err));
+    for (int side = 0; side < 2; side++)
+        ET_TRY(require_saved_features(config, saved, feature_lists[side], err));
     return check(config, notices, err);
 }

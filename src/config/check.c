@@ -145,6 +145,11 @@ static et_status check_stranger(walker *w, et_slot slot, const et_shape *shape, 
                         *refused.value ? " or set it to " : "", refused.value);
 }
 
+/* Null then says no more than leaving the key out: it is an empty section, or a default that means `auto`. */
+static bool null_is_blank(const et_key *key) {
+    return et_key_takes_null(key) ? key->flags & ET_KEY_AUTO && !key->fallback : key->type == ET_KEY_SECTION;
+}
+
 static et_status check_keys(walker *w, json_t *section, const et_shape *shape, walk_mode mode,
                             et_error *err) {
     const char *name;
@@ -153,7 +158,7 @@ static et_status check_keys(walker *w, json_t *section, const et_shape *shape, w
     json_object_foreach_safe(section, next, name, value) {
         if (shape->variant && strcmp(name, "type") == 0) continue;
         const et_key *key = et_shape_key(shape, name);
-        bool is_blank = key && key->type == ET_KEY_SECTION && json_is_null(value) && !et_key_takes_null(key);
+        bool is_blank = key && json_is_null(value) && null_is_blank(key);
         if (!key) ET_TRY(check_stranger(w, et_at_key(section, name), shape, err));
         if (!key || is_blank)
             json_object_del(section, name);

@@ -1,6 +1,7 @@
 /* Setting a run up, from nothing or from a checkpoint, and saving it again. */
 #include "train/trainer.h"
 
+#include "base/json.h"
 #include "base/machine.h"
 #include "base/random.h"
 #include "comm/collectives.h"
@@ -89,11 +90,15 @@ static et_status save(et_trainer *trainer, json_t *position, et_error *err) {
 et_status et_trainer_save(et_trainer *trainer, et_error *err) {
     et_ledger_enter(trainer->job->ledger, ET_PHASE_CHECKPOINTS);
     if (trainer->saved_step == trainer->state.step || et_comm_rank(trainer->job->comm) > 0) return ET_OK;
+    const et_progress *latest =
+        &trainer->result->progress; /* a closing evaluation reports it, after a resume too */
     json_t *position;
     ET_ALLOC(position,
-             json_pack("{so sI si s{}}", "state", et_state_to_json(&trainer->state), "first_batch_size",
+             json_pack("{so sI si so so s{}}", "state", et_state_to_json(&trainer->state), "first_batch_size",
                        (json_int_t)et_get_int(trainer->settings, "batch_size"), "workers",
-                       et_comm_size(trainer->job->comm), "memos"),
+                       et_comm_size(trainer->job->comm), "learning_rate",
+                       et_json_number(latest->learning_rate), "training_loss",
+                       et_json_number(latest->epoch_loss), "memos"),
              err);
     et_status status = save(trainer, position, err);
     json_decref(position);
@@ -238,16 +243,18 @@ et_status et_trainer_open(et_trainer *trainer, et_error *err) {
     bool coordinates = et_comm_rank(job->comm) == 0;
     ET_TRY(et_comm_agree(job->comm, et_trainer_allocate(trainer, err), err));
     if (coordinates) ET_TRY(et_saver_open(&trainer->saver, job->checkpoint_path, job->identity, err));
-    trainer->result->progress = (et_progress){.parameters = job->executor->model->weights.parameters,
+    const json_t *position = job->resumed ? job->resumed->position : NULL;
+    trainer->result->progress = (et_progress){.learning_rate = et_get_real(position, "learning_rate"),
+                                              .epoch_loss = et_get_real(position, "training_loss"),
+                                              .parameters = job->executor->model->weights.parameters,
                                               .output_losses = trainer->stepper.losses,
                                               .score_output = trainer->objective.output,
                                               .score_metric = trainer->objective.metric->name};
     trainer->saved_at = et_now();
-    et_event start = {.kind = ET_EVENT_RUN_START};
+    et_event start = {.kind = ET_EVENT_RUN_START, .memos = json_object_get(position, "memos")};
     et_buffer *buffers[ET_SAVED_BUFFERS];
     list_saved_buffers(trainer, buffers);
     if (job->resumed && coordinates) ET_TRY(et_checkpoint_restore(job->resumed, buffers, err));
-    if (job->resumed) start.memos = json_object_get(job->resumed->position, "memos");
     ET_TRY(et_comm_agree(job->comm, et_trainer_emit(trainer, start, err), err));
     ET_TRY(share_buffers(job->comm, buffers, err));
     if (job->resumed) et_checkpoint_close(job->resumed);
