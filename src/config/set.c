@@ -65,9 +65,8 @@ static et_status step(walker *w, json_t *container, et_slot *out, et_error *err)
     if (!part_length) return refuse(w, err, "%s", "the path has an empty part");
     if (json_is_object(container)) return ET_OK;
     *out = et_at_index(container, strtoul(part, NULL, 10));
-    /* A path may lead on through the item after the last, and so add it. */
-    if (strspn(part, DIGITS) == part_length && out->index < json_array_size(container) + (*w->rest == '.'))
-        return ET_OK;
+    /* The index after the last adds an item. */
+    if (strspn(part, DIGITS) == part_length && out->index <= json_array_size(container)) return ET_OK;
     return refuse_item(w, container, part, err);
 }
 

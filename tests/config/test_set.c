@@ -28,6 +28,16 @@ TEST(sets_by_key_index_and_name) {
     }
 }
 
+TEST(the_index_after_the_last_adds_an_item) {
+    et_error err;
+    et_config *config = fixture_read("input_features: [{name: age, type: number}]");
+    assert_ok(et_config_set(config, "input_features.1={name: size, type: number}", &err));
+    const json_t *inputs = et_get(et_config_root(config), "input_features");
+    assert_int_equal(json_array_size(inputs), 2);
+    assert_string_equal(et_get_text(json_array_get(inputs, 1), "name"), "size");
+    et_config_free(config);
+}
+
 TEST(messages_name_the_assignment) {
     static const example examples[] = {
         {"trainer.epochs", "--set trainer.epochs: expected PATH=VALUE"},
@@ -66,6 +76,7 @@ TEST(an_assignment_wins_over_another_spelling) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sets_by_key_index_and_name),
+        cmocka_unit_test(the_index_after_the_last_adds_an_item),
         cmocka_unit_test(messages_name_the_assignment),
         cmocka_unit_test(an_assignment_wins_over_another_spelling),
     };
