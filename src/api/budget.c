@@ -247,7 +247,10 @@ static et_status shrink(fitting *fit, et_error *err) {
     if (!fitting_now) ET_TRY(try_recomputing(fit, &fitting_now, err));
     if (!fitting_now) ET_TRY(add_shards(fit, err));
     ET_TRY(approach((dial){try_eval_rows, fit}, &eval_rows, fit->first_eval_rows + 1, err));
-    return try_eval_rows(fit, eval_rows, &fitting_now, err);
+    do /* two counts of one size can differ by the allocator's slack */
+        ET_TRY(try_eval_rows(fit, eval_rows, &fitting_now, err));
+    while (!fitting_now && --eval_rows > 0);
+    return ET_OK;
 }
 
 static void tell_choices(const fitting *fit, const et_notices *notices) {

@@ -196,6 +196,6 @@ et_status et_sample_weights(const double **out, const et_config *config, const e
         any |= weight > 0;
     }
     return any ? ET_OK
-               : et_fail(err, ET_INVALID, "%s: column '%s': every training row has the weight 0", table->path,
-                         name);
+               : et_fail(err, ET_INVALID, "%s: column '%s': every training row has the weight zero",
+                         table->path, name);
 }

@@ -94,6 +94,9 @@ static const char *why_no_decoder(const et_builder *builder, int input, et_seque
     if (!states.packing || states.packing->feature != &builder->model->features->inputs[input])
         return "a t5 decoder reads the first input whose reduce_output is null, which must be its own "
                "encoder's";
+    if (et_build_width(builder, states.values) != et_get_int(et_encoder_at(builder->model, input), "d_model"))
+        return "a t5 decoder's dense layers must end as wide as the encoder's d_model; set fc_output_size to "
+               "that";
     return NULL;
 }
 
