@@ -6,6 +6,7 @@
 #include "api/schema.h"
 #include "base/json.h"
 #include "base/machine.h"
+#include "config/idle.h"
 #include "data/images.h"
 #include "model/inputs.h"
 #include "model/pretrained/adopt.h"
@@ -421,7 +422,9 @@ static et_status prepare_model(et_preparation *work, et_recipe *recipe, const js
         ET_TRY(et_recipe_for_trainer(recipe, work->model, err));
         ET_TRY(resolve_and_build(work, NULL, err));
     }
-    return check_trainer(work, notices, err);
+    ET_TRY(check_trainer(work, notices, err));
+    if (work->resumed || work->is_searched) return ET_OK;
+    return et_notice_idle_keys(work->config, recipe->written, &et_root_schema, notices, err);
 }
 
 et_status et_prepare_model(et_preparation *work, const json_t *options, const et_notices *notices,

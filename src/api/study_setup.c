@@ -7,6 +7,7 @@
 #include "api/search.h"
 #include "base/json.h"
 #include "base/machine.h"
+#include "config/idle.h"
 #include "data/kept_name.h"
 #include "model/pretrained/base.h"
 #include "train/pretrained_recipe.h"
@@ -325,6 +326,13 @@ static et_status set_up_network(builder *self, et_error *err) {
     return et_prepare_frozen(&self->base, self->given, self->notices, err);
 }
 
+/* Only of the search itself: a parameter may give any other key something to act on. */
+static et_status notice_idle_keys(const builder *self, et_error *err) {
+    const et_schema top = {
+        .keys = (const et_key[]){{"hyperopt", ET_KEY_SECTION, .schema = &et_hyperopt_schema}, {0}}};
+    return et_notice_idle_keys(self->written, et_config_root(self->written), &top, self->notices, err);
+}
+
 static et_status build(builder *self, et_error *err) {
     bool is_program = json_array_size(et_get(self->given, "program")) > 0;
     json_t *shared = json_pack("{sO s{} sO}", "folder", et_get(self->given, "output"), "options", "k_fold",
@@ -336,6 +344,7 @@ static et_status build(builder *self, et_error *err) {
     ET_TRY(is_program ? et_hyperopt_resolve(&self->search, self->written, err)
                       : et_search_read(&self->search, self->written, err));
     ET_TRY(et_json_set(shared, "search", self->search, err));
+    ET_TRY(notice_idle_keys(self, err));
     return is_program ? set_up_program(self, err) : set_up_network(self, err);
 }
 

@@ -44,6 +44,12 @@ typedef struct {
     const char *help;
 } et_key;
 
+/* Keys that change nothing while all the conditions hold. One is `key=a|b` or `key!=a|b`; it must hold in the
+ * section's layers too, and passes where the key is absent. Without any, the keys are always idle. */
+typedef struct {
+    const char *keys, *conditions;
+} et_idle;
+
 struct et_schema {
     const char *name; /* for a variant, the value of `type` that selects it */
     const char *help;
@@ -62,9 +68,11 @@ struct et_schema {
     /* Ludwig's keys that Etude lacks, refused by name. "key=value" lets that one value (Ludwig's default,
      * which asks for nothing) pass, and drops the key. */
     const char *unsupported;
+    const et_idle *idle; /* made by ET_IDLE; setting such a key earns a notice */
 };
 
 /* A list for `includes` or `variants`. */
 #define ET_SCHEMAS(...) ((const et_schema *const[]){__VA_ARGS__, NULL})
+#define ET_IDLE(...) ((const et_idle[]){__VA_ARGS__, {0}})
 
 #endif

@@ -19,6 +19,7 @@ const et_schema et_date_input_preprocessing = {
             {0},
         },
     .ignored = "computed_fill_value",
+    .idle = ET_IDLE(ET_IDLE_FILL_VALUE),
 };
 
 enum {

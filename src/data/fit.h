@@ -13,6 +13,8 @@
         "missing_value_strategy", ET_KEY_CHOICE, 0, fallback, .choices = fills " " ET_COMMON_STRATEGIES,     \
                                                               .help = "What becomes of a missing cell."      \
     }
+#define ET_IDLE_FILL_VALUE                                                                                   \
+    { "fill_value", "missing_value_strategy!=fill_with_const outlier_strategy!=fill_with_const" }
 
 enum {
     ET_LONGEST_SERIES = 1 << 22, /* steps */

@@ -41,6 +41,7 @@ static const et_schema category_keys = {
             {"lowercase", ET_KEY_BOOL, 0, "false", .help = "Ignore letter case."},
             {0},
         },
+    .idle = ET_IDLE(ET_IDLE_FILL_VALUE),
 };
 
 const et_schema et_category_input_preprocessing = {

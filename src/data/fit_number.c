@@ -21,6 +21,7 @@ static const et_schema number_keys = {
              .help = "An outlier is further from the mean than this many standard deviations."},
             {0},
         },
+    .idle = ET_IDLE(ET_IDLE_FILL_VALUE, {"outlier_threshold", "outlier_strategy=null"}),
 };
 
 const et_schema et_number_input_preprocessing = {

@@ -13,6 +13,8 @@ enum {
 
 #define RESIZE_METHODS "interpolate crop_or_pad"
 
+#define SIZE_CAPS "infer_image_max_height infer_image_max_width"
+
 static const et_schema size_keys = {
     .keys =
         (const et_key[]){
@@ -34,6 +36,7 @@ static const et_schema size_keys = {
     .ignored = "num_processes computed_fill_value infer_image_num_classes mode prefetch_size lazy_cache_dir",
     .unsupported = "fill_value=null infer_image_dimensions=true infer_image_num_channels=true "
                    "requires_equal_dimensions=false scaling=pixel_normalization",
+    .idle = ET_IDLE({SIZE_CAPS, "height!=null"}, {SIZE_CAPS, "width!=null"}),
 };
 
 const et_schema et_image_input_preprocessing = {
@@ -86,6 +89,7 @@ const et_schema et_image_output_preprocessing = {
     .includes = ET_SCHEMAS(&size_keys),
     .ignored = "num_channels",
     .unsupported = "standardize_image=null",
+    .idle = ET_IDLE({SIZE_CAPS " infer_image_sample_size", NULL}),
 };
 
 /* ---- Fitting ---- */

@@ -28,6 +28,8 @@ static const et_schema series_keys = {
              .help = "Each channel has one mean and deviation for all steps."},
             {0},
         },
+    .idle = ET_IDLE(ET_IDLE_FILL_VALUE,
+                    {"tokenizer timeseries_length_limit padding", "window_size!=0 horizon!=0"}),
 };
 
 const et_schema et_timeseries_input_preprocessing = {
@@ -52,6 +54,7 @@ const et_schema et_timeseries_output_preprocessing = {
                              {0}},
     .includes = ET_SCHEMAS(&series_keys),
     .ignored = "computed_fill_value",
+    .idle = ET_IDLE({"padding", NULL}, {"padding_value", "missing_value_strategy!=fill_with_const"}),
 };
 
 /* ---- Fitting ---- */

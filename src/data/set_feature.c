@@ -19,6 +19,7 @@ static const et_schema token_keys = {
             {"lowercase", ET_KEY_BOOL, 0, "false", .help = "Ignore letter case."},
             {0},
         },
+    .idle = ET_IDLE(ET_IDLE_FILL_VALUE),
 };
 
 #define TOKENS_SCHEMA(title, text, strategy)                                                                 \

@@ -26,6 +26,7 @@ static const et_schema vocabulary_keys = {
             {"lowercase", ET_KEY_BOOL, 0, "false", .help = "Ignore letter case."},
             {0},
         },
+    .idle = ET_IDLE(ET_IDLE_FILL_VALUE, {"max_sequence_length", "sequence_length!=null"}),
 };
 
 static const et_schema subword_keys = {

@@ -20,6 +20,7 @@ static const et_schema vector_keys = {
                      "`auto` is `range` for images and otherwise `zscore`."},
             {0},
         },
+    .idle = ET_IDLE(ET_IDLE_FILL_VALUE),
 };
 
 const et_schema et_vector_input_preprocessing = {

@@ -10,6 +10,9 @@
                                  .help = "Adds a layer's input to its output where their widths agree."      \
     }
 
+static const et_idle idle_stack[] = {{"output_size dropout residual " ET_DENSE_KEYS, ET_WITHOUT_DENSE_LAYERS},
+                                     {0}};
+
 static et_value dense_layers(et_builder *builder, const json_t *config, et_value inputs) {
     return et_build_stack(builder, inputs, config, "num_fc_layers", "");
 }
@@ -18,7 +21,8 @@ static const et_combiner concat = {
     {.name = "concat",
      .help = "The encoders' outputs side by side, then dense layers.",
      .keys = (const et_key[]){ET_LAYER_COUNT_KEY("num_fc_layers", 0), RESIDUAL_KEY, {0}},
-     .includes = ET_SCHEMAS(&et_stack_schema)},
+     .includes = ET_SCHEMAS(&et_stack_schema),
+     .idle = idle_stack},
     .combine = dense_layers,
 };
 
@@ -45,7 +49,8 @@ static const et_combiner tabm = {
                               ET_INITIALIZER_KEY("bias_initializer", fan_in_uniform,
                                                  "The first values of a layer's bias."),
                               {0}},
-     .includes = ET_SCHEMAS(&et_stack_schema)},
+     .includes = ET_SCHEMAS(&et_stack_schema),
+     .idle = idle_stack},
     .combine = ensemble,
 };
 

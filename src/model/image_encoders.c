@@ -120,7 +120,8 @@ static const et_encoder resnet_encoder = {
               .help = "Whose names the checkpoint has, transformers' or timm's. It is read from there."},
              {0}},
      .aliases = "resnet_size=model_variant",
-     .ignored = IMAGE_SIZE_KEYS " model_cache_dir saved_weights_in_checkpoint"},
+     .ignored = IMAGE_SIZE_KEYS " model_cache_dir saved_weights_in_checkpoint",
+     .idle = ET_IDLE({"model_type", "use_pretrained=false"})},
     .encode = resnet,
 };
 

@@ -41,6 +41,8 @@ enum {
 #define OLD_NAMES                                                                                            \
     "num_filters=out_channels filter_size=kernel_size strides=stride dilation_rate=dilation "                \
     "pool_size=pool_kernel_size pool_strides=pool_stride"
+#define IDLE_POOL                                                                                            \
+    { "pool_function pool_stride pool_padding", "pool_kernel_size=null" }
 #define LACKING_KEYS "groups=1 padding_mode=zeros pool_dilation=1"
 
 static const et_schema layer_schema = {
@@ -51,6 +53,7 @@ static const et_schema layer_schema = {
     .aliases = OLD_NAMES,
     .ignored = "in_channels",
     .unsupported = LACKING_KEYS,
+    .idle = ET_IDLE(ET_IDLE_NORM_PARAMS, IDLE_POOL),
 };
 
 static const et_schema dense_schema = {
@@ -198,6 +201,8 @@ const et_encoder et_image_stack_encoder = {
      .includes = ET_SCHEMAS(&dense_schema),
      .aliases = OLD_NAMES,
      .ignored = "height width num_channels",
-     .unsupported = LACKING_KEYS},
+     .unsupported = LACKING_KEYS,
+     .idle = ET_IDLE({"conv_norm_params", "conv_norm=null norm=null"},
+                     {"num_conv_layers", "conv_layers!=null"}, IDLE_POOL)},
     .encode = image_stack,
 };

@@ -29,6 +29,8 @@ enum {
      .help = "`same` lets it reach (size - 1) / 2 steps beyond both ends."}
 /* clang-format on */
 
+#define POOL_KEYS "pool_function pool_strides pool_padding"
+
 static const et_schema layer_schema = {
     .name = "conv_layer",
     .help = "One convolution along a sequence. What it leaves out comes from the section around it.",
@@ -48,6 +50,7 @@ static const et_schema layer_schema = {
             {0}},
     .aliases = "bias=use_bias",
     .ignored = "regularize",
+    .idle = ET_IDLE(ET_IDLE_NORM_PARAMS, {POOL_KEYS, "pool_size=null"}),
 };
 
 const et_schema et_conv_stack_schema = {
@@ -59,6 +62,8 @@ const et_schema et_conv_stack_schema = {
                               .help = "How many equal convolutions; null for the encoder's own list."},
                              CONVOLUTION_KEYS,
                              {0}},
+    .idle = ET_IDLE({"num_conv_layers", "conv_layers!=null"},
+                    {POOL_KEYS, "pool_size=null num_conv_layers!=null"}),
 };
 
 static const et_schema cnn_keys = {
@@ -71,10 +76,20 @@ static const et_schema cnn_keys = {
                               "of 512 and 256."},
                          {0}},
     .includes = ET_SCHEMAS(&et_conv_stack_schema, &et_stack_schema),
+    .idle = ET_IDLE({"output_size", "num_fc_layers=0|null fc_layers=null"},
+                    {"filter_size", ET_WITH_OWN_CONVOLUTIONS}),
 };
 
-const et_schema et_parallel_cnn_schema = {.name = "parallel_cnn", .includes = ET_SCHEMAS(&cnn_keys)};
-const et_schema et_stacked_cnn_schema = {.name = "stacked_cnn", .includes = ET_SCHEMAS(&cnn_keys)};
+const et_schema et_parallel_cnn_schema = {
+    .name = "parallel_cnn",
+    .includes = ET_SCHEMAS(&cnn_keys),
+    .idle = ET_IDLE({POOL_KEYS, "pool_size=null"}),
+};
+const et_schema et_stacked_cnn_schema = {
+    .name = "stacked_cnn",
+    .includes = ET_SCHEMAS(&cnn_keys),
+    .idle = ET_IDLE({"pool_size", ET_WITH_OWN_CONVOLUTIONS}),
+};
 const et_schema et_stacked_parallel_cnn_schema = {
     .name = "stacked_parallel_cnn",
     .keys =
@@ -83,6 +98,7 @@ const et_schema et_stacked_parallel_cnn_schema = {
                          {0}},
     .includes = ET_SCHEMAS(&cnn_keys),
     .unsupported = "stacked_layers=null",
+    .idle = ET_IDLE({POOL_KEYS, "pool_size=null"}),
 };
 
 /* ---- One layer ---- */
@@ -224,21 +240,11 @@ static et_sequence side_by_side(et_builder *builder, const json_t *config, et_se
 
 /* ---- Encoders ---- */
 
-void et_notice_overruled(const et_builder *builder, const json_t *config, const char *key, int64_t usual) {
-    if (!et_is_chosen(config, "conv_layers") && !et_is_chosen(config, "num_conv_layers") &&
-        et_get_int(config, key) != usual)
-        et_notice(builder->notices, "%s: %s changes nothing without num_conv_layers", builder->graph->layer,
-                  key);
-}
-
 et_sequence et_build_parallel_cnn(et_builder *builder, const json_t *config, et_sequence input) {
-    et_notice_overruled(builder, config, "filter_size", 3);
     return side_by_side(builder, config, input);
 }
 
 et_sequence et_build_stacked_cnn(et_builder *builder, const json_t *config, et_sequence input) {
-    et_notice_overruled(builder, config, "filter_size", 3);
-    et_notice_overruled(builder, config, "pool_size", 0);
     return et_build_conv_stack(
         builder, config, input,
         "[{\"filter_size\": 7, \"pool_size\": 3}, {\"filter_size\": 7, \"pool_size\": 3},"
@@ -250,7 +256,6 @@ et_sequence et_build_stacked_parallel_cnn(et_builder *builder, const json_t *con
     const char *owner = builder->graph->layer;
     int64_t blocks =
         et_is_chosen(config, "num_stacked_layers") ? et_get_int(config, "num_stacked_layers") : 3;
-    et_notice_overruled(builder, config, "filter_size", 3);
     for (int block = 0; block < blocks; block++) {
         et_build_layer(builder, "%s.block.%d", owner, block);
         input = side_by_side(builder, config, input);

@@ -13,8 +13,8 @@ extern const et_schema et_conv_stack_schema;
  * `fallback` is the JSON of `conv_layers` for a section that neither lists nor counts its layers. */
 et_sequence et_build_conv_stack(et_builder *builder, const json_t *config, et_sequence input,
                                 const char *fallback);
-/* Says so if the section's `key`, which the fallback sets for each layer, is not `usual` and yet unused. */
-void et_notice_overruled(const et_builder *builder, const json_t *config, const char *key, int64_t usual);
+/* For rules of idle keys: the fallback applies, and overrules the keys that it sets. */
+#define ET_WITH_OWN_CONVOLUTIONS "num_conv_layers=null conv_layers=null"
 
 extern const et_schema et_parallel_cnn_schema, et_stacked_cnn_schema, et_stacked_parallel_cnn_schema;
 et_sequence_layers et_build_parallel_cnn, et_build_stacked_cnn, et_build_stacked_parallel_cnn;

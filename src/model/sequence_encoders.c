@@ -20,6 +20,8 @@ static const et_schema step_keys = {
     .ignored = "should_embed vocab vocab_size representation embedding_size embeddings_trainable "
                "embeddings_on_cpu pretrained_embeddings",
     .unsupported = "max_sequence_length=null",
+    .idle = ET_IDLE({"dropout", "type=rnn|cnnrnn"},
+                    {"weights_initializer", ET_WITHOUT_DENSE_LAYERS " type=rnn|transformer"}),
 };
 
 static et_value embed(et_builder *builder, const json_t *config, et_group group) {

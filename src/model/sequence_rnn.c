@@ -29,12 +29,15 @@ static const et_schema recurrent_keys = {
     .includes = ET_SCHEMAS(&et_stack_schema),
     .ignored = "unit_forget_bias recurrent_initializer",
     .unsupported = "recurrent_activation=sigmoid",
+    .idle = ET_IDLE({"output_size fc_activation fc_dropout", ET_WITHOUT_DENSE_LAYERS},
+                    {"recurrent_dropout", "num_layers=1 num_rec_layers=1"}),
 };
 
 const et_schema et_rnn_schema = {
     .name = "rnn",
     .keys = (const et_key[]){DEPTH_KEY("num_layers"), {0}},
     .includes = ET_SCHEMAS(&recurrent_keys),
+    .idle = ET_IDLE({"norm norm_params bias_initializer", ET_WITHOUT_DENSE_LAYERS}),
 };
 
 const et_schema et_cnnrnn_schema = {
@@ -49,15 +52,13 @@ const et_schema et_cnnrnn_schema = {
                              ET_DROPOUT_KEY("conv_dropout", 0),
                              {0}},
     .includes = ET_SCHEMAS(&recurrent_keys, &et_conv_stack_schema),
+    .idle = ET_IDLE({"pool_size", ET_WITH_OWN_CONVOLUTIONS}),
 };
 
 static et_sequence recurrent_stack(et_builder *builder, const json_t *config, et_sequence input,
                                    int64_t depth) {
     const char *owner = builder->graph->layer;
     double dropout = et_get_real(config, "recurrent_dropout");
-    if (depth == 1 && dropout > 0)
-        et_notice(builder->notices,
-                  "%s: recurrent_dropout acts between recurrent layers, and there is only one", owner);
     et_recurrent layer = {(et_cell_kind)et_get_choice(config, "cell_type", ET_CELLS),
                           et_get_int(config, "state_size"), .without_bias = !et_get_bool(config, "use_bias")};
     et_recurrent reverse = layer;
@@ -83,7 +84,6 @@ et_sequence et_build_rnn(et_builder *builder, const json_t *config, et_sequence 
 }
 
 et_sequence et_build_cnnrnn(et_builder *builder, const json_t *config, et_sequence input) {
-    et_notice_overruled(builder, config, "pool_size", 2);
     input = et_build_conv_stack(builder, config, input, "[{\"pool_size\": 3}, {\"pool_size\": null}]");
     return recurrent_stack(builder, config, input, et_get_int(config, "num_rec_layers"));
 }

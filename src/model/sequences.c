@@ -78,12 +78,6 @@ static et_sequence read_steps(et_builder *builder, const json_t *config, const e
     return (et_sequence){x, packing};
 }
 
-static void notice_unused_width(const et_builder *builder, const json_t *config) {
-    if (et_get(config, "output_size") && et_get_int(config, "output_size") != 256)
-        et_notice(builder->notices, "%s: output_size changes nothing without num_fc_layers",
-                  builder->graph->layer);
-}
-
 static et_value default_stack(et_builder *builder, et_value x, const json_t *config) {
     json_t *listed = json_pack("{s[{si}{si}]}", "fc_layers", "output_size", 512, "output_size", 256);
     json_t *section = json_copy((json_t *)config);
@@ -99,7 +93,6 @@ static et_value default_stack(et_builder *builder, et_value x, const json_t *con
 static et_value dense_layers(et_builder *builder, et_value x, const json_t *config) {
     if (et_stack_depth(config, "num_fc_layers"))
         return et_build_stack(builder, x, config, "num_fc_layers", "fc_");
-    notice_unused_width(builder, config);
     bool is_open = json_is_null(et_get(config, "num_fc_layers")) && !et_is_chosen(config, "fc_layers");
     return is_open ? default_stack(builder, x, config) : x;
 }

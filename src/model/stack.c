@@ -37,6 +37,7 @@ static const et_schema layer_schema = {
     .help = "One dense layer. What it leaves out comes from the section around it.",
     .keys = (const et_key[]){SIZE_KEY(""), LAYER_KEYS(""), {0}},
     .ignored = "input_size input_rank",
+    .idle = ET_IDLE(ET_IDLE_NORM_PARAMS),
 };
 
 #define LAYERS_KEY                                                                                           \
@@ -45,12 +46,33 @@ static const et_schema layer_schema = {
             .schema = &layer_schema, .help = "The layers one by one, in place of a count."                   \
     }
 
-const et_schema et_stack_schema = {.name = "dense stack",
-                                   .keys = (const et_key[]){LAYERS_KEY, SIZE_KEY(""), LAYER_KEYS(""), {0}}};
+#define IDLE_COUNT                                                                                           \
+    { "num_fc_layers", "fc_layers!=null" }
+
+static const et_idle prefixed_idle[] = {
+    IDLE_COUNT,
+    {"output_size fc_output_size fc_activation fc_dropout fc_norm fc_norm_params fc_use_bias "
+     "fc_weights_initializer fc_bias_initializer",
+     ET_WITHOUT_DENSE_LAYERS},
+    {"fc_norm_params", "fc_norm=null norm=null"},
+    {0},
+};
+
+const et_schema et_stack_schema = {
+    .name = "dense stack",
+    .keys = (const et_key[]){LAYERS_KEY, SIZE_KEY(""), LAYER_KEYS(""), {0}},
+    .idle = ET_IDLE(IDLE_COUNT, ET_IDLE_NORM_PARAMS),
+};
 const et_schema et_prefixed_stack_schema = {
-    .name = "decoder stack", .keys = (const et_key[]){LAYERS_KEY, SIZE_KEY("fc_"), LAYER_KEYS("fc_"), {0}}};
-const et_schema et_unsized_stack_schema = {.name = "encoder stack",
-                                           .keys = (const et_key[]){LAYERS_KEY, LAYER_KEYS("fc_"), {0}}};
+    .name = "decoder stack",
+    .keys = (const et_key[]){LAYERS_KEY, SIZE_KEY("fc_"), LAYER_KEYS("fc_"), {0}},
+    .idle = prefixed_idle,
+};
+const et_schema et_unsized_stack_schema = {
+    .name = "encoder stack",
+    .keys = (const et_key[]){LAYERS_KEY, LAYER_KEYS("fc_"), {0}},
+    .idle = prefixed_idle,
+};
 
 /* The map that holds a setting, and in `key` its name there. */
 static const json_t *locate(et_layer_keys keys, const char *name, char key[static KEY_BYTES]) {
@@ -114,22 +136,11 @@ static et_value linear(et_builder *builder, et_value x, et_layer_keys keys, int6
                                        json_is_true(et_layer_setting(keys, "use_bias")), members});
 }
 
-static void notice_unused_keys(const et_builder *builder, et_layer_keys keys, const char *count_key) {
-    bool changed = et_layer_int(keys, "output_size") != 256 || et_activation_setting(keys) != ET_RELU ||
-                   et_dropout_setting(keys) > 0 || et_layer_choice(keys, "norm", ET_NORMS) != ET_NO_NORM ||
-                   et_get_bool(keys.stack, "residual");
-    if (changed)
-        et_notice(builder->notices,
-                  "%s has no dense layers, so its settings for them change nothing; set %s to add some",
-                  builder->graph->layer, count_key);
-}
-
 et_value et_build_stack(et_builder *builder, et_value x, const json_t *section, const char *count_key,
                         const char *prefix) {
     const char *owner = builder->graph->layer;
     const json_t *listed = et_get(section, "fc_layers");
     size_t count = et_stack_depth(section, count_key);
-    if (count == 0) notice_unused_keys(builder, (et_layer_keys){NULL, section, prefix}, count_key);
     for (size_t i = 0; i < count; i++) {
         et_layer_keys keys = {json_array_get(listed, i), section, prefix};
         int64_t width = et_layer_int(keys, "output_size");

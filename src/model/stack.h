@@ -32,6 +32,13 @@ extern const et_schema et_stack_schema, et_prefixed_stack_schema, et_unsized_sta
                              .unsupported = ET_LACKING_INITIALIZERS, .help = (text)                          \
     }
 
+/* For rules of idle keys. Which keys only dense layers read depends on the section that includes the stack.
+ */
+#define ET_WITHOUT_DENSE_LAYERS "num_fc_layers=0 fc_layers=null"
+#define ET_DENSE_KEYS "activation norm norm_params use_bias weights_initializer bias_initializer"
+#define ET_IDLE_NORM_PARAMS                                                                                  \
+    { "norm_params", "norm=null fc_norm=null conv_norm=null" }
+
 extern const et_schema et_norm_params_schema;
 
 /* A layer's settings: its own entry in a list of layers, or else the stack's key with the prefix, or else the

@@ -43,7 +43,9 @@ const et_encoder et_dense_encoder = {
      .keys = (const et_key[]){ET_LAYER_COUNT_KEY("num_layers", 1), {0}},
      .includes = ET_SCHEMAS(&et_stack_schema),
      .aliases = "num_fc_layers=num_layers",
-     .ignored = "input_size"},
+     .ignored = "input_size",
+     .idle = ET_IDLE({"output_size dropout " ET_DENSE_KEYS, "num_layers=0 fc_layers=null"},
+                     {"num_layers", "fc_layers!=null"})},
     .encode = dense,
 };
 
@@ -165,22 +167,14 @@ static const et_schema small_stack_schema = {
                              ET_WIDTH_KEY("output_size", 10, "The width of each dense layer."),
                              {0}},
     .includes = ET_SCHEMAS(&et_stack_schema),
+    .idle = ET_IDLE({"output_size " ET_DENSE_KEYS, ET_WITHOUT_DENSE_LAYERS}),
 };
-
-/* With no layers, a stack says that its settings are idle. These defaults, and an embedding's dropout, are
- * not. */
-static et_value small_stack(et_builder *builder, et_value x, const json_t *config) {
-    bool untouched = !et_get_int(config, "num_fc_layers") && !et_is_chosen(config, "fc_layers") &&
-                     et_get_int(config, "output_size") == 10 && et_text_is(config, "activation", "relu") &&
-                     !et_is_chosen(config, "norm") && et_text_is(config, "type", "embed");
-    return untouched ? x : et_build_stack(builder, x, config, "num_fc_layers", "");
-}
 
 static et_value token_sum(et_builder *builder, const json_t *config, et_group group) {
     et_value items = et_build_fields(builder, group, ET_FIELD_IDS);
     et_value sum = et_build_item_embedding(builder, config, items, group.features[0]->classes);
     sum = et_build_activation(builder, sum, ET_IDENTITY, et_get_real(config, "dropout"));
-    return small_stack(builder, sum, config);
+    return et_build_stack(builder, sum, config, "num_fc_layers", "");
 }
 
 static const et_encoder token_sum_encoder = {
@@ -212,7 +206,8 @@ static et_value date_parts(et_builder *builder, const json_t *config, et_group g
                          ? et_slice(builder->graph, values, 1, ET_DATE_IDS)
                          : embed(builder, config, group, (et_columns){ET_DATE_IDS, et_date_id_counts, NULL});
     et_value day = et_slice(builder->graph, values, ET_DATE_VALUES - 1, 1);
-    return small_stack(builder, ET_APPLY(builder->graph, &et_op_concat, NULL, year, parts, day), config);
+    return et_build_stack(builder, ET_APPLY(builder->graph, &et_op_concat, NULL, year, parts, day), config,
+                          "num_fc_layers", "");
 }
 
 static const et_encoder date_embed_encoder = {
@@ -232,7 +227,8 @@ static const et_encoder date_wave_encoder = {
     {.name = "wave",
      .help = "As `embed`, with a cosine wave in place of each vector, and a dense layer by default.",
      .keys = (const et_key[]){ET_LAYER_COUNT_KEY("num_fc_layers", 1), {0}},
-     .includes = ET_SCHEMAS(&small_stack_schema)},
+     .includes = ET_SCHEMAS(&small_stack_schema),
+     .idle = ET_IDLE({"dropout", ET_WITHOUT_DENSE_LAYERS})},
     .encode = date_parts,
 };
 

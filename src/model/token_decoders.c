@@ -34,6 +34,7 @@ static const et_schema search_schema = {
     .includes = ET_SCHEMAS(&common_schema),
     .ignored = "teacher_forcing_decay_rate",
     .unsupported = "teacher_forcing_decay=none reduce_input=sum",
+    .idle = ET_IDLE({"beam_length_penalty", "beam_width=1"}),
 };
 
 static const et_schema recurrent_schema = {
@@ -87,6 +88,7 @@ static const et_schema tagger_schema = {
                              {0}},
     .includes = ET_SCHEMAS(&common_schema),
     .ignored = "max_sequence_length",
+    .idle = ET_IDLE({"attention_embedding_size attention_num_heads", "use_attention=false"}),
 };
 
 #define TOKEN_DECODER(type, ...)                                                                             \

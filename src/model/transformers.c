@@ -26,6 +26,9 @@ static const et_schema block_keys = {
             ET_DROPOUT_KEY("fc_dropout", 0),
             {0}},
     .includes = ET_SCHEMAS(&et_stack_schema),
+    .idle =
+        ET_IDLE({"output_size fc_activation fc_dropout residual norm norm_params use_bias bias_initializer",
+                 ET_WITHOUT_DENSE_LAYERS}),
 };
 
 static et_transformer transformer_of(const json_t *config) {
@@ -84,6 +87,7 @@ static const et_schema combiner_keys = {
                              {0}},
     .includes = ET_SCHEMAS(&block_keys),
     .aliases = "fc_residual=residual",
+    .idle = ET_IDLE({"weights_initializer", ET_WITHOUT_DENSE_LAYERS}),
 };
 
 /* The tokens of the features that share a vector, side by side, and then `extra` constant ones. */

@@ -19,6 +19,8 @@ const et_schema et_rate_cut_schema = {
                          {"reduce_eval_split", ET_KEY_CHOICE, .fallback = "training", .choices = ET_SPLITS,
                           .help = SPLIT_HELP},
                          {0}},
+    .idle = ET_IDLE({"reduce_on_plateau_patience reduce_on_plateau_rate reduce_eval_metric reduce_eval_split",
+                     "reduce_on_plateau=0"}),
 };
 
 const et_schema et_batch_growth_schema = {
@@ -37,6 +39,9 @@ const et_schema et_batch_growth_schema = {
             {"max_batch_size", ET_KEY_INT, .fallback = "1099511627776", .min = 1, .max = 0x1p53,
              .help = "The batch never grows past this, and `auto` never chooses more."},
             {0}},
+    .idle = ET_IDLE({"increase_batch_size_on_plateau_patience increase_batch_size_on_plateau_rate "
+                     "increase_batch_size_eval_metric increase_batch_size_eval_split",
+                     "increase_batch_size_on_plateau=0"}),
 };
 
 et_status et_rate_cut_rule(et_plateau_rule *out, const et_config *config, et_error *err) {

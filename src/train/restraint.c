@@ -29,6 +29,8 @@ const et_schema et_restraint_schema = {
             {"gradient_clipping", ET_KEY_SECTION, ET_KEY_NULLABLE, .schema = &clipping_schema,
              .help = "Null clips nothing."},
             {0}},
+    .idle = ET_IDLE({"regularization_type", "regularization_lambda=0.0"},
+                    {"regularization_lambda", "regularization_type=null"}),
 };
 
 static float limit(const json_t *clipping, const char *key) {

@@ -1,9 +1,5 @@
 #include "train/schedule.h"
 
-#include "base/pool.h"
-#include "config/scalar.h"
-#include "config/words.h"
-
 #include <math.h>
 
 #define DECAYS "linear exponential cosine one_cycle inverse_sqrt polynomial wsd"
@@ -50,7 +46,18 @@ static const et_key keys[] = {
     {0},
 };
 
-const et_schema et_schedule_schema = {.help = "The learning rate's course.", .keys = keys, .ignored = "type"};
+const et_schema et_schedule_schema = {
+    .help = "The learning rate's course.",
+    .keys = keys,
+    .ignored = "type",
+    .idle = ET_IDLE({"warmup_evaluations warmup_fraction", "decay=one_cycle|wsd"},
+                    {"decay_rate decay_steps staircase", "decay!=exponential"},
+                    {"t_0 t_mult eta_min", "decay!=cosine"},
+                    {"max_lr pct_start div_factor final_div_factor", "decay!=one_cycle"},
+                    {"inverse_sqrt_warmup_steps", "decay!=inverse_sqrt"},
+                    {"polynomial_power polynomial_end_lr", "decay!=polynomial"},
+                    {"wsd_warmup_fraction wsd_stable_fraction wsd_decay_fraction", "decay!=wsd"}),
+};
 
 /* A decay sees the part of the schedule after the warm-up as a whole schedule, starting at step 0. */
 
@@ -125,20 +132,13 @@ static double wsd(const et_schedule *schedule, double step) {
 
 typedef struct {
     double (*rate)(const et_schedule *schedule, double step);
-    const char *keys; /* those that it reads, `decay` aside */
     bool warms_itself;
 } decay;
 
 /* None, then in the order of DECAYS. */
 static const decay decays[] = {
-    {constant, "", false},
-    {linear, "", false},
-    {exponential, "decay_rate decay_steps staircase", false},
-    {cosine, "t_0 t_mult eta_min", false},
-    {one_cycle, "max_lr pct_start div_factor final_div_factor", true},
-    {inverse_sqrt, "inverse_sqrt_warmup_steps", false},
-    {polynomial, "polynomial_power polynomial_end_lr", false},
-    {wsd, "wsd_warmup_fraction wsd_stable_fraction wsd_decay_fraction", true},
+    {constant, false}, {linear, false},       {exponential, false}, {cosine, false},
+    {one_cycle, true}, {inverse_sqrt, false}, {polynomial, false},  {wsd, true},
 };
 
 static const decay *decay_of(const json_t *section) {
@@ -159,20 +159,6 @@ double et_schedule_rate(const et_schedule *schedule, double step) {
     return scale * chosen->rate(&rest, step - warm);
 }
 
-static bool reads(const decay *chosen, const char *key) {
-    if (et_words_have("warmup_evaluations warmup_fraction", key)) return !chosen->warms_itself;
-    return et_words_have("decay", key) || et_words_have(chosen->keys, key);
-}
-
-static et_status is_at_default(const json_t *value, const et_key *key, bool *out, et_error *err) {
-    json_t *fallback;
-    ET_ALLOC(fallback, et_scalar_read(key->fallback ? key->fallback : "null"), err);
-    *out = json_is_number(fallback) ? json_number_value(value) == json_number_value(fallback)
-                                    : value == fallback;
-    json_decref(fallback);
-    return ET_OK;
-}
-
 et_status et_schedule_check(const et_config *config, const json_t *section, const et_notices *notices,
                             et_error *err) {
     const decay *chosen = decay_of(section);
@@ -187,15 +173,5 @@ et_status et_schedule_check(const et_config *config, const json_t *section, cons
         et_notice(notices,
                   "cosine decay starts again at every evaluation, as in Ludwig; set its t_0, or choose "
                   "wsd or one_cycle to fall once over the run");
-    const char *name = et_get_text(section, "decay");
-    for (const et_key *key = keys; key->name; key++) {
-        bool is_default;
-        ET_TRY(is_at_default(et_get(section, key->name), key, &is_default, err));
-        if (is_default || reads(chosen, key->name)) continue;
-        et_error note;
-        et_config_blame(config, section, key->name, &note, "has no effect while `decay` is %s",
-                        name ? name : "null");
-        et_notice(notices, "%s", note.message);
-    }
     return ET_OK;
 }

@@ -40,8 +40,11 @@ static const et_schema tpe = {
     .aliases = "n_startup_trials=n_initial_points",
 };
 static const et_schema random_draws = {.name = "random", .help = "Independent draws."};
-static const et_schema grid = {.name = "grid",
-                               .help = "Every combination of values, the last parameter's changing fastest."};
+static const et_schema grid = {
+    .name = "grid",
+    .help = "Every combination of values, the last parameter's changing fastest.",
+    .idle = ET_IDLE({"seed", NULL}),
+};
 
 const et_schema et_sampler_schema = {
     .name = "search_alg",

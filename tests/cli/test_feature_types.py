@@ -72,7 +72,7 @@ def test_ludwigs_date_encoders_have_its_shapes(encoder, parameters):
     inputs = {"when": {"type": "date", "encoder": {"type": encoder}}}
     config = write_config(inputs, {"pay": "number"}, trainer={"epochs": 10})
     done = etude("train", write_table("data.csv", {"when": times, "pay": pay}), "-c", config, "--json")
-    assert "change nothing" not in done.stderr
+    assert "no effect" not in done.stderr
     summary = json.loads(done.stdout)
     assert summary["parameters"] == parameters
     assert summary["metrics"]["test"]["pay"]["r2"] > 0.85

@@ -247,5 +247,5 @@ def test_a_key_that_is_overruled_is_named():
     inputs = {"words": text(type="cnnrnn", pool_size=4, num_filters=4, state_size=4, reduce_output=None)}
     outputs = {"label": "category", "others": {"type": "set", "reduce_input": "max"}}
     log = etude("train", task()[0], "-c", write_config(inputs, outputs)).stderr
-    assert "encoders.words: pool_size changes nothing without num_conv_layers" in log
+    assert "words.encoder.pool_size: has no effect while `num_conv_layers` is null" in log
     assert "the reduce_input of label reduces it, for others too" in log

@@ -1,3 +1,4 @@
+#include "config/idle.h"
 #include "train/schedule.h"
 
 #include "support/check.h"
@@ -91,8 +92,8 @@ TEST(tells_of_keys_without_effect) {
     et_text heard = {0};
     et_config *config =
         resolved("decay: one_cycle\nmax_lr: 1\nwarmup_fraction: 0.1\ndecay_rate: 0.96\nstaircase: yes");
-    assert_ok(
-        et_schedule_check(config, et_config_root(config), &(et_notices){collect, .user = &heard}, &err));
+    assert_ok(et_notice_idle_keys(config, et_config_root(config), &et_schedule_schema,
+                                  &(et_notices){collect, .user = &heard}, &err));
     assert_string_equal(heard.data, "c.yaml:3: warmup_fraction: has no effect while `decay` is one_cycle\n"
                                     "c.yaml:5: staircase: has no effect while `decay` is one_cycle\n");
     et_text_free(&heard);
