@@ -16,8 +16,18 @@ INLINE vf v_load_first(const float *from, int64_t count) {
     return _mm256_maskload_ps(from, first_lanes(count));
 }
 
+/* In pieces of four, two and one: AMD's masked store takes some twenty cycles. */
 INLINE void v_store_first(float *to, vf v, int64_t count) {
-    _mm256_maskstore_ps(to, first_lanes(count), v);
+    __m128 rest = _mm256_castps256_ps128(v);
+    if (count & 4) {
+        _mm_storeu_ps(to, rest);
+        rest = _mm256_extractf128_ps(v, 1);
+    }
+    if (count & 2) {
+        memcpy(to + (count & 4), &rest, 2 * sizeof *to);
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (count & 1) to[count - 1] = rest[0];
 }
 
 INLINE vf v_fma(vf a, vf b, vf c) {
