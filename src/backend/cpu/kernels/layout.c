@@ -10,26 +10,24 @@ KERNEL(add) {
                 { v_store(sum + i, v_load(a + i, lanes) + v_load(b + i, lanes), lanes); });
 }
 
+/* A band of rows at a time, which are few enough streams for the hardware to fetch ahead. */
 KERNEL(sum_rows) {
     enum {
-        TOGETHER = 4
-    }; /* vectors summed in one pass down the rows, to hide the latency of adding */
+        BAND = 8
+    };
     const float *x = call->in[0].data;
     float *sums = call->out[0].data;
     int64_t width = et_elements(&call->out[0].shape), count = et_elements(&call->in[0].shape);
     et_range share = et_worker_share(worker, width, LINE);
-    int64_t column = share.begin;
-    for (; share.end - column >= (int64_t)TOGETHER * LANES; column += (int64_t)TOGETHER * LANES) {
-        vf sum[TOGETHER] = {0};
-        for (int64_t i = column; i < count; i += width)
-            for (int64_t v = 0; v < TOGETHER; v++) sum[v] += v_load(x + i + v * LANES, LANES);
-        for (int64_t v = 0; v < TOGETHER; v++) v_store(sums + column + v * LANES, sum[v], LANES);
+    memset(sums + share.begin, 0, (size_t)(share.end - share.begin) * sizeof *sums);
+    for (int64_t first = 0; first < count; first += BAND * width) {
+        int64_t end = ET_MIN(first + BAND * width, count);
+        FOR_VECTORS(j, lanes, share.begin, share.end, {
+            vf sum = v_load(sums + j, lanes);
+            for (int64_t row = first; row < end; row += width) sum += v_load(x + row + j, lanes);
+            v_store(sums + j, sum, lanes);
+        });
     }
-    FOR_VECTORS(j, lanes, column, share.end, {
-        vf sum = {0};
-        for (int64_t i = j; i < count; i += width) sum += v_load(x + i, lanes);
-        v_store(sums + j, sum, lanes);
-    });
 }
 
 static void copy_columns(float *to, int64_t to_width, const float *from, int64_t from_width, int64_t width,
