@@ -147,7 +147,8 @@ static void multiply_ranks(const sweep *s, matrix operand, int64_t ranks) {
     int64_t count = (ranks - s->first_rank + s->apart - 1) / s->apart,
             size = s->parts * s->depth * TILE_WIDTH;
     if (count == 0) return;
-    int64_t height = even_block(count, TILE_ROWS, 1), tiles = s->parts * ((count + height - 1) / height);
+    int64_t down = (count + TILE_ROWS - 1) / TILE_ROWS, tiles = s->parts * down;
+    int64_t height = count / down, taller = count % down; /* a tile of a row or two would wait for its sums */
     bool far = s->parts * s->depth * (s->units.end - s->units.begin) > NEAR_FLOATS;
     for (int64_t unit = s->units.begin; unit < s->units.end; unit += TILE_WIDTH) {
         strip tile = {.a_row = s->apart * operand.stride,
@@ -159,11 +160,12 @@ static void multiply_ranks(const sweep *s, matrix operand, int64_t ranks) {
             tile.next_b = look_at(packed_units(s, unit + TILE_WIDTH), 0, 1, size, tiles);
         for (int64_t part = 0; part < s->parts; part++) {
             tile.b = packed_units(s, unit) + part * s->depth * TILE_WIDTH;
-            for (int64_t first = 0; first < count; first += height) {
+            for (int64_t i = 0; i < down; i++) {
+                int64_t first = i * height + ET_MIN(i, taller);
                 int64_t rank = s->first_rank + first * s->apart;
                 tile.a = at_rank(operand, rank);
                 tile.c = at_rank(s->products, rank) + part * s->padded + unit;
-                multiply_strip(&tile, ET_MIN(height, count - first));
+                multiply_strip(&tile, height + (i < taller));
             }
         }
     }
