@@ -13,7 +13,7 @@ enum {
 };
 
 /* A step's inputs, all int32 with a row for each hypothesis. */
-typedef enum {
+enum {
     ET_STEP_TOKENS,
     ET_STEP_POSITIONS,
     ET_STEP_SLOTS,
@@ -21,7 +21,7 @@ typedef enum {
     ET_STEP_PASTS,   /* the list of its slots, from the start to its own */
     ET_STEP_SOURCES, /* the list of its row's steps in the memory */
     ET_STEP_INPUTS
-} et_step_input;
+};
 
 typedef struct {
     et_value inputs[ET_STEP_INPUTS];
