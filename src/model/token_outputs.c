@@ -68,8 +68,8 @@ et_value et_build_token_loss(et_builder *builder, const et_output *output, et_de
     et_value weights = et_build_packed_field(builder, output->feature, forced.packing, ET_FIELD_STEP_WEIGHTS);
     const et_node *node =
         ET_NODE(builder->graph, &et_op_token_loss, &attrs, forced.scores, forced.targets, weights);
-    *dscores = node->outputs[1];
-    return ET_APPLY(builder->graph, &et_op_sum_rows, &ET_SHAPE(ET_F32, 1), node->outputs[0]);
+    *dscores = node->outputs[0];
+    return ET_APPLY(builder->graph, &et_op_sum_rows, &ET_SHAPE(ET_F32, 1), node->outputs[1]);
 }
 
 et_value et_build_marks(et_builder *builder, const et_output *output, et_decoded forced) {

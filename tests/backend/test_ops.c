@@ -35,6 +35,50 @@ static void check_onednn(const trial *t, const char *expected, double tolerance,
     }
 }
 
+/* Frees the device. */
+static void check_in_place(const trial *t, int input, et_device *device) {
+    trial shared = *t;
+    shared.tensors[FIRST_OUTPUT].offset = t->tensors[input].offset;
+    const trial *both[] = {t, &shared};
+    char *after[2] = {0};
+    for (int i = 0; i < 2; i++) {
+        et_error err;
+        et_plan *plan;
+        assert_ok(trial_plan(&plan, both[i], device, &err));
+        assert_ok(trial_try(&after[i], both[i], device, plan, &err));
+        et_plan_free(plan);
+    }
+    for (int out = FIRST_OUTPUT; out < FIRST_OUTPUT + ET_MAX_OUTPUTS; out++)
+        if (memcmp(trial_floats(t, after[0], out), trial_floats(&shared, after[1], out),
+                   et_bytes(&t->tensors[out].shape)) != 0)
+            fail_now("%s, %s: in place of input %d, the result differs", t->name,
+                     et_device_describe(device)->isa, input);
+    free(after[0]);
+    free(after[1]);
+    et_device_free(device);
+}
+
+static void compare_in_place(const op_case *one, case_visitor *visitor) {
+    trial t;
+    trial_open(&t, one, false);
+    for (int input = 0; input < MAX_INPUTS; input++) {
+        if (!(one->op->overwrites & ET_INPUT(input)) ||
+            et_bytes(&t.tensors[input].shape) != et_bytes(&t.tensors[FIRST_OUTPUT].shape))
+            continue;
+        check_in_place(&t, input, reference_device());
+        for (int i = 0; usable_isa(i); i++)
+            check_in_place(&t, input, cpu_device(isa_name(i), 1, ET_PRODUCTS_OWN));
+        visitor->checked++;
+    }
+    trial_close(&t);
+}
+
+TEST(a_result_may_take_the_place_of_an_input_that_its_op_names) {
+    const op_cases *row;
+    for (size_t i = 0; (row = cases_at(i)); i++)
+        if (row->op->overwrites) assert_true(visit_cases(row, compare_in_place, NULL) > 0);
+}
+
 typedef struct {
     const char *isa;
     bool bfloat16;
@@ -202,6 +246,7 @@ int main(void) {
         cmocka_unit_test(avx2_kernels_match_the_reference),
         cmocka_unit_test(avx512_kernels_match_the_reference),
         cmocka_unit_test(bfloat16_products_match_the_reference),
+        cmocka_unit_test(a_result_may_take_the_place_of_an_input_that_its_op_names),
         cmocka_unit_test(a_dense_rows_bits_do_not_depend_on_its_batch),
         cmocka_unit_test(a_convolved_images_bits_do_not_depend_on_its_batch),
         cmocka_unit_test(gradients_match_differences),

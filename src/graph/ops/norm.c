@@ -300,18 +300,68 @@ static bool pooled_norm_grad_shape(et_call *call) {
     return et_same_dims(&call->in[0].shape, &y) && call->in[4].shape.rank;
 }
 
+/* One channel's gradient. `total` and `along` are the means of what reaches the norm, and of its product with
+ * the normalised values. */
+typedef struct {
+    standard by;
+    double scale, total, along;
+} channel;
+
+static void write_gradient(const et_call *call, const channel *c, int64_t at, double reached) {
+    double unit = (((const float *)call->in[1].data)[at] - c->by.mean) * c->by.inverse;
+    ((float *)call->out[0].data)[at] =
+        (float)(c->by.inverse * c->scale * (reached - c->total - unit * c->along));
+}
+
+/* What the ReLU passes of a window's gradient. Also gives the winner's place and normalised value. */
+static double passed(const et_call *call, const channel *c, int64_t window, int64_t *winner, double *unit) {
+    const float *x = call->in[1].data, *dy = call->in[0].data, *shift = call->in[4].data;
+    *winner = winner_of(&call->in[1], call->in[2].data, window);
+    *unit = (x[*winner] - c->by.mean) * c->by.inverse;
+    return *unit * c->scale + shift[window % et_width(&call->in[1].shape)] > 0 ? dy[window] : 0;
+}
+
+/* A window is written whole at its first pixel, since the result may take the place of x. */
+static void unpool_channel(const et_call *call, const channel *c, int64_t column) {
+    const int64_t *dims = call->in[1].shape.dims, width = dims[3];
+    for (int64_t pixel = 0, window = column, winner; pixel < dims[0] * dims[1] * dims[2]; pixel++) {
+        int64_t down = pixel / dims[2] % dims[1], across = pixel % dims[2];
+        if (down >= dims[1] / 2 * 2 || across >= dims[2] / 2 * 2) {
+            write_gradient(call, c, pixel * width + column, 0);
+        } else if (down % 2 == 0 && across % 2 == 0) {
+            double reached = passed(call, c, window, &winner, &(double){0});
+            for (int cell = 0; cell < 4; cell++) {
+                int64_t at = (pixel + cell / 2 * dims[2] + cell % 2) * width + column;
+                write_gradient(call, c, at, at == winner ? reached : 0);
+            }
+            window += width;
+        }
+    }
+}
+
 static void pooled_norm_grad_reference(const et_call *call) {
-    const et_tensor *x = &call->in[1];
-    const float *dy = call->in[0].data;
-    float *unpooled = memset(call->out[0].data, 0, et_bytes(&x->shape));
-    for (int64_t i = 0; i < et_elements(&call->in[0].shape); i++)
-        unpooled[winner_of(x, call->in[2].data, i)] = dy[i];
-    normalise_backward(call, columns_of(&x->shape, &(et_tensor){0}), unpooled, call->in[4].data);
+    const float *scale = call->in[2].data;
+    float *dscale = call->out[1].data, *dshift = call->out[2].data;
+    lines layout = columns_of(&call->in[1].shape, &(et_tensor){0});
+    for (int64_t column = 0; column < layout.width; column++) {
+        channel c = {saved_standard(call->in[3].data, layout, column), .scale = scale[column]};
+        for (int64_t i = column, winner; i < et_elements(&call->in[0].shape); i += layout.width) {
+            double unit, reached = passed(call, &c, i, &winner, &unit);
+            c.total += reached;
+            c.along += reached * unit;
+        }
+        dscale[column] = (float)c.along;
+        dshift[column] = (float)c.total;
+        c.total /= (double)layout.length;
+        c.along /= (double)layout.length;
+        unpool_channel(call, &c, column);
+    }
 }
 
 const et_op et_op_pooled_norm_grad = {
     .name = "pooled_norm_grad",
     .input_count = 5,
+    .overwrites = ET_INPUT(1),
     .shape = pooled_norm_grad_shape,
     .flops = norm_flops,
     .reference = pooled_norm_grad_reference,

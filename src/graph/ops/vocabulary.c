@@ -72,8 +72,8 @@ static bool has_targets(const et_call *call) {
 
 static bool loss_shape(et_call *call) {
     const et_shape *scores = &call->in[0].shape;
-    call->out[0].shape = et_with_width(scores, 1);
-    call->out[1].shape = *scores;
+    call->out[0].shape = *scores;
+    call->out[1].shape = et_with_width(scores, 1);
     return has_targets(call) && et_elements(&call->in[2].shape) == et_height(scores);
 }
 
@@ -82,12 +82,14 @@ static void loss_reference(const et_call *call) {
     const double smoothing = attrs->smoothing;
     const float *scores = call->in[0].data, *weights = call->in[2].data;
     const int32_t *targets = call->in[1].data;
-    float *losses = call->out[0].data, *dscores = call->out[1].data;
+    float *dscores = call->out[0].data, *losses = call->out[1].data;
     int64_t width = et_width(&call->in[0].shape);
-    memset(dscores, 0, et_bytes(&call->out[1].shape));
     for (int64_t step = 0; step < et_height(&call->in[0].shape); step++, scores += width, dscores += width) {
         losses[step] = 0;
-        if (weights[step] == 0 || !et_is_target(targets[step], attrs->pretrained)) continue;
+        if (weights[step] == 0 || !et_is_target(targets[step], attrs->pretrained)) {
+            memset(dscores, 0, (size_t)width * sizeof *dscores);
+            continue;
+        }
         double total = et_log_sum_exp(scores, width), loss = 0;
         for (int64_t n = 0; n < width; n++) {
             double wanted = smoothing / (double)width + (1 - smoothing) * (n == targets[step]);
@@ -102,6 +104,7 @@ const et_op et_op_token_loss = {
     .name = "token_loss",
     .attrs_size = sizeof(et_token_loss_attrs),
     .input_count = 3,
+    .overwrites = ET_INPUT(0),
     .shape = loss_shape,
     .flops = softmax_flops,
     .reference = loss_reference,

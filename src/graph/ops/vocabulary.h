@@ -14,8 +14,8 @@ typedef struct {
     float smoothing; /* the share of a target that is spread over all tokens */
     bool pretrained;
 } et_token_loss_attrs;
-/* (scores [T, V], targets [T], weights [T]) -> losses [T, 1], dscores: each step's weighted cross-entropy,
- * and the seed of the backward pass. The scores of a step without a weight or a target are not read. */
+/* (scores [T, V], targets [T], weights [T]) -> dscores, losses [T, 1]: the seed of the backward pass, and
+ * each step's weighted cross-entropy. The scores of a step without a weight or a target are not read. */
 extern const et_op et_op_token_loss;
 
 typedef struct {

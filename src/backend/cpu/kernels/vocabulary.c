@@ -38,8 +38,7 @@ typedef struct {
 } softmax_terms;
 
 /* Keeps each power in `kept`, unless that is NULL, and meanwhile fetches the next step's scores. */
-INLINE softmax_terms exponentiate(const float *scores, int64_t width, float *kept) {
-    float largest = largest_of(scores, width);
+INLINE softmax_terms exponentiate(const float *scores, int64_t width, float largest, float *kept) {
     vf powers = {0}, sum = {0};
     FOR_VECTORS(n, lanes, 0, width, {
         __builtin_prefetch(scores + width + n, 0, 2);
@@ -59,30 +58,32 @@ KERNEL(token_loss) {
     const et_token_loss_attrs *attrs = call->attrs;
     const float smoothing = attrs->smoothing, *weights = call->in[2].data;
     const int32_t *targets = call->in[1].data;
-    float *losses = call->out[0].data;
+    float *losses = call->out[1].data;
     int64_t width = et_width(&call->in[0].shape);
     et_range steps = et_worker_share(worker, et_height(&call->in[0].shape), 1);
     for (int64_t step = steps.begin; step < steps.end; step++) {
         const float *scores = (const float *)call->in[0].data + step * width, weight = weights[step];
-        float *dscores = (float *)call->out[1].data + step * width;
+        float *dscores = (float *)call->out[0].data + step * width;
         if (weight == 0 || !et_is_target(targets[step], attrs->pretrained)) {
             losses[step] = 0;
             memset(dscores, 0, (size_t)width * sizeof *dscores);
             continue;
         }
-        softmax_terms terms = exponentiate(scores, width, dscores);
+        const float wanted = scores[targets[step]]; /* the powers may take the scores' place */
+        softmax_terms terms = exponentiate(scores, width, largest_of(scores, width), dscores);
         float factor = weight / terms.powers, spread = weight * smoothing / (float)width;
         FOR_VECTORS(n, lanes, 0, width,
                     { v_store(dscores + n, v_load(dscores + n, lanes) * factor - spread, lanes); });
         dscores[targets[step]] -= weight * (1 - smoothing);
         losses[step] = weight * (logf(terms.powers) - smoothing * terms.mean -
-                                 (1 - smoothing) * (scores[targets[step]] - terms.largest));
+                                 (1 - smoothing) * (wanted - terms.largest));
     }
 }
 
-/* Few runs of tokens hold one that beats the last of the best so far, and only those are ranked. */
-static void find_best(const float *scores, int64_t width, et_best_tokens_attrs wanted, int32_t *ids,
-                      float *best) {
+/* Few runs of tokens hold one that beats the last of the best so far, and only those are ranked. Gives the
+ * largest score, which may be a reserved token's. */
+static float find_best(const float *scores, int64_t width, et_best_tokens_attrs wanted, int32_t *ids,
+                       float *best) {
     const int64_t run = 128;
     for (int64_t i = 0; i < wanted.count; i++) {
         ids[i] = ET_END_TOKEN;
@@ -96,6 +97,8 @@ static void find_best(const float *scores, int64_t width, et_best_tokens_attrs w
         for (int64_t token = first; token < end; token++)
             et_rank_token((int32_t)token, scores[token], ids, best, wanted.count);
     }
+    float reserved = largest_of(scores, ET_FIRST_TOKEN);
+    return ET_MAX(reserved, best[0]);
 }
 
 KERNEL(mark_tokens) {
@@ -110,8 +113,9 @@ KERNEL(mark_tokens) {
             const float *scores = (const float *)call->in[0].data + step * width;
             int32_t id;
             float best;
-            find_best(scores, width, wanted, &id, &best);
-            marks[ET_MARK_LOSS] -= log_probability(exponentiate(scores, width, NULL), scores[targets[step]]);
+            float largest = find_best(scores, width, wanted, &id, &best);
+            marks[ET_MARK_LOSS] -=
+                log_probability(exponentiate(scores, width, largest, NULL), scores[targets[step]]);
             marks[ET_MARK_RIGHT] += (float)(id == targets[step]);
             marks[ET_MARK_TARGETS]++;
         }
@@ -125,8 +129,8 @@ KERNEL(best_tokens) {
     for (int64_t step = steps.begin; step < steps.end; step++) {
         const float *scores = (const float *)call->in[0].data + step * width;
         float *best = (float *)call->out[1].data + step * wanted.count;
-        softmax_terms terms = exponentiate(scores, width, NULL);
-        find_best(scores, width, wanted, (int32_t *)call->out[0].data + step * wanted.count, best);
+        int32_t *ids = (int32_t *)call->out[0].data + step * wanted.count;
+        softmax_terms terms = exponentiate(scores, width, find_best(scores, width, wanted, ids, best), NULL);
         for (int64_t i = 0; i < wanted.count; i++) best[i] = log_probability(terms, best[i]);
     }
 }
