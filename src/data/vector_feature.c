@@ -163,6 +163,16 @@ static inline const float *floats_at(const et_binding *bound, uint32_t row) {
                                            : bound->vectors.floats + (size_t)row * bound->vectors.width;
 }
 
+/* A step pushes the rows that were fetched for the next out of the core's own caches. The processor follows a
+ * long row by itself. */
+static inline void fetch_later_row(const et_vectors *vectors, const uint32_t *rows, size_t count) {
+    const size_t lead = 8, line = 16, longest = 256;
+    if (count <= lead || vectors->width > longest) return;
+    const float *row = vectors->floats + (size_t)rows[lead] * vectors->width;
+    for (size_t j = 0; j < vectors->width; j += line) __builtin_prefetch(row + j);
+    __builtin_prefetch(row + vectors->width - 1);
+}
+
 static inline __attribute__((always_inline)) void normalise(const et_binding *bound, const uint32_t *rows,
                                                             size_t count, float *out, size_t stride) {
     size_t width = bound->vectors.width;
@@ -175,6 +185,7 @@ static inline __attribute__((always_inline)) void normalise(const et_binding *bo
             for (size_t j = 0; j < width; j++) out[j] = ((float)image[j] - center[j]) * scale[j];
             continue;
         }
+        fetch_later_row(&bound->vectors, rows + i, count - i);
         const float *vector = floats_at(bound, rows[i]);
 #pragma omp simd
         for (size_t j = 0; j < width; j++) out[j] = (vector[j] - center[j]) * scale[j];
