@@ -13,6 +13,13 @@ enum {
     SMALL_TABLE_BYTES = 2 << 20
 };
 
+/* How much of a column is in the store. */
+typedef struct {
+    const uint32_t *ids; /* of the next piece's levels */
+    uint32_t level_count;
+    uint64_t text_bytes, value_count; /* the latter of vectors */
+} progress;
+
 typedef struct {
     const struct assembly *whole;
     uint32_t position;
@@ -23,16 +30,19 @@ typedef struct {
     size_t pieces;              /* if so, where the offsets of its new pieces lie in `respelt_text` */
     uint32_t level_count, *ids; /* the levels of all pieces, and the id of each in the column */
     et_distinct distinct;
+    progress done;
 } column_plan;
 
 typedef struct assembly {
     et_builder *builder;
     column_plan *plans;
     uint32_t count;
-    et_span text, respelt_text;
+    et_span respelt_text;
     et_spool respelt;
     pthread_mutex_t respelt_lock;
     et_scratch ids;
+    const et_volume *volume; /* which is being written, */
+    uint64_t first_row;      /* from this row on */
 } assembly;
 
 static uint64_t offset_at(const char *offsets, size_t index) {
@@ -43,10 +53,8 @@ static uint64_t offset_at(const char *offsets, size_t index) {
 
 static et_packed original_piece(const column_plan *plan, size_t index) {
     const et_block *block = &plan->whole->builder->blocks[index];
-    const char *text = plan->whole->text.text;
-    uint64_t offset =
-        plan->position < block->column_count ? offset_at(text + block->offset, plan->position) : 0;
-    return et_packed_open(offset ? text + offset : NULL, block->rows);
+    uint64_t offset = plan->position < block->column_count ? offset_at(block->start, plan->position) : 0;
+    return et_packed_open(offset ? block->start + offset : NULL, block->rows);
 }
 
 static et_packed final_piece(const void *user, size_t index) {
@@ -177,7 +185,8 @@ static et_status allot_ids(assembly *work, et_error *err) {
     }
     ET_TRY(et_scratch_new(&work->ids, total * sizeof(uint32_t), work->builder->draft->folder, err));
     uint32_t *ids = work->ids.data;
-    for (uint32_t i = 0; i < work->count; ids += work->plans[i++].level_count) work->plans[i].ids = ids;
+    for (uint32_t i = 0; i < work->count; ids += work->plans[i++].level_count)
+        work->plans[i].done.ids = work->plans[i].ids = ids;
     return ET_OK;
 }
 
@@ -217,11 +226,9 @@ static void reserve(et_draft *draft, const column_plan *plan) {
 
 typedef struct {
     const column_plan *plan;
-    const uint32_t *ids; /* of the current piece's levels */
+    progress done;
     level *levels;
     float *vector;
-    uint32_t level_count;
-    uint64_t text_bytes, value_count;
     et_sink codes, starts, missing, text, values, offsets;
 } column_writer;
 
@@ -234,12 +241,12 @@ static void write_levels(column_writer *out, uint32_t count) {
             if (next->missing) next->value = NAN;
             if (fabs(next->value) > FLT_MAX) stored->flags |= ET_COLUMN_OUT_OF_RANGE;
         }
-        if (out->ids[i] != out->level_count) continue;
-        et_sink_put(&out->starts, &out->text_bytes, sizeof out->text_bytes);
+        if (out->done.ids[i] != out->done.level_count) continue;
+        et_sink_put(&out->starts, &out->done.text_bytes, sizeof out->done.text_bytes);
         et_sink_put(&out->missing, &next->missing, 1);
         et_sink_put(&out->text, next->text.text, next->text.length + 1);
-        out->text_bytes += next->text.length + 1;
-        out->level_count++;
+        out->done.text_bytes += next->text.length + 1;
+        out->done.level_count++;
     }
 }
 
@@ -256,7 +263,7 @@ static void write_numbers(column_writer *out, et_packed piece) {
                 values[i] = et_plain_value(cell, &codes[i]);
             } else {
                 values[i] = out->levels[cell.digits].value;
-                codes[i] = out->ids[cell.digits];
+                codes[i] = out->done.ids[cell.digits];
             }
         }
         et_sink_put(&out->values, values, count * sizeof *values);
@@ -270,36 +277,38 @@ static void write_vector(column_writer *out, const level *cell) {
         cell->missing ? 0 : et_parse_vector(cell->text.text, out->vector, out->plan->facts.longest);
     if (length < width) memset(out->vector, 0, (length = width) * sizeof(float));
     et_sink_put(&out->values, out->vector, length * sizeof(float));
-    out->value_count += length;
-    if (!width) et_sink_put(&out->offsets, &out->value_count, sizeof out->value_count);
+    out->done.value_count += length;
+    if (!width) et_sink_put(&out->offsets, &out->done.value_count, sizeof out->done.value_count);
 }
 
 static void write_texts(column_writer *out, et_packed piece) {
     for (uint32_t row = 0; row < piece.rows; row++) {
         et_plain cell;
         et_packed_cell(&piece, &cell);
-        et_sink_put(&out->codes, &out->ids[cell.digits], sizeof *out->ids);
+        et_sink_put(&out->codes, &out->done.ids[cell.digits], sizeof *out->done.ids);
         if (out->vector) write_vector(out, &out->levels[cell.digits]);
     }
 }
 
-static et_status write_pieces(column_writer *out, const et_builder *builder, et_error *err) {
+static et_status write_pieces(column_writer *out, const assembly *work, et_error *err) {
     const et_stored_column *stored = out->plan->stored;
+    uint64_t row = work->first_row;
     et_sink *sinks[] = {&out->codes, &out->starts, &out->missing, &out->text, &out->values, &out->offsets};
-    uint64_t offsets[] = {stored->codes,
-                          stored->starts,
-                          stored->missing,
-                          stored->text,
-                          stored->numbers ? stored->numbers : stored->floats,
-                          stored->offsets + sizeof(uint64_t)};
-    for (size_t i = 0; i < ET_COUNT(sinks); i++) et_sink_open(sinks[i], builder->draft, offsets[i]);
+    uint64_t offsets[] = {stored->codes + row * sizeof(uint32_t),
+                          stored->starts + out->done.level_count * sizeof(uint64_t),
+                          stored->missing + out->done.level_count,
+                          stored->text + out->done.text_bytes,
+                          stored->numbers ? stored->numbers + row * sizeof(double)
+                                          : stored->floats + out->done.value_count * sizeof(float),
+                          stored->offsets + (row + 1) * sizeof(uint64_t)};
+    for (size_t i = 0; i < ET_COUNT(sinks); i++) et_sink_open(sinks[i], work->builder->draft, offsets[i]);
     if (stored->floats) ET_ALLOC(out->vector, calloc(out->plan->facts.longest, sizeof(float)), err);
-    for (size_t i = 0; i < builder->block_count && !out->codes.error; i++) {
+    for (size_t i = work->volume->first; i < work->volume->end && !out->codes.error; i++) {
         et_packed piece = final_piece(out->plan, i);
         ET_TRY(list_levels(&piece, &out->levels, err));
         write_levels(out, piece.level_count);
         (stored->kind == ET_COLUMN_NUMBERS ? write_numbers : write_texts)(out, piece);
-        out->ids += piece.level_count;
+        out->done.ids += piece.level_count;
     }
     for (size_t i = 0; i < ET_COUNT(sinks); i++) ET_TRY(et_sink_close(sinks[i], err));
     return ET_OK;
@@ -308,10 +317,10 @@ static et_status write_pieces(column_writer *out, const et_builder *builder, et_
 static et_status write_lines(const assembly *work, et_error *err) {
     const et_builder *builder = work->builder;
     et_sink sink;
-    et_sink_open(&sink, builder->draft, builder->draft->lines);
-    for (size_t i = 0; builder->has_lines && i < builder->block_count; i++) {
+    et_sink_open(&sink, builder->draft, builder->draft->lines + work->first_row * sizeof(uint32_t));
+    for (size_t i = work->volume->first; builder->has_lines && i < work->volume->end; i++) {
         const et_block *block = &builder->blocks[i];
-        const char *lines = work->text.text + block->offset + block->column_count * sizeof(uint64_t);
+        const char *lines = block->start + block->column_count * sizeof(uint64_t);
         for (size_t row = 0; row < block->rows; row++) {
             uint32_t line;
             memcpy(&line, lines + row * sizeof line, sizeof line);
@@ -329,12 +338,25 @@ static et_status write_column(void *user, size_t index, et_error *err) {
     ET_ALLOC(out, malloc(sizeof *out), err);
     memset(out, 0, offsetof(column_writer, codes));
     out->plan = &work->plans[index];
-    out->ids = out->plan->ids;
-    et_status status = write_pieces(out, work->builder, err);
+    out->done = out->plan->done;
+    et_status status = write_pieces(out, work, err);
+    work->plans[index].done = out->done;
     free(out->levels);
     free(out->vector);
     free(out);
     return status;
+}
+
+static et_status write_volumes(assembly *work, int threads, et_error *err) {
+    const et_builder *builder = work->builder;
+    for (size_t i = 0; i < builder->volume_count; i++) {
+        et_volume *volume = &builder->volumes[i];
+        work->volume = volume;
+        ET_TRY(et_run_tasks(threads, work->count + 1, write_column, work, err));
+        for (size_t j = volume->first; j < volume->end; j++) work->first_row += builder->blocks[j].rows;
+        et_spool_free(&volume->spool);
+    }
+    return ET_OK;
 }
 
 /* Spreadsheets save the empty columns around a table, and some programs end each line with a delimiter. */
@@ -355,8 +377,8 @@ static void plan_columns(assembly *work) {
 static et_status assemble(assembly *work, et_error *err) {
     et_builder *builder = work->builder;
     et_draft *draft = builder->draft;
-    int threads = builder->spool.size < SMALL_TABLE_BYTES ? 1 : ET_MIN(draft->threads, MOST_THREADS);
-    ET_TRY(et_spool_read(&builder->spool, &work->text, err));
+    int threads = builder->spooled < SMALL_TABLE_BYTES ? 1 : ET_MIN(draft->threads, MOST_THREADS);
+    ET_TRY(et_builder_seal(builder, err));
     ET_NEW(&draft->pool, work->plans, draft->column_count, err);
     plan_columns(work);
     decide(work);
@@ -366,7 +388,7 @@ static et_status assemble(assembly *work, et_error *err) {
     ET_TRY(et_run_tasks(threads, work->count, number_levels, work, err));
     if (builder->has_lines) draft->lines = et_draft_reserve(draft, draft->rows * sizeof(uint32_t));
     for (uint32_t i = 0; i < work->count; i++) reserve(draft, &work->plans[i]);
-    return et_run_tasks(threads, work->count + 1, write_column, work, err);
+    return write_volumes(work, threads, err);
 }
 
 et_status et_builder_finish(et_builder *builder, et_error *err) {

@@ -14,7 +14,9 @@ enum {
     SMALLEST_CHUNK = 1 << 19,
     LARGEST_CHUNK = 8 << 20,
     CHUNK_BYTES_PER_COLUMN = 1 << 15,
-    MEMORY_FOR_CHUNKS = 256 << 20
+    MEMORY_FOR_CHUNKS = 256 << 20,
+    SMALLEST_VOLUME = 16 << 20,
+    VOLUME_BYTES_PER_COLUMN = 1 << 19 /* which keeps the store's writes long */
 };
 
 et_status et_chunk_widen(et_chunk *chunk, uint32_t count, et_error *err) {
@@ -62,16 +64,47 @@ static et_status pack(const et_builder *builder, et_chunk *chunk, et_error *err)
     return chunk->packed.failed || chunk->lines.failed || chunk->scratch.failed ? et_fail_memory(err) : ET_OK;
 }
 
+et_status et_builder_seal(et_builder *builder, et_error *err) {
+    if (!builder->volume_count) return ET_OK;
+    et_volume *volume = &builder->volumes[builder->volume_count - 1];
+    et_span bytes;
+    ET_TRY(et_spool_read(&volume->spool, &bytes, err));
+    for (et_block *block = builder->blocks + volume->first; block < builder->blocks + volume->end; block++)
+        block->start = bytes.text + block->offset;
+    return ET_OK;
+}
+
+/* Volumes grow with the table, since a process has only so many mappings. */
+static et_status find_volume(et_builder *builder, et_volume **out, et_error *err) {
+    et_draft *draft = builder->draft;
+    uint64_t wanted = ET_MAX((uint64_t)draft->column_count * VOLUME_BYTES_PER_COLUMN, builder->spooled / 32);
+    size_t count = builder->volume_count;
+    if (!count || builder->volumes[count - 1].spool.size >= ET_MAX(wanted, SMALLEST_VOLUME)) {
+        ET_TRY(et_builder_seal(builder, err));
+        et_volume *volumes;
+        ET_ALLOC(volumes, et_pool_grow(&draft->pool, builder->volumes, count, sizeof *volumes), err);
+        volumes[count] = (et_volume){et_draft_spool(draft), builder->block_count, builder->block_count};
+        volumes[count].spool.frugal = count > 0;
+        builder->volumes = volumes;
+        builder->volume_count++;
+    }
+    *out = &builder->volumes[builder->volume_count - 1];
+    return ET_OK;
+}
+
 static et_status append_block(et_builder *builder, et_chunk *chunk, uint32_t first_line, et_error *err) {
     et_draft *draft = builder->draft;
     if (!chunk->rows) return ET_OK;
     if (chunk->rows > ET_MOST_ROWS - draft->rows)
         return et_fail(err, ET_INVALID, "%s: more than the limit of %d rows", draft->path, ET_MOST_ROWS);
     draft->rows += chunk->rows;
+    et_volume *volume;
+    ET_TRY(find_volume(builder, &volume, err));
     ET_ALLOC(builder->blocks,
              et_pool_grow(&draft->pool, builder->blocks, builder->block_count, sizeof(et_block)), err);
     builder->blocks[builder->block_count++] =
-        (et_block){builder->spool.size, chunk->rows, draft->column_count, first_line};
+        (et_block){volume->spool.size, NULL, chunk->rows, draft->column_count, first_line};
+    volume->end++;
     for (; builder->fact_count < draft->column_count; builder->fact_count++)
         ET_ALLOC(builder->facts,
                  et_pool_grow(&draft->pool, builder->facts, builder->fact_count, sizeof(et_facts)), err);
@@ -81,12 +114,13 @@ static et_status append_block(et_builder *builder, et_chunk *chunk, uint32_t fir
         et_text_append(directory, (const char *)&(uint64_t){0}, sizeof(uint64_t));
     for (uint32_t i = 0; i < chunk->column_count && !directory->failed; i++) {
         const et_chunk_column *column = &chunk->columns[i];
-        uint64_t offset = builder->spool.size + directory->length + column->packed_at;
+        uint64_t offset = directory->length + column->packed_at;
         memcpy(directory->data + column->column * sizeof offset, &offset, sizeof offset);
         et_facts_merge(&builder->facts[column->column], column->facts);
     }
-    ET_TRY(et_spool_drain(&builder->spool, directory, err));
-    return et_spool_drain(&builder->spool, &chunk->packed, err);
+    builder->spooled += directory->length + chunk->packed.length;
+    ET_TRY(et_spool_drain(&volume->spool, directory, err));
+    return et_spool_drain(&volume->spool, &chunk->packed, err);
 }
 
 et_status et_builder_add(et_builder *builder, et_chunk *chunk, et_error *err) {
@@ -180,6 +214,6 @@ et_status et_builder_parse(et_builder *builder, const et_text_format *format, et
 }
 
 void et_builder_free(et_builder *builder) {
-    et_spool_free(&builder->spool);
+    for (size_t i = 0; i < builder->volume_count; i++) et_spool_free(&builder->volumes[i].spool);
     et_text_free(&builder->directory);
 }

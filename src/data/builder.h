@@ -43,11 +43,19 @@ et_status et_chunk_widen(et_chunk *chunk, uint32_t count, et_error *err);
 void et_chunk_end_row(et_chunk *chunk, uint32_t line);
 void et_chunk_free(et_chunk *chunk);
 
-/* A chunk in the spool: for each column the offset of its piece or 0, the lines, then the pieces. */
+/* A chunk in a spool: for each column the offset of its piece from here or 0, the lines, then the pieces. */
 typedef struct {
     uint64_t offset;
+    const char *start;                       /* once its spool is read */
     uint32_t rows, column_count, first_line; /* its lines count from there */
 } et_block;
+
+/* Consecutive blocks. Each volume is freed once the store has its rows, so that the kernel neither holds the
+ * data twice nor writes to disk what is spent. */
+typedef struct {
+    et_spool spool;
+    size_t first, end; /* among the blocks */
+} et_volume;
 
 typedef struct {
     et_draft *draft;
@@ -56,7 +64,9 @@ typedef struct {
     char decimal_mark;                   /* 0: detect */
     bool has_lines;
 
-    et_spool spool;
+    et_volume *volumes;
+    size_t volume_count;
+    uint64_t spooled; /* bytes, in all */
     et_block *blocks;
     size_t block_count;
     et_facts *facts; /* of each column */
@@ -88,6 +98,8 @@ typedef struct {
 et_status et_builder_parse(et_builder *builder, const et_text_format *format, et_bookmark start,
                            const char *end, et_error *err);
 
+/* Ends the last volume, whose blocks can then be read. */
+et_status et_builder_seal(et_builder *builder, et_error *err);
 /* Writes every column of the draft that does not hold arrays. */
 et_status et_builder_finish(et_builder *builder, et_error *err);
 void et_builder_free(et_builder *builder);

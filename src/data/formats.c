@@ -169,7 +169,7 @@ static et_status read_all(reading *work, const et_inputs *inputs, et_error *err)
 et_status et_read_inputs(et_draft *draft, const et_inputs *inputs, const et_reader_options *options,
                          et_error *err) {
     reading work = {.options = options,
-                    .builder = {draft, .decimal_mark = options->decimal_mark, .spool = et_draft_spool(draft)},
+                    .builder = {draft, .decimal_mark = options->decimal_mark},
                     .decoded = et_draft_spool(draft)};
     work.arrays = (et_arrays){.builder = &work.builder, .options = options};
     et_status status = read_all(&work, inputs, err);

@@ -110,11 +110,38 @@ DATA_TEST(each_kind_of_file_is_cancelled_before_its_columns_are_written) {
     }
 }
 
+/* The padding fills three volumes with few rows. */
+DATA_TEST(a_table_of_several_volumes_keeps_every_cell) {
+    enum {
+        ROWS = 9000,
+        PADDING = 4000
+    };
+    et_text text = {0};
+    et_text_puts(&text, "number,kind,pair,list,note\n");
+    for (int row = 0; row < ROWS; row++)
+        et_text_printf(&text, "%d.5,k%d,%d 1,%d%s,n%0*d\n", row, row % 7 + row / 1000, row, row,
+                       row % 2 ? " 2" : "", PADDING, row);
+    assert_done(open_table(f, write_built(f, &text), ""));
+    const et_column *columns = f->table->columns;
+    et_cell_buffer buffer;
+    for (uint32_t row = 0; row < ROWS; row++) {
+        assert_int_equal(f->table->lines[row], row + 2);
+        assert_true(columns[0].numbers[row] == row + 0.5);
+        assert_int_equal(strtol(et_cell_text(&columns[1], row, &buffer) + 1, NULL, 10), row % 7 + row / 1000);
+        assert_int_equal(columns[2].floats[2 * (size_t)row], row);
+        assert_int_equal(columns[3].offsets[row], row + row / 2);
+        assert_int_equal(columns[3].floats[row + row / 2], row);
+        assert_int_equal(strtol(et_cell_text(&columns[4], row, &buffer) + PADDING - 5, NULL, 10), row);
+        assert_false(et_cell_is_missing(&columns[4], row));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         data_test(the_key_is_the_content_and_the_options),
         data_test(a_damaged_store_is_rebuilt),
         data_test(a_run_needs_no_cache),
+        data_test(a_table_of_several_volumes_keeps_every_cell),
         data_test(a_cancelled_build_leaves_nothing),
         data_test(each_kind_of_file_is_cancelled_before_its_columns_are_written),
         data_test(the_cache_follows_xdg),
