@@ -34,7 +34,7 @@ def say(message: str) -> None:
 
 def with_variables(**variables: object) -> Command:
     """Runs the words after it with these in the environment."""
-    return ["env", *(f"{name}={value}" for name, value in variables.items())]
+    return ["env", *(f"{name}={value}" for name, value in variables.items())] if variables else []
 
 
 def failure(command: Command, status: int, complaint: str) -> BenchError:
