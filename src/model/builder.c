@@ -88,11 +88,12 @@ void et_build_statistic(et_builder *builder, et_value statistic, et_value part) 
     et_graph_output(graph, part, (et_place){ET_SLOT_RESULTS, running.place.offset});
 }
 
-void et_build_seed(et_builder *builder, et_value value, et_value gradient) {
+et_value et_build_loss_sum(et_builder *builder, et_value terms, et_value value, et_value gradient) {
     et_seed *seed = et_graph_alloc(builder->graph, 1, sizeof *seed);
-    if (!seed) return;
+    if (!seed) return ET_NO_VALUE;
     *seed = (et_seed){value, gradient, builder->seeds};
     builder->seeds = seed;
+    return ET_APPLY(builder->graph, &et_op_sum_rows, &ET_SHAPE(ET_F32, 1), terms);
 }
 
 et_dropout et_build_dropout(const et_builder *builder, double rate) {

@@ -82,7 +82,8 @@ typedef struct et_seed {
     et_value value, gradient;
     struct et_seed *next;
 } et_seed;
-void et_build_seed(et_builder *builder, et_value value, et_value gradient);
+/* Gives the sum of a loss's `terms`, and seeds the backward pass with its gradient for `value`. */
+et_value et_build_loss_sum(et_builder *builder, et_value terms, et_value value, et_value gradient);
 
 /* Stops the build with a message about the config, after the layer's name. Gives ET_NO_VALUE. */
 et_value et_build_refuse(et_builder *builder, const char *format, ...) ET_PRINTF(2, 3);

@@ -213,15 +213,14 @@ et_status et_loss_describe(et_output *output, et_pool *pool, et_error *err) {
     return weigh_classes(output, loss, pool, err);
 }
 
-et_value et_build_loss(et_builder *builder, const et_output *output, et_decoded decoded, et_value *dscores) {
+et_value et_build_loss(et_builder *builder, const et_output *output, et_decoded decoded) {
     et_value scores = decoded.scores;
-    if (et_has_tokens(output->feature)) return et_build_token_loss(builder, output, decoded, dscores);
-    if (output->feature->type == ET_IMAGE) return et_build_mask_loss(builder, output, scores, dscores);
+    if (et_has_tokens(output->feature)) return et_build_token_loss(builder, output, decoded);
+    if (output->feature->type == ET_IMAGE) return et_build_mask_loss(builder, output, scores);
     et_group own = {&output->feature, 1};
     et_value targets =
         et_build_fields(builder, own, output->feature->type == ET_CATEGORY ? ET_FIELD_IDS : ET_FIELD_VALUES);
     et_value weights = et_build_fields(builder, own, ET_FIELD_LOSS_WEIGHTS);
     const et_node *node = ET_NODE(builder->graph, &et_op_loss, &output->loss, scores, targets, weights);
-    *dscores = node->outputs[1];
-    return ET_APPLY(builder->graph, &et_op_sum_rows, &ET_SHAPE(ET_F32, 1), node->outputs[0]);
+    return et_build_loss_sum(builder, node->outputs[0], scores, node->outputs[1]);
 }

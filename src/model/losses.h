@@ -12,7 +12,7 @@ extern const et_schema et_number_loss_schema, et_binary_loss_schema, et_category
 /* Sets the loss and its weights in an output that has its feature and config. */
 et_status et_loss_describe(et_output *output, et_pool *pool, et_error *err);
 
-/* Gives the shard's weighted loss, and its gradient for the scores. */
-et_value et_build_loss(et_builder *builder, const et_output *output, et_decoded decoded, et_value *dscores);
+/* Gives the shard's weighted loss, and seeds the backward pass. */
+et_value et_build_loss(et_builder *builder, const et_output *output, et_decoded decoded);
 
 #endif

@@ -114,12 +114,10 @@ et_value et_build_mask_predictions(et_builder *builder, et_value scores) {
     return ET_APPLY(builder->graph, &et_op_predict, &(et_link){ET_LINK_SOFTMAX}, pixels);
 }
 
-et_value et_build_mask_loss(et_builder *builder, const et_output *output, et_value scores,
-                            et_value *dscores) {
+et_value et_build_mask_loss(et_builder *builder, const et_output *output, et_value scores) {
     et_value classes = et_build_image_field(builder, output->feature, ET_FIELD_MASK);
     et_value weights = et_build_fields(builder, (et_group){&output->feature, 1}, ET_FIELD_LOSS_WEIGHTS);
     const et_node *node = ET_NODE(builder->graph, &et_op_pixel_loss,
                                   &(et_pixel_loss_attrs){output->class_weights}, scores, classes, weights);
-    *dscores = node->outputs[1];
-    return ET_APPLY(builder->graph, &et_op_sum_rows, &ET_SHAPE(ET_F32, 1), node->outputs[0]);
+    return et_build_loss_sum(builder, node->outputs[0], scores, node->outputs[1]);
 }

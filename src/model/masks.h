@@ -10,7 +10,7 @@ extern const et_schema et_image_decoder_schema;
 et_value et_build_mask_scores(et_builder *builder, const et_output *output, et_value hidden);
 /* The probability of each class at each pixel. */
 et_value et_build_mask_predictions(et_builder *builder, et_value scores);
-/* Gives the shard's weighted loss, and its gradient for the scores. */
-et_value et_build_mask_loss(et_builder *builder, const et_output *output, et_value scores, et_value *dscores);
+/* Gives the shard's weighted loss, and seeds the backward pass. */
+et_value et_build_mask_loss(et_builder *builder, const et_output *output, et_value scores);
 
 #endif

@@ -25,8 +25,7 @@ typedef struct {
 } assembly;
 
 static void add_loss(et_builder *builder, int o, et_decoded decoded) {
-    et_value dscores, loss = et_build_loss(builder, &builder->model->outputs[o], decoded, &dscores);
-    et_build_seed(builder, decoded.scores, dscores);
+    et_value loss = et_build_loss(builder, &builder->model->outputs[o], decoded);
     if (o == 0) loss = et_add(builder->graph, loss, builder->penalty);
     et_graph_output(builder->graph, loss, (et_place){ET_SLOT_RESULTS, et_loss_offset(builder->model, o)});
 }

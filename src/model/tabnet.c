@@ -65,9 +65,8 @@ static void penalise_entropy(const tabnet *net, et_value mask) {
     et_builder *builder = net->builder;
     float factor = (float)(et_get_real(net->config, "sparsity") / et_get_real(net->config, "num_steps"));
     if (!builder->training || factor == 0) return;
-    et_node node = *ET_NODE(builder->graph, &et_op_entropy, &factor, mask, builder->share);
-    et_build_seed(builder, mask, node.outputs[1]);
-    et_value loss = ET_APPLY(builder->graph, &et_op_sum_rows, &ET_SHAPE(ET_F32, 1), node.outputs[0]);
+    const et_node *node = ET_NODE(builder->graph, &et_op_entropy, &factor, mask, builder->share);
+    et_value loss = et_build_loss_sum(builder, node->outputs[0], mask, node->outputs[1]);
     builder->penalty = et_add(builder->graph, builder->penalty, loss);
 }
 

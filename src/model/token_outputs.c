@@ -59,17 +59,14 @@ et_decoded et_build_forced(et_builder *builder, const et_output *output, et_valu
                         packing};
 }
 
-et_value et_build_token_loss(et_builder *builder, const et_output *output, et_decoded forced,
-                             et_value *dscores) {
-    *dscores = ET_NO_VALUE;
+et_value et_build_token_loss(et_builder *builder, const et_output *output, et_decoded forced) {
     if (!forced.packing) return ET_NO_VALUE;
     et_token_loss_attrs attrs = {(float)et_get_real(et_get(output->config, "loss"), "label_smoothing"),
                                  output->feature->subwords != NULL};
     et_value weights = et_build_packed_field(builder, output->feature, forced.packing, ET_FIELD_STEP_WEIGHTS);
     const et_node *node =
         ET_NODE(builder->graph, &et_op_token_loss, &attrs, forced.scores, forced.targets, weights);
-    *dscores = node->outputs[0];
-    return ET_APPLY(builder->graph, &et_op_sum_rows, &ET_SHAPE(ET_F32, 1), node->outputs[1]);
+    return et_build_loss_sum(builder, node->outputs[1], forced.scores, node->outputs[0]);
 }
 
 et_value et_build_marks(et_builder *builder, const et_output *output, et_decoded forced) {

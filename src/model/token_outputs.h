@@ -9,9 +9,8 @@ void et_token_output_describe(et_output *output, const et_features *features);
 
 /* The scores where each step reads the true tokens before it. Either of `vector` and `states` may be none. */
 et_decoded et_build_forced(et_builder *builder, const et_output *output, et_value vector, et_sequence states);
-/* Gives the shard's weighted loss, and its gradient for the scores. */
-et_value et_build_token_loss(et_builder *builder, const et_output *output, et_decoded forced,
-                             et_value *dscores);
+/* Gives the shard's weighted loss, and seeds the backward pass. */
+et_value et_build_token_loss(et_builder *builder, const et_output *output, et_decoded forced);
 /* [rows, ET_MARKS] */
 et_value et_build_marks(et_builder *builder, const et_output *output, et_decoded forced);
 
