@@ -11,9 +11,10 @@
 typedef struct et_device et_device;
 
 typedef struct {
-    const char *isa; /* "reference", "portable", "avx2" or "avx512" */
-    int threads;     /* as granted, which may be fewer than asked for */
-    bool bfloat16;   /* whether products in bfloat16 are faster than in float32 */
+    const char *isa;  /* "reference", "portable", "avx2" or "avx512" */
+    int threads;      /* as granted, which may be fewer than asked for */
+    bool bfloat16;    /* whether products in bfloat16 are faster than in float32 */
+    bool skips_zeros; /* whether a dense layer saves the time of its input's zeros */
 } et_device_info;
 
 /* Who computes float32 matrix products. */

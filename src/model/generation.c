@@ -87,12 +87,14 @@ static et_status run_plan(const et_executor *executor, et_plan *plan, et_error *
 }
 
 /* Has the step's dense layers read their weights from panels, and gives the size of them all. `arranging`
- * gets the nodes that make the panels. */
-static size_t use_panels(et_graph *step, et_graph *arranging) {
+ * gets the nodes that make the panels. A device that skips a ReLU's zeros reads less of the plain weights. */
+static size_t use_panels(et_graph *step, et_graph *arranging, bool skips_zeros) {
     size_t bytes = 0;
+    et_value rectified = ET_NO_VALUE;
     for (et_node *node = step->nodes; node < step->nodes + step->node_count; node++) {
         int transposed = node->op == &et_op_dense_transposed;
         if (!transposed && node->op != &et_op_dense) continue;
+        if (skips_zeros && node->inputs[0] == rectified) continue;
         et_value_info w = step->values[node->inputs[1]];
         et_place place = {ET_SLOT_PANELS, bytes};
         et_shape shape = et_panels_shape(w.shape.dims[transposed], w.shape.dims[!transposed]);
@@ -104,6 +106,7 @@ static size_t use_panels(et_graph *step, et_graph *arranging) {
         if (!attrs) break;
         attrs->width = w.shape.dims[!transposed];
         attrs->relu = !transposed && ((const et_activate_attrs *)node->attrs)->kind == ET_RELU;
+        if (attrs->relu) rectified = node->outputs[0];
         node->op = &et_op_dense_prepacked;
         node->attrs = attrs;
         node->inputs[1] = et_graph_input(step, shape, place);
@@ -117,7 +120,7 @@ static et_status arrange_weights(generation *g, et_graph *step, et_error *err) {
     et_graph *arranging;
     et_plan *plan;
     ET_TRY(et_graph_new(&arranging, err));
-    size_t bytes = use_panels(step, arranging);
+    size_t bytes = use_panels(step, arranging, et_device_describe(executor->device)->skips_zeros);
     if (executor->panels_for == g->output || step->status != ET_OK) {
         et_graph_free(arranging);
         return ET_OK;

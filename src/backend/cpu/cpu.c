@@ -180,7 +180,7 @@ et_status et_cpu_device_new(et_device **out, const et_cpu_options *options, et_e
     ET_TRY(et_choose_isa(&isa, options->isa, err));
     cpu_device *cpu;
     ET_ALLOC(cpu, calloc(1, sizeof *cpu), err);
-    et_device_info info = {isa.name, et_team_granted(options->threads), isa.bfloat16};
+    et_device_info info = {isa.name, et_team_granted(options->threads), isa.bfloat16, isa.skips_zeros};
     *cpu = (cpu_device){
         .device = {.backend = &backend, .info = info}, .isa = isa, .products = options->products};
     *out = &cpu->device;
