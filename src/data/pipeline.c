@@ -2,10 +2,6 @@
 #include "data/sort.h"
 #include "data/stages.h"
 
-enum {
-    SLICE_ROWS = ET_RUN_ROWS * ET_WINDOW_BLOCKS
-};
-
 typedef struct et_stage stage;
 
 /* The rows of one window, sorted by length. */
@@ -152,20 +148,6 @@ static void trace_batch_shuffle(const et_pipeline *pipeline, stage *self, int64_
     for (size_t i = 0; i < count; i++) positions[i] = in_shuffled_batch(&order, self->unit, positions[i]);
 }
 
-/* The order of one window. A gather across all of it would miss the processor's caches and the page tables'
- * with every value, so it is dealt in slices, which hold a short run of each block, and only a few of those
- * are mixed at a time. */
-typedef struct {
-    uint32_t first, count; /* the positions in the window that `rows` mixes */
-    et_permutation slices, rows;
-} mix;
-
-static mix mix_around(uint64_t key, uint32_t size, uint32_t position) {
-    uint32_t first = position - position % ET_MIXED_ROWS, count = ET_MIN(size - first, ET_MIXED_ROWS);
-    return (mix){first, count, et_permutation_of(et_random_bits(key, size), size / SLICE_ROWS),
-                 et_permutation_of(et_random_bits(key, first), count)};
-}
-
 /* The rows are ET_WINDOW_BLOCKS stretches, each with a block for every window, and then a few spare rows that
  * the windows share out. A window thus has the file's mix of classes even if the file is sorted by them. */
 static void trace_block_shuffle(const et_pipeline *pipeline, stage *self, int64_t epoch, uint32_t *positions,
@@ -173,17 +155,14 @@ static void trace_block_shuffle(const et_pipeline *pipeline, stage *self, int64_
     uint64_t key = et_random_bits(self->key, (uint64_t)epoch);
     uint32_t windows = self->rows / ET_WINDOW_BLOCKS / pipeline->block_rows, size = self->rows / windows;
     uint32_t block = size / ET_WINDOW_BLOCKS, in_blocks = block * ET_WINDOW_BLOCKS, current = UINT32_MAX;
-    mix order = {0};
+    et_permutation order = {0};
     for (size_t i = 0; i < count; i++) {
         uint32_t window = ET_MIN(positions[i] / size, windows - 1), start = window * size;
-        uint32_t place = positions[i] - start;
-        if (window != current || place - order.first >= order.count)
-            order = mix_around(et_random_bits(key, ET_WINDOW_BLOCKS + (uint64_t)window),
-                               window == windows - 1 ? self->rows - start : size, place);
+        if (window != current)
+            order = et_permutation_of(et_random_bits(key, ET_WINDOW_BLOCKS + (uint64_t)window),
+                                      window == windows - 1 ? self->rows - start : size);
         current = window;
-        place = order.first + et_permuted(&order.rows, place - order.first);
-        place = in_shuffled_batch(&order.slices, SLICE_ROWS, place);
-        uint32_t stretch = place % ET_WINDOW_BLOCKS;
+        uint32_t place = et_permuted(&order, positions[i] - start), stretch = place % ET_WINDOW_BLOCKS;
         uint32_t turn = ((uint32_t)(et_random_bits(key, stretch) >> 33) + window) % windows;
         positions[i] = place < in_blocks
                            ? (stretch * windows + turn) * block + place / ET_WINDOW_BLOCKS

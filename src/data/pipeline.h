@@ -26,7 +26,8 @@ et_status et_pipeline_skip(et_pipeline *pipeline, size_t items, et_error *err);
 et_status et_pipeline_shard(et_pipeline *pipeline, size_t shards, size_t index, et_error *err);
 /* A new order for each epoch; a short batch stays last. More than ET_MOST_MIXED_BLOCKS blocks of rows are
  * mixed a window at a time, each window holding one block from each of ET_WINDOW_BLOCKS stretches of the
- * file. Within a window, ET_MIXED_ROWS rows are mixed at a time, drawn as runs of ET_RUN_ROWS. */
+ * file.
+ */
 et_status et_pipeline_shuffle(et_pipeline *pipeline, uint64_t seed, et_error *err);
 /* Sorts each `window` items' rows by `lengths`, which is lent and indexed by row number. Once there are
  * batches, it also mixes those of a window. It keeps one sorted window, so shuffle before it, not after. */
@@ -35,9 +36,7 @@ et_status et_pipeline_bucket(et_pipeline *pipeline, const uint32_t *lengths, siz
 
 enum {
     ET_MOST_MIXED_BLOCKS = 1024,
-    ET_WINDOW_BLOCKS = 256,
-    ET_MIXED_ROWS = 1 << 14,
-    ET_RUN_ROWS = 32
+    ET_WINDOW_BLOCKS = 256
 };
 
 typedef struct {

@@ -243,26 +243,6 @@ TEST(a_large_set_is_read_in_blocks_and_still_mixes_sorted_classes) {
     for (uint32_t rows = 1020; rows < 4000; rows += 37) test_free(shuffled(rows, 1 + rows % 3, 1, rows));
 }
 
-TEST(a_large_window_is_read_a_few_runs_at_a_time) {
-    enum {
-        ROWS = 700001,
-        BLOCK = 600,
-        BATCH_ROWS = 128
-    };
-    uint32_t *order = shuffled(ROWS, BLOCK, 1, 1);
-    bool *read = test_calloc(ROWS + 1, sizeof *read);
-    size_t runs = 0, neighbours = 0;
-    for (size_t i = 0; i < ET_MIXED_ROWS; i++) read[order[i]] = true;
-    for (size_t row = 0; row < ROWS; row++) runs += read[row] && !read[row + 1];
-    assert_in_range(runs, ET_WINDOW_BLOCKS, ET_MIXED_ROWS / ET_RUN_ROWS);
-    for (size_t i = 0; i < ET_MIXED_ROWS; i++)
-        for (size_t j = i - i % BATCH_ROWS; j < i; j++) neighbours += abs((int)order[i] - (int)order[j]) == 1;
-    assert_in_range(neighbours, BATCH_ROWS / 2,
-                    2 * BATCH_ROWS); /* about one pair in each of the 128 batches */
-    test_free(read);
-    test_free(order);
-}
-
 TEST(buckets_put_like_lengths_in_a_batch_and_mix_the_batches) {
     const stage stages[] = {{SHUFFLE, 1, 0}, {BATCH, 10, 0}, {BUCKET, 15, 0}};
     et_pipeline *pipeline = build((et_rows){source_rows, MOST_ROWS}, 0, stages, 3);
@@ -323,7 +303,6 @@ int main(void) {
         cmocka_unit_test(the_order_follows_from_seed_and_epoch),
         cmocka_unit_test(every_pair_of_rows_is_as_likely_to_come_first),
         cmocka_unit_test(a_large_set_is_read_in_blocks_and_still_mixes_sorted_classes),
-        cmocka_unit_test(a_large_window_is_read_a_few_runs_at_a_time),
         cmocka_unit_test(buckets_put_like_lengths_in_a_batch_and_mix_the_batches),
         cmocka_unit_test(a_failing_map_ends_the_reading_at_its_item),
         cmocka_unit_test(senseless_stages_are_refused_and_huge_counts_are_not),
