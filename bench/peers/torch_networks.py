@@ -120,23 +120,24 @@ def generation(request: Request, work: Work) -> Callable[[int], None]:
 def main() -> None:
     set_up(limit_cores())
     ready: list[tuple[Callable[[int], None], int]] = []
-    warm: set[bool] = set()
+    is_kept = False
 
     def answer(request: Request) -> Request:
-        """The first request decides the work. The first with each kind of heap warms it up."""
+        """The first request decides the work, and warms it up. One more step grows a heap that is kept."""
+        nonlocal is_kept
         if not ready:
             data = np.load(request["data"])
             work = (image_work if "image" in data else text_work if "source" in data else signal_work)(
                 request, data
             )
             run = (generation if "tokens" in request else training)(request, work)
+            run(request["warm_up"])
             ready.append((run, sum(parameter.numel() for parameter in work[0].parameters())))
         run, parameters = ready[0]
-        if request["keep_heap"] not in warm:
-            warm.add(request["keep_heap"])
-            if request["keep_heap"]:
-                keep_heap()
-            run(request["warm_up"])
+        if request["keep_heap"] and not is_kept:
+            is_kept = True
+            keep_heap()
+            run(1)
         start = time.perf_counter()
         run(request["steps"])
         return {"seconds": time.perf_counter() - start, "parameters": parameters, "peak_bytes": peak_bytes()}
