@@ -89,11 +89,11 @@ static et_status select_variant(walker *w, json_t *section, const et_schema *sch
     return et_slot_replace(type, json_string((*variant)->name), err);
 }
 
-static et_status apply_aliases(walker *w, json_t *section, const et_shape *shape, et_error *err) {
-    for (size_t i = 0; i < shape->count; i++) {
+static et_status apply_aliases(walker *w, json_t *section, const et_keyset *keyset, et_error *err) {
+    for (size_t i = 0; i < keyset->count; i++) {
         et_word alias;
-        for (const char *aliases = shape->parts[i]->aliases; et_words_next(&aliases, &alias);)
-            if (et_get(section, alias.name) && !et_shape_key(shape, alias.name))
+        for (const char *aliases = keyset->parts[i]->aliases; et_words_next(&aliases, &alias);)
+            if (et_get(section, alias.name) && !et_keyset_key(keyset, alias.name))
                 ET_TRY(et_slot_move(w->config, et_at_key(section, alias.value),
                                     et_at_key(section, alias.name), err));
     }
@@ -128,11 +128,11 @@ static et_status note_ignored(walker *w, const char *name, et_error *err) {
 }
 
 /* Passes a key that the section does not take only if it can be dropped. */
-static et_status check_stranger(walker *w, et_slot slot, const et_shape *shape, et_error *err) {
+static et_status check_stranger(walker *w, et_slot slot, const et_keyset *keyset, et_error *err) {
     et_word word, refused = {"", ""};
-    for (size_t i = 0; i < shape->count; i++) {
-        if (et_words_have(shape->parts[i]->ignored, slot.key)) return note_ignored(w, slot.key, err);
-        for (const char *words = shape->parts[i]->unsupported; et_words_next(&words, &word);) {
+    for (size_t i = 0; i < keyset->count; i++) {
+        if (et_words_have(keyset->parts[i]->ignored, slot.key)) return note_ignored(w, slot.key, err);
+        for (const char *words = keyset->parts[i]->unsupported; et_words_next(&words, &word);) {
             if (strcmp(word.name, slot.key) != 0) continue;
             bool harmless = false;
             if (*word.value) ET_TRY(equals_yaml(w, et_slot_get(slot), word.value, &harmless, err));
@@ -140,7 +140,7 @@ static et_status check_stranger(walker *w, et_slot slot, const et_shape *shape, 
             if (!*refused.name) refused = word;
         }
     }
-    if (!*refused.name) return et_refuse_unknown(w->config, slot, shape, w->root, err);
+    if (!*refused.name) return et_refuse_unknown(w->config, slot, keyset, w->root, err);
     return et_slot_fail(w->config, slot, err, "this key of Ludwig's is not supported; remove it%s%s",
                         *refused.value ? " or set it to " : "", refused.value);
 }
@@ -150,16 +150,16 @@ static bool null_is_blank(const et_key *key) {
     return et_key_takes_null(key) ? key->flags & ET_KEY_AUTO && !key->fallback : key->type == ET_KEY_SECTION;
 }
 
-static et_status check_keys(walker *w, json_t *section, const et_shape *shape, walk_mode mode,
+static et_status check_keys(walker *w, json_t *section, const et_keyset *keyset, walk_mode mode,
                             et_error *err) {
     const char *name;
     json_t *value;
     void *next;
     json_object_foreach_safe(section, next, name, value) {
-        if (shape->variant && strcmp(name, "type") == 0) continue;
-        const et_key *key = et_shape_key(shape, name);
+        if (keyset->variant && strcmp(name, "type") == 0) continue;
+        const et_key *key = et_keyset_key(keyset, name);
         bool is_blank = key && json_is_null(value) && null_is_blank(key);
-        if (!key) ET_TRY(check_stranger(w, et_at_key(section, name), shape, err));
+        if (!key) ET_TRY(check_stranger(w, et_at_key(section, name), keyset, err));
         if (!key || is_blank)
             json_object_del(section, name);
         else
@@ -176,12 +176,12 @@ static et_status add_default(walker *w, et_slot slot, const et_key *key, et_erro
     return check_value(w, slot, key, RESOLVING, err);
 }
 
-static et_status check_absent(walker *w, json_t *section, const et_shape *shape, walk_mode mode,
+static et_status check_absent(walker *w, json_t *section, const et_keyset *keyset, walk_mode mode,
                               et_error *err) {
     /* Until a config is resolved, its top level may still be completed, as by inferring features. */
     if (mode == SPARSE || (mode == CHECKING && section == w->config->root)) return ET_OK;
     et_key_cursor cursor = {0};
-    for (const et_key *key; (key = et_shape_next(shape, &cursor)) != NULL;) {
+    for (const et_key *key; (key = et_keyset_next(keyset, &cursor)) != NULL;) {
         et_slot slot = et_at_key(section, key->name);
         if (et_slot_get(slot) || key->flags & ET_KEY_OPTIONAL) continue;
         if (key->flags & ET_KEY_REQUIRED) return et_slot_fail(w->config, slot, err, "is required");
@@ -198,14 +198,14 @@ static et_status move_to_end(json_t *section, const char *name, et_error *err) {
 }
 
 /* In place, since origins go by a map's address. A variant's `name` and `type` come first. */
-static et_status order_keys(json_t *section, const et_shape *shape, et_error *err) {
-    if (shape->variant) {
+static et_status order_keys(json_t *section, const et_keyset *keyset, et_error *err) {
+    if (keyset->variant) {
         ET_TRY(move_to_end(section, "name", err));
         ET_TRY(move_to_end(section, "type", err));
     }
     et_key_cursor cursor = {0};
-    for (const et_key *key; (key = et_shape_next(shape, &cursor)) != NULL;)
-        if (!shape->variant || strcmp(key->name, "name") != 0) ET_TRY(move_to_end(section, key->name, err));
+    for (const et_key *key; (key = et_keyset_next(keyset, &cursor)) != NULL;)
+        if (!keyset->variant || strcmp(key->name, "name") != 0) ET_TRY(move_to_end(section, key->name, err));
     return ET_OK;
 }
 
@@ -213,11 +213,11 @@ static et_status check_section(walker *w, json_t *section, const et_schema *sche
                                et_error *err) {
     const et_schema *variant = NULL;
     if (schema->variants) ET_TRY(select_variant(w, section, schema, mode, &variant, err));
-    et_shape shape = et_shape_of(schema, variant);
-    ET_TRY(apply_aliases(w, section, &shape, err));
-    ET_TRY(check_keys(w, section, &shape, mode, err));
-    ET_TRY(check_absent(w, section, &shape, mode, err));
-    return mode == RESOLVING ? order_keys(section, &shape, err) : ET_OK;
+    et_keyset keyset = et_keyset_of(schema, variant);
+    ET_TRY(apply_aliases(w, section, &keyset, err));
+    ET_TRY(check_keys(w, section, &keyset, mode, err));
+    ET_TRY(check_absent(w, section, &keyset, mode, err));
+    return mode == RESOLVING ? order_keys(section, &keyset, err) : ET_OK;
 }
 
 static et_status walk(et_config *config, const et_schema *schema, walk_mode mode, const et_notices *notices,

@@ -2,7 +2,7 @@
 #ifndef ET_CONFIG_CHECK_H
 #define ET_CONFIG_CHECK_H
 
-#include "config/shape.h"
+#include "config/keyset.h"
 #include "config/tree.h"
 
 /* Checks a value that is no section, and brings it into the key's type. */
@@ -13,7 +13,7 @@ et_status et_check_choice(et_config *config, et_slot slot, const char *choices, 
 
 /* Each sets a message and returns ET_INVALID, or ET_FAILED without the memory for it. */
 et_status et_refuse_type(const et_config *config, et_slot slot, const char *expected, et_error *err);
-et_status et_refuse_unknown(const et_config *config, et_slot slot, const et_shape *shape,
+et_status et_refuse_unknown(const et_config *config, et_slot slot, const et_keyset *keyset,
                             const et_schema *root, et_error *err);
 /* Blames the slot with `cause`, which it frees. */
 et_status et_refuse_with(const et_config *config, et_slot slot, et_text *cause, et_error *err);

@@ -2,8 +2,8 @@
 
 #include "base/json.h"
 #include "base/pool.h"
+#include "config/keyset.h"
 #include "config/scalar.h"
-#include "config/shape.h"
 #include "config/words.h"
 
 #include <string.h>
@@ -94,13 +94,13 @@ static et_status compare_with_default(const json_t *value, const et_key *key, bo
     return ET_OK;
 }
 
-static et_status apply_rule(auditor *self, const et_idle *rule, const et_shape *shape, place at,
+static et_status apply_rule(auditor *self, const et_idle *rule, const et_keyset *keyset, place at,
                             et_error *err) {
     et_error cause, note;
     if (!applies(rule, at, &cause)) return ET_OK;
     et_word word;
     for (const char *keys = rule->keys; et_words_next(&keys, &word);) {
-        const et_key *key = et_shape_key(shape, word.name);
+        const et_key *key = et_keyset_key(keyset, word.name);
         bool differs = false;
         if (!key || !et_get(at.written, key->name) || et_get(self->told, key->name)) continue;
         ET_TRY(compare_with_default(et_get(at.own, key->name), key, &differs, err));
@@ -123,12 +123,12 @@ static const json_t *written_item(const json_t *written, const json_t *item, siz
 
 static et_status audit(auditor *self, const et_schema *schema, place at, et_error *err) {
     if (!json_is_object(at.own) || !at.written) return ET_OK;
-    et_shape shape = et_shape_of(schema, schema->variants ? et_variant_of(schema, at.own) : NULL);
-    for (size_t i = 0; i < shape.count; i++)
-        for (const et_idle *rule = shape.parts[i]->idle; rule && rule->keys; rule++)
-            ET_TRY(apply_rule(self, rule, &shape, at, err));
+    et_keyset keyset = et_keyset_of(schema, schema->variants ? et_variant_of(schema, at.own) : NULL);
+    for (size_t i = 0; i < keyset.count; i++)
+        for (const et_idle *rule = keyset.parts[i]->idle; rule && rule->keys; rule++)
+            ET_TRY(apply_rule(self, rule, &keyset, at, err));
     et_key_cursor cursor = {0};
-    for (const et_key *key; (key = et_shape_next(&shape, &cursor)) != NULL;) {
+    for (const et_key *key; (key = et_keyset_next(&keyset, &cursor)) != NULL;) {
         if (key->type != ET_KEY_SECTION) continue;
         const json_t *value = et_get(at.own, key->name), *written = et_get(at.written, key->name);
         /* A lone sparse section holds defaults, which are judged where they land. */

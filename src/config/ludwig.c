@@ -1,7 +1,7 @@
 /* Older spellings. Those that only rename a key inside its section can also be a schema's `aliases`. */
 #include "config/ludwig.h"
 
-#include "config/shape.h"
+#include "config/keyset.h"
 #include "config/tree.h"
 #include "config/words.h"
 
@@ -174,8 +174,8 @@ static et_status upgrade_blocks(et_config *config, json_t *owner, et_error *err)
 static bool any_variant_knows(const et_schema *schema, const char *name) {
     const et_schema *const *variant = schema->variants;
     do {
-        et_shape shape = et_shape_of(schema, variant ? *variant : NULL);
-        if (et_shape_knows(&shape, name)) return true;
+        et_keyset keyset = et_keyset_of(schema, variant ? *variant : NULL);
+        if (et_keyset_knows(&keyset, name)) return true;
     } while (variant && *++variant);
     return false;
 }
@@ -197,8 +197,8 @@ static et_status move_option(et_config *config, et_slot option, const et_key *bl
     snprintf(path, sizeof path, "%.20s.%.90s", block->name, name);
     ET_TRY(reach(config, option.parent, path, et_slot_origin(config, option), &to, err));
     if (!to.parent) return ET_OK;
-    et_shape chosen = et_shape_of(block->schema, et_variant_of(block->schema, to.parent));
-    if (has_twin && !et_shape_knows(&chosen, name))
+    et_keyset chosen = et_keyset_of(block->schema, et_variant_of(block->schema, to.parent));
+    if (has_twin && !et_keyset_knows(&chosen, name))
         to.key = twin;
     else if (has_twin && !et_get(to.parent, twin))
         ET_TRY(et_slot_copy(config, et_at_key(to.parent, twin), option, err));
@@ -208,21 +208,21 @@ static et_status move_option(et_config *config, et_slot option, const et_key *bl
 static et_status upgrade_feature(et_config *config, json_t *feature, const et_schema *schema,
                                  const char *block_name, et_error *err) {
     ET_TRY(apply(config, feature, &feature_changes, err));
-    et_shape shape = et_shape_of(schema, et_variant_of(schema, feature));
-    const et_key *block = et_shape_key(&shape, block_name);
+    et_keyset keyset = et_keyset_of(schema, et_variant_of(schema, feature));
+    const et_key *block = et_keyset_key(&keyset, block_name);
     const char *key;
     json_t *value;
     void *next;
     json_object_foreach_safe(feature, next, key, value) {
-        if (block && !et_shape_knows(&shape, key))
+        if (block && !et_keyset_knows(&keyset, key))
             ET_TRY(move_option(config, et_at_key(feature, key), block, err));
     }
     return upgrade_blocks(config, feature, err);
 }
 
-static et_status upgrade_features(et_config *config, const et_shape *top, const char *list_name,
+static et_status upgrade_features(et_config *config, const et_keyset *top, const char *list_name,
                                   const char *block_name, et_error *err) {
-    const et_key *list = et_shape_key(top, list_name);
+    const et_key *list = et_keyset_key(top, list_name);
     const json_t *features = et_get(config->root, list_name);
     for (size_t i = 0; list && i < json_array_size(features); i++)
         ET_TRY(upgrade_feature(config, json_array_get(features, i), list->schema, block_name, err));
@@ -257,7 +257,7 @@ et_status et_ludwig_upgrade(et_config *config, const et_schema *schema, et_error
     json_object_foreach(defaults, type, block) {
         ET_TRY(upgrade_blocks(config, block, err));
     }
-    et_shape top = et_shape_of(schema, NULL);
+    et_keyset top = et_keyset_of(schema, NULL);
     ET_TRY(upgrade_features(config, &top, "input_features", "encoder", err));
     return upgrade_features(config, &top, "output_features", "decoder", err);
 }

@@ -1,7 +1,7 @@
 /* `defaults.TYPE` */
 #include "config/ludwig.h"
 
-#include "config/shape.h"
+#include "config/keyset.h"
 #include "config/tree.h"
 
 static et_status fill(et_config *config, json_t *target, json_t *source, et_error *err) {
@@ -39,10 +39,10 @@ static et_status apply_to_feature(et_config *config, json_t *feature, const et_s
                                   const char *const blocks[static 2], et_error *err) {
     const et_schema *type = json_is_object(feature) ? et_variant_of(schema, feature) : NULL;
     if (!type) return ET_OK;
-    et_shape shape = et_shape_of(schema, type);
+    et_keyset keyset = et_keyset_of(schema, type);
     json_t *defaults = json_object_get(et_get(config->root, "defaults"), type->name);
     for (size_t i = 0; i < 2; i++) {
-        const et_key *key = et_shape_key(&shape, blocks[i]);
+        const et_key *key = et_keyset_key(&keyset, blocks[i]);
         if (key)
             ET_TRY(apply_block(config, et_at_key(feature, key->name), et_at_key(defaults, key->name),
                                key->schema, err));
@@ -54,9 +54,9 @@ et_status et_ludwig_apply_defaults(et_config *config, const et_schema *schema, e
     static const struct {
         const char *list, *blocks[2];
     } sides[] = {{"input_features", {"preprocessing", "encoder"}}, {"output_features", {"decoder", "loss"}}};
-    et_shape top = et_shape_of(schema, NULL);
+    et_keyset top = et_keyset_of(schema, NULL);
     for (size_t side = 0; side < ET_COUNT(sides); side++) {
-        const et_key *list = et_shape_key(&top, sides[side].list);
+        const et_key *list = et_keyset_key(&top, sides[side].list);
         const json_t *features = et_get(config->root, sides[side].list);
         for (size_t i = 0; list && i < json_array_size(features); i++)
             ET_TRY(

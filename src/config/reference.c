@@ -1,7 +1,7 @@
 #include "config/reference.h"
 
 #include "base/pool.h"
-#include "config/shape.h"
+#include "config/keyset.h"
 #include "config/words.h"
 
 #include <string.h>
@@ -32,9 +32,9 @@ static bool collect(page *p, const et_schema *schema, const char *path, bool is_
     p->entries = et_pool_grow(&p->pool, p->entries, p->count, sizeof *p->entries);
     if (!path || !p->entries) return false;
     p->entries[p->count++] = (entry){schema, path, is_variant};
-    et_shape shape = et_shape_of(schema, NULL);
+    et_keyset keyset = et_keyset_of(schema, NULL);
     et_key_cursor cursor = {0};
-    for (const et_key *key; (key = et_shape_next(&shape, &cursor)) != NULL;)
+    for (const et_key *key; (key = et_keyset_next(&keyset, &cursor)) != NULL;)
         if (key->type == ET_KEY_SECTION &&
             !collect(p, key->schema, et_pool_printf(&p->pool, "%s%s%s", path, *path ? "." : "", key->name),
                      false))
@@ -138,14 +138,15 @@ static const char *unsupported_of(const et_schema *part) {
     return part->unsupported;
 }
 
-/* A paragraph of the words that `words_of` gives for the shape's parts; `joint` introduces a word's value. */
-static void write_words(et_text *out, const et_shape *shape, const char *(*words_of)(const et_schema *),
+/* A paragraph of the words that `words_of` gives for the keyset's parts; `joint` introduces a word's value.
+ */
+static void write_words(et_text *out, const et_keyset *keyset, const char *(*words_of)(const et_schema *),
                         const char *title, const char *joint) {
     size_t count = 0;
-    for (size_t i = 0; i < shape->count; i++) {
+    for (size_t i = 0; i < keyset->count; i++) {
         et_word word;
-        for (const char *words = words_of(shape->parts[i]); et_words_next(&words, &word);) {
-            if (et_shape_key(shape, word.name)) continue;
+        for (const char *words = words_of(keyset->parts[i]); et_words_next(&words, &word);) {
+            if (et_keyset_key(keyset, word.name)) continue;
             et_text_printf(out, "%s`%s`", count++ ? ", " : title, word.name);
             if (*word.value) et_text_printf(out, " (%s `%s`)", joint, word.value);
         }
@@ -158,19 +159,19 @@ static void write_entry(const page *p, const entry *section) {
     if (*section->path)
         et_text_printf(p->out, "\n%s `%s`\n", strpbrk(section->path, ".[") ? "###" : "##", section->path);
     if (schema->help) et_text_printf(p->out, "\n%s\n", schema->help);
-    et_shape shape = et_shape_of(schema, NULL);
+    et_keyset keyset = et_keyset_of(schema, NULL);
     et_key_cursor cursor = {0};
-    const et_key *key = et_shape_next(&shape, &cursor);
+    const et_key *key = et_keyset_next(&keyset, &cursor);
     if (key || schema->variants)
         et_text_puts(p->out, "\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n");
     else
         et_text_puts(p->out, section->is_variant ? "\nNo further keys.\n" : "\nNo keys.\n");
     if (schema->variants) write_selector(p, schema);
-    for (; key; key = et_shape_next(&shape, &cursor)) write_key(p, key);
-    write_words(p->out, &shape, variant_aliases_of, "\nOther names of types: ", "for");
-    write_words(p->out, &shape, aliases_of, "\nOther spellings: ", "for");
-    write_words(p->out, &shape, ignored_of, "\nIgnored with a notice, as they change no result: ", "");
-    write_words(p->out, &shape, unsupported_of, "\nLudwig's keys that are refused: ", "unless");
+    for (; key; key = et_keyset_next(&keyset, &cursor)) write_key(p, key);
+    write_words(p->out, &keyset, variant_aliases_of, "\nOther names of types: ", "for");
+    write_words(p->out, &keyset, aliases_of, "\nOther spellings: ", "for");
+    write_words(p->out, &keyset, ignored_of, "\nIgnored with a notice, as they change no result: ", "");
+    write_words(p->out, &keyset, unsupported_of, "\nLudwig's keys that are refused: ", "unless");
 }
 
 void et_reference_write(et_text *out, const et_schema *root) {

@@ -1,6 +1,6 @@
-/* A shape is a section's schema with its includes and one variant laid flat: the keys that it takes. */
-#ifndef ET_CONFIG_SHAPE_H
-#define ET_CONFIG_SHAPE_H
+/* A keyset is a section's schema with its includes and one variant laid flat: the keys that it takes. */
+#ifndef ET_CONFIG_KEYSET_H
+#define ET_CONFIG_KEYSET_H
 
 #include "base/text.h"
 #include "config/schema.h"
@@ -8,20 +8,20 @@
 #include <jansson.h>
 
 enum {
-    ET_SHAPE_MAX_PARTS = 32 /* a section, its variant and all that they include */
+    ET_KEYSET_MAX_PARTS = 32 /* a section, its variant and all that they include */
 };
 
 typedef struct {
     const et_schema *schema, *variant;
-    const et_schema *parts[ET_SHAPE_MAX_PARTS]; /* the variant's first; a key hides those of later parts */
+    const et_schema *parts[ET_KEYSET_MAX_PARTS]; /* the variant's first; a key hides those of later parts */
     size_t count, variant_parts;
-} et_shape;
+} et_keyset;
 
 /* Either may be NULL. */
-et_shape et_shape_of(const et_schema *schema, const et_schema *variant);
-const et_key *et_shape_key(const et_shape *shape, const char *name);
+et_keyset et_keyset_of(const et_schema *schema, const et_schema *variant);
+const et_key *et_keyset_key(const et_keyset *keyset, const char *name);
 /* Whether the name is `type`, a key, another spelling of one, or ignored or refused by name. */
-bool et_shape_knows(const et_shape *shape, const char *name);
+bool et_keyset_knows(const et_keyset *keyset, const char *name);
 
 /* Starts zeroed. */
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
 } et_key_cursor;
 
 /* The keys in the order in which they are written, the variant's last and without `type`; then NULL. */
-const et_key *et_shape_next(const et_shape *shape, et_key_cursor *cursor);
+const et_key *et_keyset_next(const et_keyset *keyset, et_key_cursor *cursor);
 
 /* Takes any letter case. NULL if there is no such variant. */
 const et_schema *et_variant_named(const et_schema *schema, const char *name);

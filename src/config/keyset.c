@@ -1,4 +1,4 @@
-#include "config/shape.h"
+#include "config/keyset.h"
 
 #include "config/config.h"
 #include "config/scalar.h"
@@ -7,39 +7,39 @@
 #include <math.h>
 #include <string.h>
 
-static void add_part(et_shape *shape, const et_schema *part) {
-    if (!part || shape->count == ET_SHAPE_MAX_PARTS) return;
-    for (size_t i = 0; i < shape->count; i++)
-        if (shape->parts[i] == part) return;
-    shape->parts[shape->count++] = part;
+static void add_part(et_keyset *keyset, const et_schema *part) {
+    if (!part || keyset->count == ET_KEYSET_MAX_PARTS) return;
+    for (size_t i = 0; i < keyset->count; i++)
+        if (keyset->parts[i] == part) return;
+    keyset->parts[keyset->count++] = part;
     for (const et_schema *const *include = part->includes; include && *include; include++)
-        add_part(shape, *include);
+        add_part(keyset, *include);
 }
 
-et_shape et_shape_of(const et_schema *schema, const et_schema *variant) {
-    et_shape shape = {.schema = schema, .variant = variant};
-    add_part(&shape, variant);
-    shape.variant_parts = shape.count;
-    add_part(&shape, schema);
-    return shape;
+et_keyset et_keyset_of(const et_schema *schema, const et_schema *variant) {
+    et_keyset keyset = {.schema = schema, .variant = variant};
+    add_part(&keyset, variant);
+    keyset.variant_parts = keyset.count;
+    add_part(&keyset, schema);
+    return keyset;
 }
 
-static bool is_selector(const et_shape *shape, const char *name) {
-    return shape->schema && shape->schema->variants && strcmp(name, "type") == 0;
+static bool is_selector(const et_keyset *keyset, const char *name) {
+    return keyset->schema && keyset->schema->variants && strcmp(name, "type") == 0;
 }
 
-const et_key *et_shape_key(const et_shape *shape, const char *name) {
-    if (is_selector(shape, name)) return NULL;
-    for (size_t i = 0; i < shape->count; i++)
-        for (const et_key *key = shape->parts[i]->keys; key && key->name; key++)
+const et_key *et_keyset_key(const et_keyset *keyset, const char *name) {
+    if (is_selector(keyset, name)) return NULL;
+    for (size_t i = 0; i < keyset->count; i++)
+        for (const et_key *key = keyset->parts[i]->keys; key && key->name; key++)
             if (strcmp(key->name, name) == 0) return key;
     return NULL;
 }
 
-bool et_shape_knows(const et_shape *shape, const char *name) {
-    if (is_selector(shape, name) || et_shape_key(shape, name)) return true;
-    for (size_t i = 0; i < shape->count; i++) {
-        const et_schema *part = shape->parts[i];
+bool et_keyset_knows(const et_keyset *keyset, const char *name) {
+    if (is_selector(keyset, name) || et_keyset_key(keyset, name)) return true;
+    for (size_t i = 0; i < keyset->count; i++) {
+        const et_schema *part = keyset->parts[i];
         et_word word;
         if (et_words_find(part->aliases, name, &word) || et_words_have(part->ignored, name) ||
             et_words_find(part->unsupported, name, &word))
@@ -48,13 +48,13 @@ bool et_shape_knows(const et_shape *shape, const char *name) {
     return false;
 }
 
-const et_key *et_shape_next(const et_shape *shape, et_key_cursor *cursor) {
-    for (; cursor->part < shape->count; cursor->part++, cursor->key = 0) {
-        size_t part = shape->variant_parts + cursor->part;
-        const et_key *keys = shape->parts[part < shape->count ? part : part - shape->count]->keys;
+const et_key *et_keyset_next(const et_keyset *keyset, et_key_cursor *cursor) {
+    for (; cursor->part < keyset->count; cursor->part++, cursor->key = 0) {
+        size_t part = keyset->variant_parts + cursor->part;
+        const et_key *keys = keyset->parts[part < keyset->count ? part : part - keyset->count]->keys;
         while (keys && keys[cursor->key].name) {
             const et_key *key = &keys[cursor->key++];
-            if (et_shape_key(shape, key->name) == key) return key;
+            if (et_keyset_key(keyset, key->name) == key) return key;
         }
     }
     return NULL;
