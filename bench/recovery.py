@@ -45,14 +45,14 @@ def measure_faults(bench: Bench) -> Json:
         with ThreadPoolExecutor(THREADS) as pool:
             shares = list(pool.map(run_json, commands))
         for kind in ("write", "allocation"):
-            sums = {key: sum(share[kind][key] for share in shares) for key in ("trials", "errors")}
+            sums = {key: sum(share[kind][key] for share in shares) for key in ("tried", "trials", "errors")}
             tallies[f"{run.capitalize()}: {kind}s"] = {"calls": shares[0][kind]["calls"], **sums}
     return {"tallies": tallies}
 
 
 def render_faults(results: Json) -> list[Block]:
     def row(name: str, tally: Json) -> Row:
-        calls, tried = tally["calls"], tally["trials"] // 2
+        calls, tried = tally["calls"], tally["tried"]
         goal = Goal(
             "A table run's writes and allocations, failed in turn and survived",
             f"{tried:,} of {calls:,}",

@@ -58,6 +58,8 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"unknown part '{part}'; the parts are {', '.join(PARTS)}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if "bfloat16" in options.modes and "bfloat16" not in available_modes():
+        parser.error("this processor has no bfloat16")
     options.build = options.build.resolve()
     return options
 

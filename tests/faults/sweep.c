@@ -20,7 +20,8 @@ static const char *const KIND_NAMES[FAULT_KINDS] = {"allocation", "write"};
 
 enum {
     SECONDS_UNTIL_HUNG = 60,
-    MOST_FAILURES = 20
+    MOST_FAILURES = 20,
+    LASTING_SPACING = 16 /* neighbouring allocations share their clean-up, so few of them fail lastingly */
 };
 
 typedef bool work(fault chosen, trial_outcome *outcome);
@@ -48,7 +49,7 @@ static bool run_apart(work *run, fault chosen, trial_outcome *outcome) {
 }
 
 typedef struct {
-    long calls, trials, noticed, failures;
+    long calls, tried, trials, noticed, failures;
 } tally;
 
 static void try_fault(work *run, fault chosen, uint64_t expected, tally *count) {
@@ -68,8 +69,12 @@ static tally sweep(work *run, fault_kind kind, long stride, long first) {
     trial_outcome unharmed = {0};
     if (!run_apart(run, (fault){.kind = kind}, &unharmed) || unharmed.noticed) return (tally){.failures = 1};
     tally count = {.calls = unharmed.calls};
+    long lasting_due = 0, spacing = kind == FAULT_ALLOCATION ? LASTING_SPACING : 1;
     for (long call = first; call <= count.calls && count.failures < MOST_FAILURES; call += stride) {
         try_fault(run, (fault){.kind = kind, .call = call}, unharmed.digest, &count);
+        count.tried++;
+        if (call < lasting_due) continue;
+        lasting_due = call + spacing;
         try_fault(run, (fault){.kind = kind, .call = call, .lasting = true}, unharmed.digest, &count);
     }
     if (!count.noticed) count.failures++; /* nothing is wrapped */
@@ -92,9 +97,10 @@ int main(int argc, char **argv) {
     counts[FAULT_WRITE] = sweep(works[chosen], FAULT_WRITE, write_stride, first);
     counts[FAULT_ALLOCATION] = sweep(works[chosen], FAULT_ALLOCATION, allocation_stride, first);
     for (int kind = 0; kind < FAULT_KINDS; kind++)
-        printf("%s\"%s\": {\"calls\": %ld, \"trials\": %ld, \"errors\": %ld, \"failures\": %ld}",
-               kind ? ", " : "{", KIND_NAMES[kind], counts[kind].calls, counts[kind].trials,
-               counts[kind].noticed, counts[kind].failures);
+        printf(
+            "%s\"%s\": {\"calls\": %ld, \"tried\": %ld, \"trials\": %ld, \"errors\": %ld, \"failures\": %ld}",
+            kind ? ", " : "{", KIND_NAMES[kind], counts[kind].calls, counts[kind].tried, counts[kind].trials,
+            counts[kind].noticed, counts[kind].failures);
     puts("}");
     et_error err;
     return et_remove_tree(folder, &err) != ET_OK || counts[FAULT_WRITE].failures ||
