@@ -1,29 +1,30 @@
-/* The memory limit, and how a run is made to fit under it. */
+/* A memory limit, and the search for what fits under it. */
 #ifndef ET_API_BUDGET_H
 #define ET_API_BUDGET_H
 
-#include "api/prepare.h"
+#include "base/memory.h"
 #include "train/footprint.h"
 
-/* The option `memory_limit`, or else what the machine and the container allow now. */
-et_status et_memory_limit(size_t *out, const json_t *options, et_error *err);
+typedef struct {
+    size_t limit;
+    bool is_stated;
+    et_holdings held; /* read once, so that all candidates are judged alike */
+} et_budget;
 
-/* The whole process's footprint and the work of a run as it is configured now. It touches none of that
- * memory, and costs about as much as making the run's plans. `onlooker` may be NULL. */
-et_status et_forecast_run(et_forecast *out, const et_preparation *prepared, const json_t *options,
-                          const et_onlooker *onlooker, et_error *err);
+/* Leaves `held` zero. */
+et_status et_budget_open(et_budget *out, const json_t *options, et_error *err);
+bool et_budget_fits(const et_budget *room, const et_footprint *memory);
+/* Returns ET_INVALID, with what `task` needs at the `least`. */
+et_status et_budget_refuse(const et_budget *room, const char *task, const et_footprint *least,
+                           const char *remedy, et_error *err);
 
-/* Makes the run fit under the limit, and writes into its config what that took: smaller batches in
- * evaluation, then recomputation, then more shards. If nothing does, it fails with ET_INVALID, the config is
- * as it was, and `out` is the least that the run needs. */
-et_status et_fit_run(et_forecast *out, et_preparation *prepared, const json_t *options,
-                     const et_notices *notices, et_error *err);
+/* A value that is tried for size. */
+typedef struct {
+    et_status (*fits_with)(void *user, int64_t value, bool *fitting, et_error *err);
+    void *user;
+} et_dial;
 
-/* The largest `trainer.batch_size`, up to an epoch, that fits with all else as it is; 0 if none does. */
-et_status et_largest_batch(int64_t *out, et_preparation *prepared, const json_t *options, et_error *err);
-
-/* Lowers `*batch_size` until a trained model can score or predict these rows under the limit. */
-et_status et_fit_scoring(size_t *batch_size, const et_model *model, et_dataset data, int threads,
-                         bool with_targets, const json_t *options, et_error *err);
+/* Moves `*good`, which fits, as near to `bad` as still does. */
+et_status et_dial_approach(et_dial turned, int64_t *good, int64_t bad, et_error *err);
 
 #endif

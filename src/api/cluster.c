@@ -1,6 +1,7 @@
 #include "api/cluster.h"
 
-#include "api/prepare.h"
+#include "api/device.h"
+#include "api/options.h"
 #include "base/json.h"
 #include "base/machine.h"
 #include "base/memory.h"

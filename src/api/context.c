@@ -74,6 +74,13 @@ void et_deliver(etude_context *context, const json_t *result) {
     et_json_write(&context->result, result, ET_RESULT_FORMAT);
 }
 
+et_status et_deliver_new(etude_context *context, json_t *result, et_error *err) {
+    if (!result) return et_fail_memory(err);
+    et_deliver(context, result);
+    json_decref(result);
+    return ET_OK;
+}
+
 et_status et_read_options(et_config **out, const et_schema *schema, const char *text, et_error *err) {
     json_t *parsed;
     *out = NULL;

@@ -51,5 +51,7 @@ etude_status et_end_command(etude_context *context, etude_status status);
 
 /* Sets the context's JSON result. The command writes `result_text` itself. */
 void et_deliver(etude_context *context, const json_t *result);
+/* The same, but takes `result`, which is NULL if making it ran out of memory. */
+et_status et_deliver_new(etude_context *context, json_t *result, et_error *err);
 
 #endif

@@ -1,7 +1,5 @@
 #include "api/schema.h"
 
-#include "api/context.h"
-#include "config/reference.h"
 #include "data/image_feature.h"
 #include "model/combiners.h"
 #include "model/decoders.h"
@@ -88,18 +86,3 @@ const et_schema et_root_schema = {
     .ignored = "backend ludwig_version",
     .unsupported = "model_type=ecd preset=null",
 };
-
-static et_status describe_keys(etude_context *context, const json_t *options, et_error *err) {
-    (void)options;
-    et_reference_write(&context->result_text, &et_root_schema);
-    json_t *result;
-    ET_ALLOC(result, json_pack("{ss}", "markdown", context->result_text.data), err);
-    et_deliver(context, result);
-    json_decref(result);
-    return ET_OK;
-}
-
-etude_status etude_keys(etude_context *context, const char *options) {
-    static const et_schema no_options = {.name = "options"};
-    return et_run_command(context, &(et_command){&no_options, describe_keys}, options);
-}

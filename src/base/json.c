@@ -9,6 +9,10 @@ et_status et_json_set(json_t *object, const char *key, json_t *value, et_error *
     return json_object_set_new(object, key, value) == 0 ? ET_OK : et_fail_memory(err);
 }
 
+et_status et_json_append(json_t *list, json_t *value, et_error *err) {
+    return json_array_append_new(list, value) == 0 ? ET_OK : et_fail_memory(err);
+}
+
 json_t *et_json_number(double value) {
     return isfinite(value) ? json_real(value) : json_null();
 }

@@ -6,8 +6,9 @@
 
 #include <jansson.h>
 
-/* Takes `value`, also on failure. A NULL value is a constructor that ran out of memory. */
+/* Each takes `value`, also on failure. A NULL value is a constructor that ran out of memory. */
 et_status et_json_set(json_t *object, const char *key, json_t *value, et_error *err);
+et_status et_json_append(json_t *list, json_t *value, et_error *err);
 /* A real, or null for what is not finite. */
 json_t *et_json_number(double value);
 /* A string; bytes that are not UTF-8, as in some paths, become question marks. */

@@ -12,10 +12,6 @@ static json_t *add_child(json_t *parent, const char *key, json_t *child) {
     return json_object_set_new(parent, key, child) == 0 ? child : NULL;
 }
 
-static et_status append(json_t *list, json_t *item, et_error *err) {
-    return json_array_append_new(list, item) == 0 ? ET_OK : et_fail_memory(err);
-}
-
 static et_status add_to(json_t *object, const char *key, double amount, et_error *err) {
     return et_json_set(object, key, json_real(et_get_real(object, key) + amount), err);
 }
@@ -53,7 +49,7 @@ et_status et_add_findings(json_t *summary, const et_monitor *monitor, et_error *
     ET_TRY(et_json_set(summary, "warnings", json_incref(monitor->warnings), err));
     ET_ALLOC(epochs, add_child(summary, "slow_epochs", json_array()), err);
     for (int i = 0; i < monitor->epochs.count; i++)
-        ET_TRY(append(epochs, describe_slow_epoch(&monitor->epochs.slowest[i]), err));
+        ET_TRY(et_json_append(epochs, describe_slow_epoch(&monitor->epochs.slowest[i]), err));
     return ET_OK;
 }
 
@@ -126,7 +122,7 @@ static et_status add_ops(json_t *profile, const et_monitor *monitor, et_error *e
     for (const et_op_row *row = monitor->ops.rows; row < monitor->ops.rows + monitor->ops.count; row++) {
         if (row->samples.count == 0) continue; /* its only step diverged */
         json_t *op = describe_op(row, monitor->peak_rate);
-        ET_TRY(append(ops, op, err));
+        ET_TRY(et_json_append(ops, op, err));
         ET_TRY(add_to_layer(layers, op, err));
     }
     return ET_OK;
@@ -140,7 +136,7 @@ static et_status add_point(json_t *timeline, const et_totals *before, const et_p
         stretch.lost_seconds, "resident_bytes", (json_int_t)at->resident_bytes, "learning_rate",
         stretch.steps ? et_json_number(at->learning_rate) : json_null(), "loss",
         stretch.steps ? et_json_number(at->loss) : json_null(), "batch_size", (json_int_t)at->batch_size);
-    ET_TRY(append(timeline, point, err));
+    ET_TRY(et_json_append(timeline, point, err));
     for (et_phase phase = 0; phase < ET_PHASE_COUNT; phase++)
         if (stretch.seconds[phase] > 0)
             ET_TRY(

@@ -56,7 +56,7 @@ static et_status visit(walk *at, const json_t *before, const json_t *after) {
     if (json_is_object(json_array_get(before, 0)) && json_is_array(after))
         return visit_lists(at, before, after);
     json_t *difference = json_pack("{ss sO sO}", "key", at->path.data, "before", before, "after", after);
-    return json_array_append_new(at->list, difference) == 0 ? ET_OK : et_fail_memory(at->err);
+    return et_json_append(at->list, difference, at->err);
 }
 
 et_status et_list_differences(json_t *list, const json_t *before, const json_t *after, et_error *err) {

@@ -26,7 +26,7 @@ static et_status warn(et_monitor *monitor, et_phase phase, const char *callback,
                             "message", et_json_text(message.data));
     }
     et_text_free(&message);
-    return json_array_append_new(monitor->warnings, warning) == 0 ? ET_OK : et_fail_memory(err);
+    return et_json_append(monitor->warnings, warning, err);
 }
 
 static et_status judge(et_monitor *monitor, et_suspect *suspect, et_phase phase, const char *callback,

@@ -96,7 +96,7 @@ et_status et_logbook_trial(et_logbook *book, int64_t trial, json_t **out, et_err
 
 static et_status add_score(void *list, const json_t *row, et_error *err) {
     json_t *pair = json_pack("[O O]", et_get(row, "epoch"), et_get(row, "score"));
-    return json_array_append_new(list, pair) == 0 ? ET_OK : et_fail_memory(err);
+    return et_json_append(list, pair, err);
 }
 
 et_status et_logbook_curve(et_logbook *book, int64_t trial, json_t **out, et_error *err) {

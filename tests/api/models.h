@@ -2,7 +2,7 @@
 #ifndef ET_TESTS_API_MODELS_H
 #define ET_TESTS_API_MODELS_H
 
-#include "api/prepare.h"
+#include "api/prepare/prepare.h"
 #include "support/devices.h"
 #include "train/stepper.h"
 

@@ -47,7 +47,7 @@ static et_status read_lines(et_run_files *files, const et_blob *file, const char
         et_status status = et_json_parse(&entry, file->data + start, (size_t)(end - file->data) - start, err);
         if (status == ET_INVALID) return et_fail(err, status, "%s:%zu: the line is damaged", path, line);
         if (status != ET_OK) return status;
-        if (json_array_append_new(files->history, entry) != 0) return et_fail_memory(err);
+        ET_TRY(et_json_append(files->history, entry, err));
         ET_TRY(check_document(entry, path, err));
     }
     return ET_OK;
