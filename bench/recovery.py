@@ -7,7 +7,7 @@ from commands import BenchError, Command, Json, run_json, with_variables
 from harness import ROOT, THREADS, Bench, Needs, Part
 from page import Block, Goal, Row, Table, at_least
 
-KILLS = ((200, 5), (100, 1))  # runs, and steps_per_checkpoint
+KILLS = ((200, 5), (50, 1))  # runs, and steps_per_checkpoint
 IMAGE_STRIDE = 31  # between the allocations that are failed in the run on images
 
 

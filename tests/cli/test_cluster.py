@@ -1,4 +1,4 @@
-"""The command under real launchers. tests/api/test_workers.c has the arithmetic, and bench/cluster.py the
+"""The command under real launchers. tests/api/test_workers.c has the arithmetic, and bench/sameness.py the
 full matrix and TCP."""
 
 import contextlib
