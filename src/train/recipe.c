@@ -18,6 +18,21 @@ static bool follows_ludwig(const et_recipe *recipe) {
     return et_get(combiner, "type") && !et_text_is(combiner, "type", "tabm");
 }
 
+static bool all_have_types(const json_t *features, const char *types) {
+    for (size_t i = 0; i < json_array_size(features); i++)
+        if (et_get_choice(json_array_get(features, i), "type", types) < 0) return false;
+    return true;
+}
+
+/* These get a deeper ensemble that starts rough and fits its rows closely, as boosted trees do, which pays
+ * where many rows are alike. A classifier would grow too sure, and fewer rows cannot tell when to stop. */
+static bool is_small_regression(const et_recipe *recipe) {
+    const json_t *inputs = et_recipe_section(recipe, "input_features");
+    return recipe->training_rows >= 500 && recipe->training_rows < 10000 && json_array_size(inputs) <= 32 &&
+           all_have_types(inputs, "number binary category date") &&
+           all_have_types(et_recipe_section(recipe, "output_features"), "number");
+}
+
 static et_status choose_for_numbers(const et_recipe *recipe, et_error *err) {
     size_t inputs = json_array_size(et_recipe_section(recipe, "input_features")), numbers = 0;
     const json_t *written;
@@ -25,6 +40,7 @@ static et_status choose_for_numbers(const et_recipe *recipe, et_error *err) {
         numbers += et_text_is(et_recipe_item(recipe, "input_features", i, &written), "type", "number");
     int bins = (int)et_clamp((double)recipe->training_rows / 64, 4, 128);
     int width = numbers <= 32 ? 12 : numbers <= 128 ? 4 : 1;
+    const char *start = is_small_regression(recipe) ? "fan_in_uniform" : "zeros";
     for (size_t i = 0; i < inputs; i++) {
         json_t *input = et_recipe_item(recipe, "input_features", i, &written);
         if (!et_text_is(input, "type", "number") || json_object_size(et_get(written, "encoder")) > 0)
@@ -38,7 +54,7 @@ static et_status choose_for_numbers(const et_recipe *recipe, et_error *err) {
         if (numbers > MOST_FOR_ENSEMBLE) continue;
         ET_TRY(et_offer(input, written,
                         json_pack("{s{ss si si sb ss}}", "encoder", "type", "ple", "num_bins", bins,
-                                  "output_size", width, "linear_term", true, "weights_initializer", "zeros"),
+                                  "output_size", width, "linear_term", true, "weights_initializer", start),
                         err));
     }
     return ET_OK;
@@ -69,6 +85,9 @@ static json_t *combiner_for(const et_recipe *recipe, const et_features *features
     if (open && numbers > MOST_FOR_ENSEMBLE)
         return json_pack("{ss si si sf ss}", "type", "concat", "num_fc_layers", 2, "output_size", 384,
                          "dropout", 0.1, "weights_initializer", "fan_in_uniform");
+    if (is_small_regression(recipe))
+        return json_pack("{ss si ss}", "type", "tabm", "num_fc_layers", 3, "weights_initializer",
+                         "kaiming_normal");
     return json_pack("{ss si}", "type", "tabm", "num_fc_layers", recipe->training_rows < 50000 ? 2 : 3);
 }
 
@@ -103,7 +122,10 @@ int et_threads_for(double flops) {
 }
 
 /* Few rows get many epochs and strong decay; many rows get few epochs, within a budget that grows slowly. */
-static et_regimen table_regimen(double rows) {
+static et_regimen table_regimen(const et_recipe *recipe) {
+    double rows = (double)recipe->training_rows;
+    if (is_small_regression(recipe))
+        return (et_regimen){.flops = 1e12, .most_epochs = 80, .batch = 64, .rate = 0.003, .decay = 0.1};
     return (et_regimen){.flops =
                             1e12 * fmax(1, sqrt(rows / 30e3)), /* from about seven seconds on two cores */
                         .most_epochs = 40,
@@ -112,9 +134,10 @@ static et_regimen table_regimen(double rows) {
                         .decay = et_clamp(round(100 * 600 / rows) / 100, 0.01, 0.3)};
 }
 
-static et_status choose_training(json_t *trainer, const json_t *written, double rows, const et_model *model,
-                                 et_error *err) {
-    et_regimen regimen = table_regimen(rows);
+static et_status choose_training(const et_recipe *recipe, json_t *trainer, const json_t *written,
+                                 const et_model *model, et_error *err) {
+    double rows = (double)recipe->training_rows;
+    et_regimen regimen = table_regimen(recipe);
     et_adapt_regimen(&regimen, model, rows);
     double epochs =
         et_clamp(round(regimen.flops / (3 * model->flops_per_row * rows)), 3, regimen.most_epochs);
@@ -196,7 +219,7 @@ et_status et_recipe_for_trainer(const et_recipe *recipe, const et_model *model, 
                                   "early_stop", 5),
                         err));
     else
-        ET_TRY(choose_training(trainer, written, (double)rows, model, err));
+        ET_TRY(choose_training(recipe, trainer, written, model, err));
     ET_TRY(et_choose_pretrained_training(recipe, model, err));
     ET_TRY(choose_accumulation(trainer, written, err));
     ET_TRY(choose_threads(recipe, trainer, written, model, err));

@@ -33,6 +33,15 @@ def test_setting_one_key_changes_only_that_key(path, value):
     assert resolved(f"{path}={value}") == expected
 
 
+def test_only_a_small_regression_gets_the_closer_fit():
+    def layers(rows, target):
+        table = write_table("data.csv", fruit(rows))
+        train(table, "--target", target, "--overwrite", "--set", "trainer.train_steps=1")
+        return yaml.safe_load(Path("run/config.yaml").read_text())["combiner"]["num_fc_layers"]
+
+    assert [layers(1000, "price"), layers(1000, "colour"), layers(400, "price")] == [3, 2, 2]
+
+
 def test_another_kind_replaces_its_section():
     trainer = resolved("trainer.optimizer.type=sgd", "trainer.learning_rate_scheduler.decay=null")["trainer"]
     assert (trainer["optimizer"]["weight_decay"], trainer["learning_rate_scheduler"]["decay"]) == (0, None)
