@@ -21,7 +21,7 @@ from specimens import ENVIRONMENT, working_in, write_data, write_files
 from studies import RATE, table
 from support import BINARY, PATIENCE, etude, history, weights
 
-PRETRAINED = r"\[(\w*bert\w*|t5|auto_transformer)\]"
+PRETRAINED = r"encoder\[(\w*bert\w*|t5|auto_transformer)\]"
 
 # The value to try, where the key's type suggests none that shows.
 VALUES = {
@@ -48,7 +48,9 @@ VALUES = {
     r"num_classes": 5,
     r"\[image\].*\.padding": "same",
     r"\[image\].*pool_(padding|stride)|(hidden|decoder)_layers|\[(t5|auto_transformer)\]\.num_layers": 1,
-    r"pool_size|heads": 4,
+    r"heads": 4,
+    r"pool_size": 3,
+    r"pool_strides": 1,
     r"model_variant": 34,
     rf"{PRETRAINED}\.reduce_output": "max",
     r"betas": [0.5, 0.9],
@@ -61,6 +63,7 @@ VALUES = {
     r"\.(height|width|infer_image_max_\w+)": 12,
     r"outlier_threshold|\.threshold|clip(norm|value)": 0.1,
     r"input.*min_count": 9,
+    r"min_count": 7,
     r"beam_length_penalty": 0,
     r"probabilities": [0.5, 0.3, 0.2],
     r"image_sample_size|early_stop|patience": 1,
@@ -104,7 +107,7 @@ NEEDS = {
     r"norm_params\.\w+": DENSE | {"norm": "batch"},
     r"recurrent_dropout": {"num_layers": 2, "num_rec_layers": 2},
     r"\.(filter_size|pool_size)": {"num_conv_layers": 1},
-    r"pool_(function|strides|padding)": {"pool_size": 3, "num_conv_layers": 1, "num_stacked_layers": 1},
+    r"pool_(function|strides|padding)": {"pool_size": 4, "num_conv_layers": 1},
     r"residual": {"num_fc_layers": 2},
     r"beam_length_penalty": {"beam_width": 4},
     r"attention_(embedding_size|num_heads)": {"use_attention": True},
@@ -131,6 +134,9 @@ PATIENT = ["trainer.learning_rate_scheduler.reduce_on_plateau_patience=0"]
 PATIENT += ["trainer.increase_batch_size_on_plateau_patience=0"]
 # Assignments that give the key something to act on.
 OCCASIONS = {
+    r"\[stacked_parallel_cnn\].*pool_\w+": ["input_features.0.encoder.num_stacked_layers=1"],
+    r"cnnrnn\]\.conv_layers\.pool_padding": ["input_features.0.encoder.pool_size=3"],
+    r"decoder\[t5\]\.(num_)?fc_.*": [FIRST_INPUT],
     r"tied|input.*active": [FIRST_INPUT],
     r"dependencies|output.*active": [FIRST_OUTPUT],
     r"\[grid\]\.\w+": ["hyperopt.parameters={trainer.learning_rate: {space: quniform, q: 0.001}}"],
@@ -165,6 +171,7 @@ ELSEWHERE = {
     r"seconds_per_checkpoint": "test_resume.py",
     r"\[resnet\]\.use_pretrained": "test_pretrained.py",
     r"clean_up_tokenization_spaces": "test_t5.py",
+    r"\[(transformer_generator|t5)\]\.(beam_\w+|max_sequence_length)": "test_generation.py",
     r"day_first": "../data/test_dates.c",
     r"arrays|split_axis": "test_formats.py",
     r"trial_timeout_s|cpu_resources_per_trial": "test_tuning.py",
@@ -195,8 +202,10 @@ class Place:
 
 
 def places(way=()):
-    """`defaults` only leads to sections that the features lead to as well."""
+    """The keys that all features have are tried on numbers, and `defaults` leads to no further sections."""
     for key in (way[-1][0].section.keys_of(way[-1][1]) if way else sections()[""].keys).values():
+        if len(way) == 1 and key.name in way[0][0].section.keys and way[0][1] not in (None, "number"):
+            continue
         if key.kind != "section":
             yield Place(way, key)
         elif key.name != "defaults":

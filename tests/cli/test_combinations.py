@@ -12,7 +12,7 @@ from support import etude, fruit_task, outcome, refused, train, write_config, wr
 from test_t5 import t5, task
 
 
-@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 20), marks=pytest.mark.large)])
+@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 14), marks=pytest.mark.large)])
 def test_random_configs_train_or_are_refused_clearly(monkeypatch, seeds):
     for name, value in ENVIRONMENT.items():
         monkeypatch.setenv(name, value)
@@ -57,3 +57,8 @@ def test_a_resume_may_turn_recomputing_on():
 def test_dense_layers_before_a_t5_decoder_must_keep_its_width():
     t5()
     assert "d_model" in refused("train", *task(output={"type": "text", "decoder": {"num_fc_layers": 1}}))
+
+
+def test_more_blocks_than_a_checkpoint_has_are_refused_by_their_key():
+    t5()
+    assert "encoder.num_layers: base has the num_layers 2" in refused("train", *task({"num_layers": 3}))

@@ -96,7 +96,11 @@ static et_status adopt_setting(const et_adoption *adoption, const et_setting *se
     const json_t *given = et_get(adoption->described, setting->theirs);
     bool absent = !given || json_is_null(given);
     if (!setting->ours) return absent ? ET_OK : require_fallback(adoption, setting, given, err);
-    if (setting->adjustable && et_is_chosen(adoption->encoder, setting->ours)) return ET_OK;
+    if (setting->adjustable && et_is_chosen(adoption->encoder, setting->ours)) {
+        bool too_many = uses_weights(adoption->encoder) && json_is_integer(given) &&
+                        et_get_int(adoption->encoder, setting->ours) > json_integer_value(given);
+        return too_many ? refuse_value(adoption, setting->ours, setting->theirs, given, err) : ET_OK;
+    }
     return et_adopt_value(adoption, setting->ours,
                           absent ? et_setting_fallback(setting) : json_deep_copy(given), err);
 }
