@@ -25,7 +25,8 @@ int64_t et_round_epochs(const et_bracket *bracket, int round) {
     return (int64_t)ceil((double)bracket->most_epochs / pow(bracket->factor, bracket->rounds - 1 - round));
 }
 
-int64_t et_round_size(const et_bracket *bracket, int round) {
+/* The trials in a round. A bracket that was sealed before it was full shrinks in proportion. */
+static int64_t round_size(const et_bracket *bracket, int round) {
     int64_t size = bracket->is_sealed ? (int64_t)bracket->count : bracket->capacity;
     return round ? (full_size(bracket, round) * size + bracket->capacity - 1) / bracket->capacity : size;
 }
@@ -47,7 +48,7 @@ static int64_t rank_of(const et_record *record, const et_record *first, const et
 }
 
 static void decide_round(const et_bracket *bracket, int round, et_record *first, et_record *end) {
-    int64_t places = et_round_size(bracket, round + 1), unfinished = 0;
+    int64_t places = round_size(bracket, round + 1), unfinished = 0;
     bool is_open = !bracket->is_sealed; /* more trials may enter the round */
     for (const et_record *record = first; record < end; record++) {
         is_open |= record->round < round && record->state < ET_TRIAL_PRUNED;

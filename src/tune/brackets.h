@@ -20,8 +20,6 @@ et_bracket et_hyperband_bracket(int64_t most_epochs, double factor, size_t posit
 
 /* The epoch at which a round ends. */
 int64_t et_round_epochs(const et_bracket *bracket, int round);
-/* The trials in a round. A bracket that was sealed before it was full shrinks in proportion. */
-int64_t et_round_size(const et_bracket *bracket, int round);
 
 /* Promotes or prunes each paused trial as soon as no score still to come can change its fate. So the outcome
  * is that of waiting for whole rounds, whatever the order in which trials finish. */

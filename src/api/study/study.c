@@ -1,10 +1,10 @@
 /* etude_study: a study whose trials the caller runs. */
 #include "etude/study.h"
 
-#include "api/commands/trials.h"
 #include "api/context.h"
 #include "api/options.h"
 #include "api/study/study_folder.h"
+#include "api/study/trial_list.h"
 #include "base/json.h"
 #include "base/machine.h"
 #include "report/leaderboard.h"

@@ -1,6 +1,6 @@
 /* A study's trials as a context's result. */
-#ifndef ET_API_COMMANDS_TRIALS_H
-#define ET_API_COMMANDS_TRIALS_H
+#ifndef ET_API_STUDY_TRIAL_LIST_H
+#define ET_API_STUDY_TRIAL_LIST_H
 
 #include "api/context.h"
 #include "tune/logbook.h"
