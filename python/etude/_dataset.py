@@ -12,18 +12,11 @@ from collections.abc import Callable, Iterator, Mapping
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
 
-from ._data import (
-    Column,
-    array_of,
-    arrow_format,
-    arrow_stream,
-    column_of,
-    columns_of,
-    columns_of_rows,
-    paths_of,
-)
+from ._columns import Column, array_of, column_of
 from ._errors import InvalidError
 from ._library import OK, Context, Trap, encode_options, function, when_unused
+from ._sources import arrow_stream, own_files
+from ._tables import columns_of, columns_of_rows
 
 _MAP = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)
 
@@ -74,8 +67,7 @@ class Dataset:
     _maps: tuple[tuple[Trap, object], ...] = ()  # each with its C function, which must stay alive
 
     def __init__(self, source: Any, *, reader: Mapping[str, Any] | None = None) -> None:
-        paths = paths_of(source)
-        if paths and not arrow_format(paths):
+        if paths := own_files(source):
             self._create("from_files", c_char_p(encode_options({"data": paths, "reader": reader})))
         elif reader is not None:
             raise InvalidError("reader is for the files that Etude reads itself; set it in the config")
@@ -196,8 +188,8 @@ def as_dataset(source: Any) -> Dataset:
 
 def named(source: Any) -> tuple[str | list[str] | None, object]:
     """What a command takes as its option, and what must be held while it runs."""
-    paths = paths_of(source)
-    if source is None or (paths and not arrow_format(paths)):
+    paths = own_files(source)
+    if source is None or paths:
         return (paths[0] if len(paths) == 1 else paths or None), None
     dataset = as_dataset(source)
     return dataset._name(), dataset

@@ -7,7 +7,7 @@ import numpy as np
 
 from ._callbacks import Callback, Listener
 from ._commands import Config, train
-from ._data import columns_of
+from ._tables import columns_of
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

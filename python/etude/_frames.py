@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ._tables import is_from
+
 
 def _cells(column: Any) -> Any:
     """An array with several values in a row becomes one object in each."""
@@ -14,14 +16,10 @@ def _cells(column: Any) -> Any:
 def frame(columns: Mapping[str, Any], like: object = None) -> Any:
     """Polars for Polars and Arrow for Arrow; otherwise pandas, with the index of `like`, or without pandas a
     dict of columns."""
-    packages = {kind.__module__.partition(".")[0] for kind in type(like).__mro__}
-    if packages & {"polars", "pyarrow"}:
-        plain = {name: _listed(column) for name, column in columns.items()}
-        return (
-            sys.modules["polars"].DataFrame(plain)
-            if "polars" in packages
-            else sys.modules["pyarrow"].table(plain)
-        )
+    if is_from("polars", like):
+        return sys.modules["polars"].DataFrame(_listed(columns))
+    if is_from("pyarrow", like):
+        return sys.modules["pyarrow"].table(_listed(columns))
     try:
         pandas = importlib.import_module("pandas")
     except ImportError:
@@ -30,8 +28,11 @@ def frame(columns: Mapping[str, Any], like: object = None) -> Any:
     return pandas.DataFrame({name: _cells(column) for name, column in columns.items()}, index=index)
 
 
-def _listed(column: Any) -> Any:
-    return column.tolist() if column.ndim > 1 or column.dtype == object else column
+def _listed(columns: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: column.tolist() if column.ndim > 1 or column.dtype == object else column
+        for name, column in columns.items()
+    }
 
 
 def _flattened(record: Mapping[str, Any], whole: str, prefix: str = "") -> Iterator[tuple[str, Any]]:

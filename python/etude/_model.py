@@ -9,13 +9,15 @@ from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
 from typing import TYPE_CHECKING, Any
 
 from ._calls import call
-from ._data import Column, array_of, arrow_format, column_of, columns_of, paths_of
+from ._columns import Column, array_of, column_of
 from ._dataset import Dataset, as_dataset
 from ._folder import Folder, PathLike, Stored
 from ._frames import frame
 from ._library import Context, encode_options, function, when_unused
 from ._options import ModelOptions, translate
 from ._results import Result
+from ._sources import own_files
+from ._tables import columns_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -50,9 +52,8 @@ class _Loaded:
             return context.check(
                 context.wait(run, predictor, (Column * len(columns))(*columns), len(columns))
             )
-        paths = paths_of(data)
-        are_files = paths and not arrow_format(paths)
-        dataset = Dataset(paths, reader=self.about["reader"]) if are_files else as_dataset(data)
+        paths = own_files(data)
+        dataset = Dataset(paths, reader=self.about["reader"]) if paths else as_dataset(data)
         run = function("etude_predictor_run_data", c_int, c_void_p, c_void_p, c_void_p)
         return context.check(context.wait(run, predictor, dataset._handle), *dataset._traps)
 

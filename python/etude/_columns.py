@@ -1,12 +1,9 @@
-"""Python's tables and arrays as the library's columns or as an Arrow stream, and columns back as arrays."""
+"""Python's arrays and lists as the library's columns, and those back as arrays."""
 
 import ctypes
-import glob
 import json
 import numbers
-import os
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any
 
@@ -15,8 +12,6 @@ from ._errors import InvalidError
 TEXT, LIST = 7, 8
 _DTYPES = {1: "bool", 2: "uint8", 3: "int32", 4: "int64", 5: "float32", 6: "float64"}
 _TYPES = {dtype: code for code, dtype in _DTYPES.items()}
-_ARROW_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".feather": "ipc", ".arrow": "ipc"}
-_CLOCK = "%Y-%m-%d %H:%M:%S"
 
 
 class Column(ctypes.Structure):
@@ -33,13 +28,6 @@ class Column(ctypes.Structure):
         ("shape", POINTER(c_size_t)),
     )
     owner: object
-
-
-def _is_from(package: str, value: object) -> bool:
-    return any(kind.__module__.partition(".")[0] == package for kind in type(value).__mro__)
-
-
-# ---- One column ----
 
 
 def _is_missing(cell: Any) -> bool:
@@ -205,121 +193,3 @@ def _parse_list(text: str) -> Any:
         return json.loads(text)
     except ValueError:  # JSON has no infinity
         return text
-
-
-# ---- Tables ----
-
-
-def columns_of_rows(rows: Sequence[Mapping[Any, Any]]) -> dict[str, Any]:
-    names = dict.fromkeys(name for row in rows for name in row)
-    return {str(name): [row.get(name) for row in rows] for name in names}
-
-
-def _by_name(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
-    columns = {}
-    for name, values in pairs:
-        if str(name) in columns:
-            raise InvalidError(f"the data set: column '{name}' appears twice")
-        columns[str(name)] = values
-    return columns
-
-
-def columns_of(source: Any) -> dict[str, Any]:
-    """A table's columns, without a copy. Those of a matrix are column_1, column_2 and so on."""
-    import numpy as np
-
-    if isinstance(source, Mapping) or (_is_from("pandas", source) and source.ndim == 2):
-        return _by_name(source.items())
-    if hasattr(source, "column_names"):
-        return _by_name((name, source[name]) for name in source.column_names)
-    if hasattr(source, "get_columns"):
-        return _by_name((series.name, series) for series in source.get_columns())
-    if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
-        return columns_of_rows(source)
-    if isinstance(source, list | tuple):
-        source = np.array(source, object)
-    source = source.toarray() if hasattr(source, "toarray") else source
-    if not hasattr(source, "__array__"):
-        raise InvalidError(
-            f"a {type(source).__name__} is no data; give a path, a data frame, an array or a dict of columns"
-        )
-    if fields := getattr(getattr(source, "dtype", None), "names", None):
-        return {name: source[name] for name in fields}
-    rank = np.ndim(source)
-    if rank == 2:
-        matrix = np.asarray(source) if not np.ma.is_masked(source) else source
-        return {f"column_{i + 1}": matrix[:, i] for i in range(matrix.shape[1])}
-    return {"array" if rank > 2 else str(getattr(source, "name", None) or "column_1"): source}
-
-
-def paths_of(source: Any) -> list[str]:
-    """Empty for data in memory."""
-    paths = source if isinstance(source, list | tuple) else [source]
-    return list(map(os.fsdecode, paths)) if all(isinstance(path, str | os.PathLike) for path in paths) else []
-
-
-def arrow_format(paths: Sequence[str]) -> str | None:
-    """Of files that pyarrow must read."""
-    return next(
-        (kind for end, kind in _ARROW_FORMATS.items() if paths and paths[0].lower().endswith(end)), None
-    )
-
-
-def _read_with_pyarrow(paths: Sequence[str], kind: str) -> Any:
-    try:
-        import pyarrow.dataset
-    except ImportError:
-        raise InvalidError(f"{paths[0]}: reading it needs pyarrow; run: pip install pyarrow") from None
-    files = [os.path.abspath(file) for path in paths for file in sorted(glob.glob(path)) or [path]]  # noqa: PTH100, PTH207
-    try:
-        found = pyarrow.dataset.dataset(
-            files if len(files) > 1 else files[0], format=kind, partitioning="hive"
-        )
-    except FileNotFoundError as error:
-        raise InvalidError(f"cannot open {error}: No such file or directory") from None
-    except (OSError, pyarrow.ArrowException) as error:
-        raise InvalidError(f"{paths[0]}: {error}") from None
-    names = [name for name in found.schema.names if not name.startswith("__index_level_")]  # pandas adds it
-    return found.scanner(names, batch_readahead=2, fragment_readahead=1).to_reader()
-
-
-def _with_local_clocks(table: Any) -> Any:
-    """The library knows no time zones by name, so such times become text with their offsets."""
-    if _is_from("polars", table):
-        zoned = [name for name, kind in table.schema.items() if getattr(kind, "time_zone", None)]
-        return (
-            table.with_columns(table[name].dt.to_string(f"{_CLOCK}%.f%:z") for name in zoned)
-            if zoned
-            else table
-        )
-    if not _is_from("pyarrow", table) or not any(getattr(field.type, "tz", None) for field in table.schema):
-        return table
-    import pyarrow.compute
-
-    arrow = sys.modules["pyarrow"]
-
-    def spell(column: Any) -> Any:
-        return pyarrow.compute.strftime(column, f"{_CLOCK}%z") if getattr(column.type, "tz", None) else column
-
-    reader = arrow.RecordBatchReader.from_stream(table)
-    schema = arrow.schema(
-        f.with_type(arrow.string()) if getattr(f.type, "tz", None) else f for f in reader.schema
-    )
-    batches = (arrow.record_batch(list(map(spell, batch.columns)), schema=schema) for batch in reader)
-    return arrow.RecordBatchReader.from_batches(schema, batches)
-
-
-def arrow_stream(source: Any) -> tuple[int, object] | None:
-    """The address of an ArrowArrayStream and its owner, if that is the way to read `source`."""
-    if kind := arrow_format(paths := paths_of(source)):
-        source = _read_with_pyarrow(paths, kind)
-    elif _is_from("polars", source) and hasattr(source, "collect"):
-        source = source.collect()
-    is_column = hasattr(source, "__array__") and not hasattr(source, "schema")
-    if _is_from("pandas", source) or is_column or not hasattr(source, "__arrow_c_stream__"):
-        return None
-    capsule = _with_local_clocks(source).__arrow_c_stream__()
-    address = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    return address(capsule, b"arrow_array_stream"), capsule
