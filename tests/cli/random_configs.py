@@ -20,11 +20,15 @@ APART = {"name", "column", "active", "tied", "dependencies", "initial_model", "w
 APART |= {"model_type", "pretrained_model_name_or_path", "vocab_size", "reader", "folds", "fold"}
 APART |= {"input_features", "output_features", "defaults", "hyperopt", "seconds_per_checkpoint"}
 APART |= {"points_to_evaluate", "max_t"}
+# Seldom drawn, since most values are refused.
 RARE = re.compile(
-    r"wsd_.*|crop_fraction|clean_up.*|vector_size|num_classes|prefix|effective_batch.*|max_batch.*|.*_per_worker|nesterov|worker_scale|.*sample_m.*|sample_size|dampening|infer_image.*|checkpoints_per.*"
+    r"wsd_.*|crop_fraction|clean_up.*|vector_size|num_classes|prefix|effective_batch.*|max_batch.*|nesterov"
+    r"|.*_per_worker|worker_scale|.*sample_m.*|sample_size|dampening|infer_image.*|checkpoints_per.*"
 )
+# What pretrained weights fix.
 SHAPES = re.compile(
-    r"hidden_size|.*_heads|intermediate_size|max_position.*|type_vocab.*|d_.*|relative_.*|layer_norm_eps|hidden_act|pad_.*|feed_.*|tie_.*"
+    r"hidden_size|.*_heads|intermediate_size|max_position.*|type_vocab.*|d_.*|relative_.*|layer_norm_eps"
+    r"|hidden_act|pad_.*|feed_.*|tie_.*"
 )
 
 
