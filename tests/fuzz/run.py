@@ -248,12 +248,13 @@ def fuzz(program, target, seeds, seconds, folder):
 
 
 def main(etude, program, seconds, *targets):
+    etude, program = Path(etude).resolve(), Path(program).resolve()
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         folder = Path(name)
-        write_samples(Path(etude).resolve(), folder / "samples")
+        write_samples(etude, folder / "samples")
         seeds = make_seeds(folder / "samples")
         jobs = [
-            pool.submit(fuzz, Path(program).resolve(), target, seeds[target], int(seconds), folder / target)
+            pool.submit(fuzz, program, target, seeds[target], int(seconds), folder / target)
             for target in targets or seeds
         ]
         return not all(job.result() for job in jobs)
