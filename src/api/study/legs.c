@@ -16,6 +16,9 @@ typedef struct {
     et_checkpoint checkpoint;
     json_t *identity;
     et_engine engine;
+    et_ledger ledger;
+    et_callbacks callbacks;
+    atomic_bool never;
     et_training training;
     et_trained trained;
 } leg;
@@ -70,9 +73,10 @@ static et_status tell_epoch(void *user, const et_event *event, et_error *err) {
     return ET_OK;
 }
 
-static et_status train_with_logs(leg *self, et_callbacks *callbacks, et_error *err) {
+static et_status train_with_logs(leg *self, et_error *err) {
     et_logs logs;
-    et_status status = et_logs_open(&logs, self->folder.text, self->prepared->features, callbacks, err);
+    et_status status =
+        et_logs_open(&logs, self->folder.text, self->prepared->features, &self->callbacks, err);
     if (status == ET_OK) status = et_train(&self->training, &self->trained, err);
     return et_logs_close(&logs, false, status, err);
 }
@@ -101,23 +105,20 @@ static et_status train(leg *self, int64_t latest_epoch, int64_t pause_epoch, et_
     ET_TRY(et_engine_start(&self->engine, self->prepared, of->options, NULL, err));
     if (!(self->identity = json_incref(self->checkpoint.identity)))
         ET_TRY(et_preparation_identity(self->prepared, &self->identity, err));
-    et_ledger ledger;
-    et_callbacks callbacks = {0};
-    atomic_bool never = false;
-    et_ledger_start(&ledger);
+    et_ledger_start(&self->ledger);
     if (!self->prepared->fold.count)
-        ET_TRY(et_callbacks_add(&callbacks, (et_callback){ET_EVENT_EPOCH, tell_epoch, self}, err));
+        ET_TRY(et_callbacks_add(&self->callbacks, (et_callback){ET_EVENT_EPOCH, tell_epoch, self}, err));
     et_training *training = &self->training;
     *training = et_training_of(self->prepared, &self->engine);
     training->checkpoint_path = self->checkpoint_path.text;
     training->identity = self->identity;
     training->resumed = self->checkpoint.identity ? &self->checkpoint : NULL;
     training->cancelled = of->cancelled;
-    training->checkpoint_requested = &never;
+    training->checkpoint_requested = &self->never;
     training->pause_epoch = pause_epoch;
-    training->callbacks = &callbacks;
-    training->ledger = &ledger;
-    return train_with_logs(self, &callbacks, err);
+    training->callbacks = &self->callbacks;
+    training->ledger = &self->ledger;
+    return train_with_logs(self, err);
 }
 
 /* `*reached` is where it stands at the pause, or at its end. */
