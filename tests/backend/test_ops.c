@@ -1,6 +1,7 @@
 /* Every op: the tuned kernels against the reference, and the gradients against differences. */
 #include "all_ops.h"
 #include "backend/cpu/kernels.h"
+#include "graph/ops/update.h"
 #include "trial.h"
 
 #include <stdio.h>
@@ -67,7 +68,8 @@ static void compare_in_place(const op_case *one, case_visitor *visitor) {
             continue;
         check_in_place(&t, input, reference_device());
         for (int i = 0; usable_isa(i); i++)
-            check_in_place(&t, input, cpu_device(isa_name(i), 1, ET_PRODUCTS_OWN));
+            check_in_place(&t, input,
+                           cpu_device(isa_name(i), 1 + visitor->checked % MOST_THREADS, ET_PRODUCTS_OWN));
         visitor->checked++;
     }
     trial_close(&t);
@@ -130,6 +132,7 @@ static void require_cases(const et_op *op) {
 
 #define DECLARE(name) extern const et_op et_op_##name;
 #define LIST(name) &et_op_##name,
+#define LIST_OPTIMIZER(name, flops) LIST(name)
 ALL_OPS(DECLARE) /* NOLINT(readability-redundant-declaration) */
 
 /* The list lacks the optimizers, which are compared with PyTorch's. Only their kernels need cases. */
@@ -138,6 +141,18 @@ TEST(every_op_and_kernel_has_cases) {
     for (size_t i = 0; i < ET_COUNT(ops); i++) require_cases(ops[i]);
     for (const et_kernel_entry *const *table = et_kernels_portable; *table; table++)
         for (const et_kernel_entry *entry = *table; entry->op; entry++) require_cases(entry->op);
+}
+
+/* Without a kernel an op still gives the right results, so no other test would miss one. */
+TEST(every_op_has_a_kernel) {
+    static const et_op *const ops[] = {ALL_OPS(LIST) ET_OPTIMIZERS(LIST_OPTIMIZER)};
+    static const et_op *const left_to_the_reference[] = {&et_op_distance_bias, &et_op_distance_bias_grad};
+    for (size_t i = 0; i < ET_COUNT(ops); i++) {
+        int ways = et_find_kernel(et_kernels_portable, ops[i]) != NULL;
+        for (size_t j = 0; j < ET_COUNT(left_to_the_reference); j++)
+            ways += ops[i] == left_to_the_reference[j];
+        if (ways != 1) fail_now("%s needs either a kernel or a place in left_to_the_reference", ops[i]->name);
+    }
 }
 
 static void check_last_row_alone(const char *isa, op_case batch) {
@@ -242,6 +257,7 @@ TEST(gradients_match_differences) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_op_and_kernel_has_cases),
+        cmocka_unit_test(every_op_has_a_kernel),
         cmocka_unit_test(portable_kernels_match_the_reference),
         cmocka_unit_test(avx2_kernels_match_the_reference),
         cmocka_unit_test(avx512_kernels_match_the_reference),
