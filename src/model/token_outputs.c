@@ -82,10 +82,10 @@ et_context et_build_handover(et_builder *builder, const et_output *output, et_va
     if (generator) {
         et_context context = generator->prepare(builder, output, vector, states);
         /* An input may be the batch's own, or another output's too, and a value has only one place. */
-        for (et_value *value = context.values; value < context.values + context.count; value++) {
-            et_slice_attrs whole = {0, et_build_width(builder, *value)};
-            if (*value == vector || *value == states.values)
-                *value = ET_APPLY(builder->graph, &et_op_slice, &whole, *value);
+        for (int i = 0; i < context.count; i++) {
+            et_value value = context.values[i];
+            if (value == vector || value == states.values)
+                context.values[i] = et_slice(builder->graph, value, 0, et_build_width(builder, value));
         }
         return context;
     }

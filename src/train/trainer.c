@@ -90,8 +90,8 @@ static et_status save(et_trainer *trainer, json_t *position, et_error *err) {
 et_status et_trainer_save(et_trainer *trainer, et_error *err) {
     et_ledger_enter(trainer->job->ledger, ET_PHASE_CHECKPOINTS);
     if (trainer->saved_step == trainer->state.step || et_comm_rank(trainer->job->comm) > 0) return ET_OK;
-    const et_progress *latest =
-        &trainer->result->progress; /* a closing evaluation reports it, after a resume too */
+    /* A closing evaluation reports the last step's rate and loss, after a resume too. */
+    const et_progress *latest = &trainer->result->progress;
     json_t *position;
     ET_ALLOC(position,
              json_pack("{so sI si so so s{}}", "state", et_state_to_json(&trainer->state), "first_batch_size",

@@ -7,20 +7,16 @@ static et_product forward(const et_shape *w, int64_t rows) {
                         {members * n, 1, n}};
 }
 
-static et_strides transposed(et_strides strides) {
-    return (et_strides){strides.column, strides.row, strides.member};
-}
-
 et_product et_dense_product(const et_call *call) {
     return forward(&call->in[1].shape, et_height(&call->in[0].shape));
 }
 
 et_product et_input_grad_product(const et_call *call) {
     et_product p = forward(&call->in[1].shape, et_height(&call->in[0].shape));
-    return (et_product){p.m, p.k, p.n, p.members, p.c, transposed(p.b), p.a};
+    return (et_product){p.m, p.k, p.n, p.members, p.c, et_transposed(p.b), p.a};
 }
 
 et_product et_weight_grad_product(const et_call *call) {
     et_product p = forward(&call->out[0].shape, et_height(&call->in[0].shape));
-    return (et_product){p.k, p.n, p.m, p.members, transposed(p.a), p.c, p.b};
+    return (et_product){p.k, p.n, p.m, p.members, et_transposed(p.a), p.c, p.b};
 }

@@ -9,6 +9,10 @@ typedef struct {
     int64_t row, column, member;
 } et_strides;
 
+static inline et_strides et_transposed(et_strides strides) {
+    return (et_strides){strides.column, strides.row, strides.member};
+}
+
 /* a and b are the call's first two inputs, and c its output, whose column stride is 1. */
 typedef struct {
     int64_t m, n, k, members;

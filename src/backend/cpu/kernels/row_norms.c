@@ -43,7 +43,8 @@ KERNEL(layer_norm) {
 }
 
 /* Writes the rows' dx, and adds to a part's sums for the scale and the shift. */
-INLINE void differentiate_layer_norm(const et_call *call, int64_t row, int count, float *dscale, float *dshift) {
+INLINE void differentiate_layer_norm(const et_call *call, int64_t row, int count, float *dscale,
+                                     float *dshift) {
     const int64_t width = et_width(&call->in[0].shape), rows = et_width(&call->in[3].shape);
     const float *dy = (const float *)call->in[0].data + row * width, *scale = call->in[2].data;
     const float *x = (const float *)call->in[1].data + row * width, *saved = call->in[3].data;

@@ -16,12 +16,9 @@ enum {
 
 /* ---- Choosing ---- */
 
-static et_strides flipped(et_strides strides) {
-    return (et_strides){strides.column, strides.row, strides.member};
-}
-
 static et_product transposed(const et_product *p) {
-    return (et_product){p->n, p->m, p->k, p->members, flipped(p->b), flipped(p->a), flipped(p->c)};
+    return (et_product){
+        p->n, p->m, p->k, p->members, et_transposed(p->b), et_transposed(p->a), et_transposed(p->c)};
 }
 
 /* The sizes are AVX2's; with wider vectors a panel would outgrow the cache. */

@@ -1,5 +1,5 @@
-/* The register tile, in which every product that skips no zeros is summed, in the order of k. Its callers
- * move it along the rows of a result (tiles.c) or down its columns (panels.c, prepacked.c). */
+/* The register tile, which sums a product in the order of k. Its callers move it along the rows of a result
+ * (tiles.c) or down its columns (panels.c, prepacked.c). */
 #ifndef ET_KERNELS_TILE_H
 #define ET_KERNELS_TILE_H
 

@@ -1,5 +1,4 @@
-/* The inside of every matrix product: register tiles over packed operands. Each sum runs in the order of k.
- */
+/* Packed operands, and a strip of a product: a register tile (tile.h) that passes along them. */
 #ifndef ET_KERNELS_TILES_H
 #define ET_KERNELS_TILES_H
 
