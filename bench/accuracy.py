@@ -129,14 +129,12 @@ def time_row(name: str, runs: list[Json]) -> Row:
 def small_rows(name: str, scores: Json) -> list[Row]:
     rows: list[Row] = []
     for metric in scores["lightgbm"]["folds"][0]:
-        ours = mean(fold[metric] for fold in scores["etude"])
-        theirs = mean(fold[metric] for fold in scores["lightgbm"]["folds"])
-        label, lead = (
-            f"{name}, {METRIC_NAMES[metric]}",
-            (theirs - ours if metric == RMSE else ours - theirs) / theirs,
-        )
+        ours = [fold[metric] for fold in scores["etude"]]
+        theirs = [fold[metric] for fold in scores["lightgbm"]["folds"]]
+        label, sign = f"{name}, {METRIC_NAMES[metric]}", -1 if metric == RMSE else 1
+        lead, first_lead = sign * (mean(ours) / mean(theirs) - 1), sign * (ours[0] / theirs[0] - 1)
         goal = at_least(f"No config, lead over LightGBM: {label}", lead, -LIGHTGBM_MARGIN, "{:+.1%}")
-        rows.append([label, figure(ours), figure(theirs), goal])
+        rows.append([label, figure(mean(ours)), figure(mean(theirs)), goal, f"{first_lead:+.1%}"])
     return rows
 
 
@@ -154,7 +152,7 @@ def render(results: Json) -> list[Block]:
         Table(["No config", "Mean", "Each seed"], (large_row(results, *target) for target in LARGE_TARGETS)),
         Table(["No config", "Slowest run"], (time_row(*item) for item in large)),
         Table(
-            ["No config, five folds", "Etude", "LightGBM", "Etude's lead"],
+            ["No config, five folds", "Etude", "LightGBM", "Etude's lead", "In the first fold"],
             (row for name, scores in results["small"].items() for row in small_rows(name, scores)),
         ),
         Table(
