@@ -114,7 +114,13 @@ typedef struct {
     bool pads_left;
     bool cleans_up; /* the spaces in a text that `subwords` have decoded */
     double padding; /* normalised */
+    /* For notices, and not saved: the key that set `longest`, or NULL if the training rows did. */
+    const char *length_limit;
 } et_feature;
+
+static inline const char *et_length_reason(const et_feature *feature) {
+    return feature->length_limit ? feature->length_limit : "the most that training kept";
+}
 
 static inline bool et_has_classes(const et_feature *feature) {
     return feature->type == ET_BINARY || feature->type == ET_CATEGORY;

@@ -104,6 +104,7 @@ static void fit_lengths(const et_fitting *fitting, const et_series_view *series)
                        ? (size_t)et_get_int(fitting->section, "timeseries_length_limit")
                    : shortest == longest ? ET_LONGEST_SERIES
                                          : DEFAULT_LIMIT;
+    if (longest >= limit) feature->length_limit = "its preprocessing.timeseries_length_limit";
     longest = ET_MIN(longest, limit);
     double total = 0;
     for (uint32_t i = 0; i < fitting->rows.count; i++) {
@@ -205,11 +206,9 @@ static et_status check_lengths(const et_binding *bound, const et_notices *notice
         longest = ET_MAX(longest, length);
     }
     if (longest > width)
-        et_notice(
-            notices,
-            "%s: '%s' has series of up to %zu values; only the first %zu are used, which is the longest "
-            "in training or else its preprocessing.timeseries_length_limit",
-            table->path, feature->name, longest, width);
+        et_notice(notices,
+                  "%s: '%s' has series of up to %zu values; only the first %zu are used, which is %s",
+                  table->path, feature->name, longest, width, et_length_reason(feature));
     return ET_OK;
 }
 

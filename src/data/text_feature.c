@@ -227,7 +227,13 @@ static et_status count_columns(et_census *census, const et_fitting *first, et_er
         ET_TRY(count_column(census, each, err));
         longest = ET_MAX(longest, each->feature->longest);
     }
-    for (const et_fitting *each = first; each; each = each->next_tied) each->feature->longest = longest;
+    for (const et_fitting *each = first; each; each = each->next_tied) {
+        each->feature->longest = longest;
+        if (longest == length_limit(each->section))
+            each->feature->length_limit = et_is_chosen(each->section, "sequence_length")
+                                              ? "its preprocessing.sequence_length"
+                                              : "its preprocessing.max_sequence_length";
+    }
     return ET_OK;
 }
 
@@ -326,10 +332,8 @@ static void notice_cut_rows(const et_binding *bound, const et_notices *notices) 
         cut += feature->subwords ? ids[length] != 0 : ids[length - 1] != ET_END_TOKEN;
     }
     if (cut)
-        et_notice(notices,
-                  "%s: %u of %u rows of '%s' are cut to %d tokens, which is the longest in training or else "
-                  "its preprocessing.max_sequence_length",
-                  table->path, cut, table->rows, feature->name, feature->longest);
+        et_notice(notices, "%s: %u of %u rows of '%s' are cut to %d tokens, which is %s", table->path, cut,
+                  table->rows, feature->name, feature->longest, et_length_reason(feature));
 }
 
 static et_status view_words(et_binding *bound, et_shelf *shelf, const cutter *cell, et_error *err) {

@@ -38,7 +38,8 @@ DATA_TEST(series_in_cells_are_padded_and_cut) {
     assert_done(bind_other(f, write_text(f, "x,z\n7,0\n"), false));
     expect_input(f, 0, ROW(7, -1, -1));
     assert_done(fit_text(f, cells, RAW("padding: left, timeseries_length_limit: 2, fill_value: '9'")));
-    assert_heard("series of up to 3 values; only the first 2");
+    assert_heard(
+        "series of up to 3 values; only the first 2 are used, which is its preprocessing.timeseries");
     expect_input(f, 0, ROW(1, 2));
     expect_input(f, 1, ROW(0, 4));
     expect_input(f, 2, ROW(0, 9));

@@ -58,7 +58,7 @@ DATA_TEST(a_long_row_loses_tokens_but_keeps_its_template) {
     expect_row(f, x, 2, "[CLS] [UNK] [SEP]");
     expect_row(f, x, 3, "[CLS] [UNK] [SEP]");
     assert_true(x->mean_length == 4 && x->classes == 8);
-    assert_heard("1 of 4 rows of 'x' are cut to 5 tokens");
+    assert_heard("1 of 4 rows of 'x' are cut to 5 tokens, which is its preprocessing.max_sequence_length");
 }
 
 DATA_TEST(a_prefix_keeps_its_case_and_parts_are_joined) {

@@ -46,7 +46,7 @@ DATA_TEST(ids_follow_the_counts_in_the_training_rows) {
     expect_tokens(f, x, 1, "<SOS>|Äb|b|<EOS>");
     expect_tokens(f, x, 2, "<SOS>|<UNK>|<EOS>");
     expect_tokens(f, x, 3, "<SOS>|<UNK>|<UNK>|b|<UNK>|<UNK>");
-    assert_heard("1 of 4 rows of 'x' are cut to 6 tokens");
+    assert_heard("1 of 4 rows of 'x' are cut to 6 tokens, which is the most that training kept");
 }
 
 DATA_TEST(keys_limit_the_vocabulary_and_the_length) {
@@ -61,6 +61,7 @@ DATA_TEST(keys_limit_the_vocabulary_and_the_length) {
         assert_done(fit_text(f, table, cases[i][0]));
         expect_tokens(f, f->features->inputs, 0, cases[i][1]);
     }
+    assert_heard("to 4 tokens, which is its preprocessing.sequence_length");
     assert_done(fit_text(f, table, INPUT("sequence", "sequence_length: 20, fill_value: c b")));
     assert_int_equal(f->features->inputs->longest, 20);
     expect_tokens(f, f->features->inputs, 2, "<SOS>|c|b|<EOS>");
