@@ -155,8 +155,8 @@ void et_report_comparison(et_text *out, const json_t *comparison) {
     append_table(out, et_get(comparison, "environment"), "<environment<before<after", add_difference);
     append_machine(out, et_get(comparison, "machine"));
     if (changes)
-        et_text_printf(out, "%zu change%s in time or memory beyond noise.\n", changes,
-                       changes == 1 ? "" : "s");
+        et_text_printf(out, "%s in time or memory beyond noise.\n",
+                       et_figure_counted((int64_t)changes, "change").text);
     else
         et_text_puts(out, "No change in time or memory beyond noise.\n");
 }

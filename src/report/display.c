@@ -75,6 +75,13 @@ et_figure et_figure_count(int64_t count) {
     return figure;
 }
 
+et_figure et_figure_counted(int64_t count, const char *noun) {
+    et_figure figure = et_figure_count(count);
+    size_t used = strlen(figure.text);
+    snprintf(figure.text + used, sizeof figure.text - used, " %s%s", noun, count == 1 ? "" : "s");
+    return figure;
+}
+
 et_figure et_figure_score(double score) {
     double size = fabs(score);
     if (size >= 1000 && size < 1e12) return et_figure_count(llround(score));

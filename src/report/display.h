@@ -25,5 +25,7 @@ et_figure et_figure_latency(double seconds);  /* 85.0 µs, 1.25 ms, and from a s
 et_figure et_figure_bytes(double bytes);      /* 512 B, 64.0 KiB, 37.5 MiB, 1.25 GiB */
 et_figure et_figure_amount(double amount);    /* 512, 33.3 k, 1.25 M, 650 G */
 et_figure et_figure_share(double share);      /* 0.4%, 12% */
+/* 1 step, 1,024 steps. The noun is short, and its plural adds an s. */
+et_figure et_figure_counted(int64_t count, const char *noun);
 
 #endif

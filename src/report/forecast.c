@@ -38,7 +38,8 @@ static void write_layers(et_text *out, const json_t *plan) {
         et_grid_right(&grid, et_figure_share(et_get_real(layer, "share")).text);
         et_grid_end_row(&grid);
     }
-    et_text_printf(out, "For a shard of %s rows, forward and backward:\n", count_at(plan, "shard_rows").text);
+    et_text_printf(out, "For a shard of %s, forward and backward:\n",
+                   et_figure_counted(et_get_int(plan, "shard_rows"), "row").text);
     et_grid_write(out, &grid);
 }
 
@@ -92,7 +93,7 @@ static void write_parts(et_text *out, const json_t *memory) {
 
 static void write_batches(et_text *out, const json_t *plan) {
     int64_t largest = et_get_int(et_get(plan, "memory"), "largest_batch");
-    et_text_printf(out, "Batch:   %s rows, ", count_at(plan, "step_rows").text);
+    et_text_printf(out, "Batch:   %s, ", et_figure_counted(et_get_int(plan, "step_rows"), "row").text);
     if (et_get_int(plan, "shard_rows") < et_get_int(plan, "step_rows"))
         et_text_printf(out, "in shards of %s, ", count_at(plan, "shard_rows").text);
     if (et_get_bool(plan, "enable_gradient_checkpointing")) et_text_puts(out, "with recomputation, ");
@@ -112,8 +113,9 @@ void et_report_forecast(et_text *out, const json_t *plan) {
     et_text_printf(out, "Memory:  %s at peak, of %s allowed\n", bytes_at(memory, "planned_bytes").text,
                    bytes_at(memory, "limit_bytes").text);
     write_batches(out, plan);
-    et_text_printf(out, "Time:    %s a step, %s an epoch, %s for all %s steps\n",
+    et_text_printf(out, "Time:    %s a step, %s an epoch, %s for %s\n",
                    et_figure_latency(et_get_real(seconds, "step")).text,
                    et_figure_duration(et_get_real(seconds, "epoch")).text,
-                   et_figure_duration(et_get_real(seconds, "total")).text, count_at(plan, "steps").text);
+                   et_figure_duration(et_get_real(seconds, "total")).text,
+                   et_figure_counted(et_get_int(plan, "steps"), "step").text);
 }

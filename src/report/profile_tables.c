@@ -121,8 +121,8 @@ static void append_step(et_text *out, const json_t *profile) {
         et_text_printf(out, "%s%s %s", separator, phase, et_figure_latency(seconds).text);
         separator = ", ";
     }
-    et_text_printf(out, " (the mean of %s steps)\n",
-                   et_figure_count(et_get_int(profile, "sampled_steps")).text);
+    et_text_printf(out, " (the mean of %s)\n",
+                   et_figure_counted(et_get_int(profile, "sampled_steps"), "step").text);
 }
 
 static void append_input(et_text *out, const json_t *profile) {

@@ -158,9 +158,9 @@ static void start_run(et_text *out, et_progress_display *display, const et_progr
     display->first_row = at->rows;
     display->last_epoch_shown = 0;
     et_progress_finish(display);
-    et_text_printf(out, "Training %s parameters for up to %s epoch%s, in batches of %s",
-                   et_figure_count(at->parameters).text, et_figure_count(at->epochs).text,
-                   at->epochs == 1 ? "" : "s", et_figure_count(at->batch_size).text);
+    et_text_printf(out, "Training %s parameters for up to %s, in batches of %s",
+                   et_figure_count(at->parameters).text, et_figure_counted(at->epochs, "epoch").text,
+                   et_figure_count(at->batch_size).text);
     if (at->step) et_text_printf(out, ", resuming after step %s", et_figure_count(at->step).text);
     et_text_puts(out, "\n");
 }

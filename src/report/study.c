@@ -152,7 +152,7 @@ static void append_effort(et_text *out, const json_t *summary) {
     et_text_printf(out, "Trials:  %s%s", et_figure_count(et_trial_total(counts)).text,
                    et_trial_total(counts) ? ": " : "");
     et_append_trial_counts(out, counts);
-    et_text_printf(out, "; %s epochs", et_figure_count(et_get_int(summary, "epochs")).text);
+    et_text_printf(out, "; %s", et_figure_counted(et_get_int(summary, "epochs"), "epoch").text);
     if (seconds) et_text_printf(out, " in %s", et_figure_duration(et_get_real(seconds, "total")).text);
     if (et_text_is(summary, "status", "time_limit")) et_text_puts(out, " (stopped at the time limit)");
     if (et_text_is(summary, "status", "interrupted")) et_text_puts(out, " (interrupted)");

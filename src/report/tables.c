@@ -48,10 +48,9 @@ static void append_resources(et_text *out, const json_t *memory, const json_t *e
     et_text_printf(out, "Memory:  %s at peak, %s planned\n",
                    et_figure_bytes(et_get_real(memory, "peak_bytes")).text,
                    et_figure_bytes(et_get_real(memory, "planned_bytes")).text);
-    int64_t threads = et_get_int(engine, "threads");
-    et_text_printf(out, "Engine:  %s, %s, %s thread%s\n", et_field_text(engine, "isa"),
-                   et_field_text(engine, "precision"), et_figure_count(threads).text,
-                   threads == 1 ? "" : "s");
+    et_text_printf(out, "Engine:  %s, %s, %s\n", et_field_text(engine, "isa"),
+                   et_field_text(engine, "precision"),
+                   et_figure_counted(et_get_int(engine, "threads"), "thread").text);
 }
 
 /* Callbacks under one per cent, and lost time under five, are left out. */

@@ -26,6 +26,8 @@ TEST(controls_and_stray_bytes_become_escapes) {
 
 TEST(counts_are_grouped_in_thousands) {
     assert_string_equal(et_figure_count(999).text, "999");
+    assert_string_equal(et_figure_counted(1, "step").text, "1 step");
+    assert_string_equal(et_figure_counted(1024, "step").text, "1,024 steps");
     assert_string_equal(et_figure_count(-123456).text, "-123,456");
     assert_string_equal(et_figure_count(INT64_MIN).text, "-9,223,372,036,854,775,808");
 }

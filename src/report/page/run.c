@@ -51,7 +51,7 @@ static void add_tiles(et_text *page, const json_t *summary, const json_t *profil
     et_html_tile(page, "time", et_figure_duration(et_get_real(et_get(totals, "seconds"), "total")).text,
                  et_ending_of(summary));
     const json_t *step = et_get(et_get(profile, "step"), "total");
-    snprintf(note, sizeof note, "%s steps", et_figure_count(et_get_int(totals, "steps")).text);
+    snprintf(note, sizeof note, "%s", et_figure_counted(et_get_int(totals, "steps"), "step").text);
     if (et_get_real(step, "seconds") > 0)
         et_html_tile(page, "a step", et_figure_latency(et_get_real(step, "seconds")).text, note);
     if (et_get_int(totals, "parameters"))
