@@ -78,6 +78,8 @@ def test_rows_count_by_their_weight():
     x, y = np.random.default_rng(0).normal(size=(300, 1)), np.arange(300) % 2 * 10.0
     regressor = EtudeRegressor(QUICK).fit(x, y, sample_weight=np.where(y, 9, 1))
     assert regressor.predict(x).mean() == pytest.approx(9, abs=1)
+    with pytest.raises(ValueError, match="weight zero"):  # scikit-learn's checks look for these words
+        regressor.fit(x, y, sample_weight=np.zeros(300))
 
 
 def test_a_frame_with_numbered_columns_is_a_matrix():
