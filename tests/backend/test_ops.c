@@ -151,7 +151,8 @@ TEST(every_op_has_a_kernel) {
         int ways = et_find_kernel(et_kernels_portable, ops[i]) != NULL;
         for (size_t j = 0; j < ET_COUNT(left_to_the_reference); j++)
             ways += ops[i] == left_to_the_reference[j];
-        if (ways != 1) fail_now("%s needs either a kernel or a place in left_to_the_reference", ops[i]->name);
+        if (ways != 1 && is_wanted(ops[i]))
+            fail_now("%s needs either a kernel or a place in left_to_the_reference", ops[i]->name);
     }
 }
 

@@ -12,9 +12,11 @@ BLOCKS = re.findall(r"^```c (\S+)\n(.*?)^```", (ROOT / "CONTRIBUTING.md").read_t
 
 
 def with_block(path, code):
-    if not (ROOT / path).exists():
+    if "square" in path:
         return code
     text = (ROOT / path).read_text()
+    if re.search("adamax_rule|quadratic_encoder", text):  # a reader has followed the page
+        return text
     if path.endswith(".c"):
         return text + code
     return text.replace("#define ET_OPTIMIZERS(each)", code + "#define ET_OPTIMIZERS(each) each(adamax, 16)")

@@ -21,7 +21,7 @@ static et_product transposed(const et_product *p) {
         p->n, p->m, p->k, p->members, et_transposed(p->b), et_transposed(p->a), et_transposed(p->c)};
 }
 
-/* The sizes are AVX2's; with wider vectors a panel would outgrow the cache. */
+/* The sizes are AVX2's; with wider vectors a panel would outgrow the cache. et_isa.skips_zeros must agree. */
 static bool may_skip(const et_product *p) {
     const int64_t fewest_products = 1 << 17;
     return LANES == 8 && p->members * p->m * p->n * p->k >= fewest_products;
