@@ -119,7 +119,8 @@ static void begin_step(region *work, const et_step *step) {
     if (work->timed) work->started = et_now();
 }
 
-/* A timed step is enclosed by waits, so that it overlaps no other. */
+/* A timed step is enclosed by waits, so that it overlaps no other. Its clock starts before the first, or the
+ * others could do its work while the first thread is off its core. */
 static void run_kernels(void *user, et_worker worker) {
     region *work = user;
     const bool timed = work->timed;
@@ -127,8 +128,8 @@ static void run_kernels(void *user, et_worker worker) {
     uint64_t float_mode = et_flush_denormals();
     for (const et_step *step = work->first; step < work->end; step++) {
         if (step != work->first) {
-            if (step->waits || timed) et_team_wait(worker);
             if (worker.index == 0) begin_step(work, step);
+            if (step->waits || timed) et_team_wait(worker);
         }
         et_worker part = {worker.index, ET_MIN(step->threads, worker.count), worker.barrier};
         if (step->kernel && part.index < part.count) step->kernel(&step->call, part, (float *)scratch);
