@@ -182,6 +182,9 @@ def test_predicting_with_another_beam_equals_a_model_that_was_given_it():
     assert (
         predict("greedy", "data.csv", *search) == predict("beam", "data.csv") != predict("greedy", "data.csv")
     )
+    penalty = ["data.csv", "--set", "y.decoder.beam_length_penalty=2"]
+    assert "no effect while `beam_width` is 1" in etude("predict", "greedy", *penalty).stderr
+    assert "no effect" not in etude("predict", "beam", *penalty).stderr
 
 
 def test_a_taggers_accuracies_are_those_of_its_predicted_tags():

@@ -1,6 +1,7 @@
 #include "api/serving/changes.h"
 
 #include "api/schema.h"
+#include "config/idle.h"
 #include "report/differences.h"
 
 #include <fnmatch.h>
@@ -42,13 +43,39 @@ static et_status check_changes(const et_config *before, const et_config *after, 
     return status;
 }
 
+/* Leaves in `tree` what differs from `before`, and the names that tell features apart. */
+static void keep_changes(json_t *tree, const json_t *before) {
+    const char *key;
+    json_t *value;
+    void *next;
+    for (size_t i = 0; i < json_array_size(tree); i++)
+        keep_changes(json_array_get(tree, i), json_array_get(before, i));
+    json_object_foreach_safe(tree, next, key, value) {
+        if (strcmp(key, "name") != 0 && json_equal(value, et_get(before, key)))
+            json_object_del(tree, key);
+        else
+            keep_changes(value, et_get(before, key));
+    }
+}
+
+static et_status notice_idle_changes(const et_config *before, const et_config *after,
+                                     const et_notices *notices, et_error *err) {
+    json_t *changes;
+    ET_ALLOC(changes, json_deep_copy(et_config_root(after)), err);
+    keep_changes(changes, et_config_root(before));
+    et_status status = et_notice_idle_keys(after, changes, &et_root_schema, notices, err);
+    json_decref(changes);
+    return status;
+}
+
 static et_status change_config(et_config **out, const et_config *saved, const json_t *assignments,
                                const et_notices *notices, et_error *err) {
     ET_TRY(et_config_from_json(out, et_config_root(saved), "the model", err));
     for (size_t i = 0; i < json_array_size(assignments); i++)
         ET_TRY(et_config_set(*out, json_string_value(json_array_get(assignments, i)), err));
     ET_TRY(et_config_resolve(*out, &et_root_schema, notices, err));
-    return check_changes(saved, *out, err);
+    ET_TRY(check_changes(saved, *out, err));
+    return notice_idle_changes(saved, *out, notices, err);
 }
 
 /* A model points into its config, so it is made anew. */
