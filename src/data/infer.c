@@ -134,7 +134,7 @@ static et_status review_list(inference *self, json_t *list, role listed_as, et_e
 
 static et_status add_feature(json_t *list, const char *name, et_feature_type type, et_error *err) {
     json_t *item = json_pack("{ssss}", "name", name, "type", type_name(type));
-    return json_array_append_new(list, item) == 0 ? ET_OK : et_fail_memory(err);
+    return et_json_append(list, item, err);
 }
 
 static et_status add_column(const inference *self, json_t *list, const et_column *column,
@@ -178,7 +178,7 @@ static et_status add_histories(inference *self, et_error *err) {
                                  "column", cells.is_group ? columns : cells.columns[0]->name, "type",
                                  "timeseries", "preprocessing", "window_size",
                                  ET_MIN(ET_MAX(2 * et_item_reach(output), shortest), ET_LONGEST_SERIES));
-        if (json_array_append_new(self->inputs, item) != 0) return et_fail_memory(err);
+        ET_TRY(et_json_append(self->inputs, item, err));
     }
     return ET_OK;
 }

@@ -54,7 +54,7 @@ static et_status describe_worker(json_t *list, const et_trainer *trainer, int ra
     json_t *worker = json_pack("{si so sI sb s{}}", "rank", rank, "host",
                                et_json_text(et_comm_host(trainer->job->comm, rank)), "rows",
                                (json_int_t)sheet->rows, "straggler", straggles, "seconds");
-    if (json_array_append_new(list, worker) != 0) return et_fail_memory(err);
+    ET_TRY(et_json_append(list, worker, err));
     for (et_phase phase = 0; phase < ET_PHASE_COUNT; phase++)
         ET_TRY(et_json_set(json_object_get(worker, "seconds"), et_phase_name(phase),
                            json_real(sheet->seconds[phase]), err));

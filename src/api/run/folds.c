@@ -83,7 +83,7 @@ static et_status run_fold(cross_validation *work, int number, et_error *err) {
     et_callback claim = {ET_EVENT_RUN_START, claim_folder, work};
     if (status == ET_OK) status = et_run(work->context, own, number == 1 ? &claim : NULL, &summary, err);
     json_decref(own);
-    if (summary && json_array_append_new(work->summaries, summary) != 0) return et_fail_memory(err);
+    if (summary) ET_TRY(et_json_append(work->summaries, summary, err));
     if (status == ET_FAILED || status == ET_CANCELLED) et_error_prefix(err, "fold %d", number);
     return status;
 }
