@@ -4,6 +4,7 @@ project(etude VERSION 0.1.0 DESCRIPTION "Trains and tunes neural networks" LANGU
 option(ETUDE_TESTS "Build the tests (needs cmocka)" ON)
 option(ETUDE_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(ETUDE_FUZZ "Build for libFuzzer (needs clang and ETUDE_SANITIZE)" OFF)
+option(ETUDE_FUZZ_BRIEFLY "With ETUDE_FUZZ: build quickly, for a short run" OFF)
 option(ETUDE_HOST_ONLY "Leave out the kernels that this processor cannot run, for a quicker build" OFF)
 option(ETUDE_WERROR "Treat warnings as errors" OFF)
 

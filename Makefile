@@ -20,6 +20,8 @@ MAKEFLAGS += --no-print-directory
 export CMAKE_GENERATOR ?= $(if $(shell command -v ninja),Ninja,Unix Makefiles)
 VENV = $(BUILD_DIR)/venv
 SANITIZED = -DETUDE_TESTS=ON -DETUDE_SANITIZE=ON -DETUDE_HOST_ONLY=ON
+FUZZED = $(SANITIZED) -DETUDE_TESTS=OFF -DETUDE_FUZZ=ON -DCMAKE_C_COMPILER=clang \
+	-DETUDE_FUZZ_BRIEFLY=$(if $(filter 0,$(FUZZ_SECONDS)),ON,OFF)
 C_FILES = $(shell find include src tests bench examples -name '*.[ch]')
 BENCH_PROGRAMS = etude libetude altered floor open_table tokenize
 PRETRAINED_PARTS = tokenizers pretrained_results t5_results
@@ -103,7 +105,7 @@ format: $(VENV)/installed
 fuzz: $(VENV)/installed
 	@scripts/install_packages build fuzz
 	$(call build,$(BUILD_DIR),,etude)
-	$(call build,$(BUILD_DIR)/fuzz,$(SANITIZED) -DETUDE_TESTS=OFF -DETUDE_FUZZ=ON -DCMAKE_C_COMPILER=clang,fuzz)
+	$(call build,$(BUILD_DIR)/fuzz,$(FUZZED),fuzz)
 	$(VENV)/bin/python tests/fuzz/run.py $(BUILD_DIR)/etude $(BUILD_DIR)/fuzz/fuzz $(FUZZ_SECONDS) $(TARGETS)
 
 bench: $(VENV)/installed

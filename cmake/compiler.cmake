@@ -17,8 +17,12 @@ else()
   add_compile_options(-O2)
 endif()
 if(ETUDE_FUZZ)
-  # A short run spends most of its time building.
-  add_compile_options(-O0 -gline-tables-only -fsanitize=fuzzer-no-link)
+  add_compile_options(-gline-tables-only -fsanitize=fuzzer-no-link)
+  set(ETUDE_OPTIONS_backend -fno-sanitize=fuzzer-no-link) # it parses nothing
+  if(ETUDE_FUZZ_BRIEFLY)
+    add_compile_options(-O0)
+    set(ETUDE_OPTIONS_backend -fno-sanitize=all)
+  endif()
 endif()
 
 set(ETUDE_ISAS portable)
@@ -37,9 +41,6 @@ set(ETUDE_OPTIONS_avx2 -mavx2 -mfma)
 set(ETUDE_OPTIONS_avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
 if(NOT ETUDE_SANITIZE)
   set(ETUDE_OPTIONS_hot -O3)
-endif()
-if(ETUDE_FUZZ)
-  set(ETUDE_OPTIONS_backend -fno-sanitize=all) # it parses nothing
 endif()
 
 # Sets `out` to the C files under `folder`, less kernels and modules. Those named *_avx2.c and *_avx512.c get their
