@@ -72,11 +72,12 @@ static bool cut_within(chain *forward, size_t bound) {
     return forward->cuts[forward->count].kept != UNREACHED;
 }
 
+/* The bound is approached from below: a loose one allows long segments, which take quadratic time. */
 static void cut_tightly(chain *forward) {
     const size_t precision = 64;
     size_t low = 0, high = 1;
-    for (int n = 0; n < forward->count; n++) high += (ET_MAX_OUTPUTS + 1) * forward->working[n];
-    while (!cut_within(forward, high)) high *= 2;
+    for (int n = 0; n < forward->count; n++) high = ET_MAX(high, forward->working[n]);
+    for (; !cut_within(forward, high); high *= 2) low = high;
     while (high - low > high / precision + 1) {
         size_t middle = low + (high - low) / 2;
         *(cut_within(forward, middle) ? &high : &low) = middle;
