@@ -17,7 +17,7 @@ else()
   add_compile_options(-O2)
 endif()
 if(ETUDE_FUZZ)
-  add_compile_options(-gline-tables-only -fsanitize=fuzzer-no-link)
+  add_compile_options(-gline-tables-only -fsanitize=fuzzer-no-link -Wno-pass-failed) # checked loops are not vectorised
   set(ETUDE_OPTIONS_backend -fno-sanitize=fuzzer-no-link) # it parses nothing
   if(ETUDE_FUZZ_BRIEFLY)
     add_compile_options(-O0)

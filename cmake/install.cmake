@@ -28,7 +28,7 @@ install(TARGETS libetude EXPORT etude LIBRARY DESTINATION lib INCLUDES DESTINATI
 install(DIRECTORY include/etude DESTINATION include)
 install(FILES ${PROJECT_BINARY_DIR}/etude.1 DESTINATION share/man/man1)
 install(DIRECTORY docs examples DESTINATION share/doc/etude PATTERN __pycache__ EXCLUDE)
-install(FILES LICENSE README.md DESTINATION share/doc/etude)
+install(FILES CONTRIBUTING.md LICENSE README.md DESTINATION share/doc/etude)
 
 configure_file(cmake/etude.pc.in etude.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/etude.pc DESTINATION lib/pkgconfig)

@@ -101,7 +101,8 @@ DATA_TEST(each_kind_of_file_is_cancelled_before_its_columns_are_written) {
     assert_done(et_reader_options_read(&options, NULL, &f->err));
     for (size_t i = 0; i < ET_COUNT(kinds); i++) {
         et_input input = kinds[i];
-        et_inputs inputs = {&input, 1, .title = input.path, .cancelled = &(atomic_bool){true}};
+        atomic_bool cancelled = true;
+        et_inputs inputs = {&input, 1, .title = input.path, .cancelled = &cancelled};
         int fd = memfd_create("store", 0);
         assert_int_equal(et_store_build(fd, &(et_digest){0}, &inputs, &options, NULL, 1, &f->err),
                          ET_CANCELLED);
