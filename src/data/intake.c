@@ -24,6 +24,7 @@ struct et_intake {
     et_piece *piece;   /* of the open column */
     size_t runs;       /* that have ended */
     size_t *runs_seen; /* [columns]: that each is in */
+    uint32_t opened;   /* columns, in this run */
 
     et_sink waiting; /* its file is opened for the first array */
     stretch *stretches;
@@ -54,7 +55,8 @@ static et_status find_column(et_intake *self, const char *given, et_stored_colum
     et_draft *draft = self->draft;
     et_text *scratch = &self->chunk.scratch;
     uint32_t known = draft->column_count;
-    if (!clean(scratch, et_span_of(given)).length) et_text_printf(scratch, "column_%u", known + 1);
+    self->opened++;
+    if (!clean(scratch, et_span_of(given)).length) et_text_printf(scratch, "column_%u", self->opened);
     et_compose(scratch, 0);
     if (scratch->failed) return et_fail_memory(err);
     ET_TRY(et_draft_column(draft, et_trim(et_span_of(scratch->data)), position, err));
@@ -143,6 +145,7 @@ et_status et_intake_end_run(et_intake *intake, size_t rows, et_error *err) {
     et_chunk *chunk = &intake->chunk;
     ET_TRY(et_check_cancelled(draft->cancelled, err));
     intake->runs++;
+    intake->opened = 0;
     for (uint32_t i = 0; i < draft->column_count; i++)
         if (intake->runs_seen[i] < intake->runs)
             return et_fail(err, ET_INVALID, "%s: column '%.60s' is absent from row %u on", draft->path,

@@ -115,6 +115,14 @@ def test_arrays_give_the_weights_of_the_npz_file():
     assert list(cells(arrays["image"])) == ["array"]
 
 
+def test_a_column_without_a_name_goes_by_its_position():
+    values = list(range(5000))  # several runs of rows
+    columns = {"a": values, "": values, " ": values}
+    expected = {"a": values, "column_2": values, "column_3": values}
+    assert cells(pa.table(columns)) == expected
+    assert cells({name: np.array(column) for name, column in columns.items()}) == expected
+
+
 def test_the_readers_missing_values_apply(frame):
     config = SMALL | {"preprocessing": {"reader": {"missing_values": ["7", "fig"]}}}
     expected = weights("frame.csv", config=config)
