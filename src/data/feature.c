@@ -152,7 +152,7 @@ et_status et_named_cells(et_cells *out, et_pool *pool, const et_table *table, co
 
 et_status et_item_cells(et_cells *out, et_pool *pool, const et_config *config, const json_t *item,
                         const et_table *table, et_error *err) {
-    const char *key = et_get_text(item, "column") ? "column" : "name";
+    const char *key = et_item_column_key(item);
     et_error cause;
     et_status status = et_named_cells(out, pool, table, et_get_text(item, key), &cause);
     if (status == ET_INVALID) return et_config_fail(config, item, key, err, "%s", cause.message);

@@ -248,6 +248,17 @@ static et_status fit_or_recall(et_features **out, const request *asked, et_shelf
     return status;
 }
 
+/* Image files can change while the table that names them does not. */
+static bool follows_from_table(const request *asked) {
+    for (size_t i = 0; item_of(asked, i); i++) {
+        const json_t *item = item_of(asked, i);
+        if (!et_text_is(item, "type", "image")) continue;
+        const et_column *column = et_table_find(asked->table, et_get_text(item, et_item_column_key(item)));
+        if (!column || !et_holds_arrays(column)) return false;
+    }
+    return true;
+}
+
 static void warn_of_shared_windows(const request *asked) {
     const json_t *split = et_get(et_get(et_config_root(asked->config), "preprocessing"), "split");
     if (asked->rows.count == asked->table->rows || et_get_choice(split, "type", "datetime fixed") >= 0)
@@ -269,7 +280,7 @@ et_status et_features_fit(et_features **out, const et_config *config, const et_t
     request asked = {config, table, training, bins, notices};
     *out = NULL;
     warn_of_shared_windows(&asked);
-    if (table->rows < ET_LARGE_ROWS) return fit_afresh(out, &asked, err);
+    if (table->rows < ET_LARGE_ROWS || !follows_from_table(&asked)) return fit_afresh(out, &asked, err);
     et_shelf shelf = {0};
     et_status status = fit_or_recall(out, &asked, &shelf, err);
     et_shelf_free(&shelf);

@@ -74,7 +74,11 @@ et_status et_features_new(et_features **out, size_t inputs, size_t outputs, et_e
 /* The column of that name or else, if the name has a star, the group of those that match it. */
 et_status et_named_cells(et_cells *out, et_pool *pool, const et_table *table, const char *name,
                          et_error *err);
-/* The same for an item of a config's list of features. */
+/* The key that names the columns of an item of a config's list of features. */
+static inline const char *et_item_column_key(const json_t *item) {
+    return et_get_text(item, "column") ? "column" : "name";
+}
+/* As et_named_cells, for such an item. */
 et_status et_item_cells(et_cells *out, et_pool *pool, const et_config *config, const json_t *item,
                         const et_table *table, et_error *err);
 /* Its `window_size` or `horizon`, or 0. */

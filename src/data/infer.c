@@ -101,7 +101,7 @@ static et_status give_type(const inference *self, json_t *item, et_cells cells, 
 
 /* Leaves an item that names no column for the config's check to refuse. */
 static et_status review_item(inference *self, json_t *item, role listed_as, et_error *err) {
-    const char *key = et_get_text(item, "column") ? "column" : "name";
+    const char *key = et_item_column_key(item);
     if (!et_get_text(item, key)) return ET_OK;
     et_cells cells;
     et_status status = et_item_cells(&cells, &self->pool, self->config, item, self->table, err);
@@ -173,7 +173,7 @@ static et_status add_histories(inference *self, et_error *err) {
         if (self->roles[place_of(self, cells.columns[0])] != FORECAST) continue;
         for (int member = 0; member < cells.count; member++)
             self->roles[place_of(self, cells.columns[member])] = INPUT;
-        const char *columns = et_get_text(output, et_get_text(output, "column") ? "column" : "name");
+        const char *columns = et_get_text(output, et_item_column_key(output));
         json_t *item = json_pack("{ss+ ss ss s{si}}", "name", et_get_text(output, "name"), "_history",
                                  "column", cells.is_group ? columns : cells.columns[0]->name, "type",
                                  "timeseries", "preprocessing", "window_size",
@@ -248,8 +248,7 @@ static bool annotates(const et_column *numbers, const et_column *sentences, uint
 static bool is_listed_as_text(const inference *self, const et_column *column) {
     for (size_t i = 0; i < json_array_size(self->inputs); i++) {
         const json_t *item = json_array_get(self->inputs, i);
-        if (et_text_is(item, "type", "text") &&
-            et_text_is(item, et_get_text(item, "column") ? "column" : "name", column->name))
+        if (et_text_is(item, "type", "text") && et_text_is(item, et_item_column_key(item), column->name))
             return true;
     }
     return false;

@@ -255,13 +255,13 @@ static et_status read_times(splitter *self, et_dates *out, et_error *err) {
     return et_view_dates(out, &self->scratch, table, self->column, rules, true, err);
 }
 
-/* Rows of the same time stay in the file's order. */
 static et_status refuse_falling_time(const splitter *self, uint32_t row, et_error *err) {
     return et_cell_fail(self->table, self->column, row, err,
                         "this time is earlier than the one above; windows follow the file's order, so sort "
                         "it by time, oldest first");
 }
 
+/* Rows of the same time stay in the file's order. */
 static et_status assign_by_time(splitter *self, et_error *err) {
     et_dates times;
     et_rows order = {.count = self->table->rows};
@@ -405,8 +405,7 @@ static void consult_features(splitter *self, const char *key, bool are_outputs) 
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *item = json_array_get(list, i);
         const char *format = et_get_text(et_get(item, "preprocessing"), "datetime_format");
-        if (own && format && et_text_is(item, et_get_text(item, "column") ? "column" : "name", own))
-            self->date_format = format;
+        if (own && format && et_text_is(item, et_item_column_key(item), own)) self->date_format = format;
         self->has_windows |= et_item_reach(item) > 0;
         if (are_outputs) self->horizon = ET_MAX(self->horizon, (uint32_t)et_item_reach(item));
     }

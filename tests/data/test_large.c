@@ -1,6 +1,7 @@
 /* Tables large enough for the store's second level, one-pass splits and sampled quantiles. */
 #include "data/cache.h"
 #include "data/fixture.h"
+#include "data/image/codec.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -97,6 +98,22 @@ DATA_TEST(stored_results_are_reused_only_while_they_hold) {
     assert_int_not_equal(run(f, write_large(f, 8), filled, false), first);
 }
 
+DATA_TEST(a_fit_follows_the_image_files_that_cells_name) {
+    static const uint8_t black[12 * 12];
+    et_path image;
+    et_text text = {0};
+    assert_done(et_path_join(&image, f->folder.text, "a.png", &f->err));
+    et_text_puts(&text, "x,y\n");
+    for (int row = 0; row < ET_LARGE_ROWS; row++) et_text_printf(&text, "a.png,%d\n", row % 2);
+    const char *path = write_built(f, &text);
+    for (int side = 8; side <= 12; side += 4) {
+        et_picture picture = et_picture_of(black, ET_BYTES, side, side, 1);
+        assert_done(et_write_png(&picture, image.text, &f->err));
+        assert_done(prepare(f, path, "input_features: [{name: x, type: image}]", "y"));
+        assert_int_equal(f->features->inputs->image.height, side);
+    }
+}
+
 DATA_TEST(derived_files_count_and_go_with_their_store) {
     run(f, write_large(f, 3), INPUTS(""), false);
     const char *derived = et_pool_printf(&f->pool, "%s", f->table->derived_folder);
@@ -167,6 +184,7 @@ DATA_TEST(quantiles_come_from_a_sample_and_moments_from_every_row) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         data_test(stored_results_are_reused_only_while_they_hold),
+        data_test(a_fit_follows_the_image_files_that_cells_name),
         data_test(derived_files_count_and_go_with_their_store),
         data_test(large_splits_keep_their_promises),
         data_test(quantiles_come_from_a_sample_and_moments_from_every_row),
