@@ -83,6 +83,7 @@ def test_nothing_is_downloaded_twice_and_the_cache_serves_offline(hub, monkeypat
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     assert download() == FILES
     assert "HF_HUB_OFFLINE is set; run `etude download acme/other`" in refused("download", "acme/other")
+    assert "run `etude download acme/other@v2`" in refused("download", "acme/other@v2")
     assert not hub.requests
 
 

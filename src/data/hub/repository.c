@@ -191,11 +191,13 @@ et_status et_repository_find(et_repository *repository, const char *file, const 
     et_remote_file described;
     bool known;
     ET_TRY(describe(repository, file, &described, &known, err));
+    bool is_main = !repository->revision || !strcmp(repository->revision, "main");
     if (!known)
         return et_fail(err, ET_INVALID,
-                       "%s of %s is not in %s, and HF_HUB_OFFLINE is set; run `etude download %s` where "
+                       "%s of %s is not in %s, and HF_HUB_OFFLINE is set; run `etude download %s%s%s` where "
                        "there is a network",
-                       file, repository->name, repository->folder, repository->name);
+                       file, repository->name, repository->folder, repository->name, is_main ? "" : "@",
+                       is_main ? "" : repository->revision);
     return described.exists ? download(repository, &described, path, err) : ET_OK;
 }
 
