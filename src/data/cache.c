@@ -11,6 +11,7 @@
 
 #include "base/lock.h"
 #include "base/machine.h"
+#include "base/memory.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -22,8 +23,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#define DEFAULT_LIMIT "20G"
+
 enum {
-    DEFAULT_LIMIT_GIB = 20,
     MOST_STORES = 1000, /* each build lists them */
     LASTING_SEAL = 314159265,
     KEY_LENGTH = sizeof(et_digest) - 1,
@@ -31,19 +33,13 @@ enum {
 };
 
 static et_status read_limit(uint64_t *out, et_error *err) {
-    static const char units[] = "kmgt";
     const char *text = getenv("ETUDE_CACHE_LIMIT");
-    *out = (uint64_t)DEFAULT_LIMIT_GIB << 30;
-    if (!text || !*text) return ET_OK;
-    et_span number = {text, strspn(text, "0123456789.")};
-    const char *rest = text + number.length, *unit = *rest ? strchr(units, *rest | 32) : NULL;
-    double value;
-    if (!et_parse_number(number, '.', &value) ||
-        (*rest && !(unit && (!rest[1] || et_span_is_one_of(et_span_of(rest + 1), "b ib")))))
+    size_t bytes = 0;
+    if (!text || !*text) text = DEFAULT_LIMIT;
+    if (strcmp(text, "0") != 0 && !et_parse_size(text, &bytes))
         return et_fail(err, ET_INVALID,
-                       "ETUDE_CACHE_LIMIT: expected a size such as 500M or 20G, found '%.40s'", text);
-    value *= unit ? (double)(UINT64_C(1) << 10 * (unit - units + 1)) : 1;
-    *out = (uint64_t)ET_MIN(value, 0x1p62);
+                       "ETUDE_CACHE_LIMIT: expected a size such as 500M or 20G, or 0, found '%.40s'", text);
+    *out = bytes;
     return ET_OK;
 }
 

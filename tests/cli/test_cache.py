@@ -77,6 +77,8 @@ def test_the_least_recently_used_store_goes(monkeypatch):
     assert names() == ["c", "a"]
     assert "over ETUDE_CACHE_LIMIT" in prepare(write_table("d", fruit(2000))).stderr
     assert names() == ["c", "a"]
+    monkeypatch.setenv("ETUDE_CACHE_LIMIT", "2MB")
+    assert json.loads(etude("cache", "--json").stdout)["limit_bytes"] == 2_000_000
     monkeypatch.setenv("ETUDE_CACHE_LIMIT", "plenty")
     assert "expected a size such as" in refused("cache")
 
