@@ -195,3 +195,10 @@ et_status et_open_nameless(int *fd, const char *folder, et_error *err) {
     *fd = memfd_create("etude", MFD_CLOEXEC);
     return *fd < 0 ? et_fail_errno(err, ET_FAILED, "create", "a temporary file") : ET_OK;
 }
+
+bool et_is_write_failure(et_status status, const et_error *err) {
+    static const char *const actions[] = {"cannot write ", "cannot create ", "cannot remove "};
+    for (size_t i = 0; status == ET_FAILED && i < ET_COUNT(actions); i++)
+        if (strstr(err->message, actions[i])) return true;
+    return false;
+}

@@ -56,4 +56,8 @@ et_status et_write_file(const char *path, const void *bytes, size_t size, et_err
 /* Writes every byte to an open descriptor; `name` is for the message. */
 et_status et_write_all(int fd, const char *name, const void *bytes, size_t size, et_error *err);
 
+/* Whether a file or folder could not be written, created or removed, as on a full disk. It goes by the action
+ * that et_fail_errno was given, which outlasts any wrapping of the message. */
+bool et_is_write_failure(et_status status, const et_error *err);
+
 #endif

@@ -22,9 +22,7 @@ static et_status build(et_kept *kept, const et_inputs *inputs, const et_reader_o
     if (kept->fd < 0) ET_TRY(et_open_nameless(&kept->fd, folder, err));
     kept->is_nameless = true;
     et_status status = et_store_build(kept->fd, &kept->key, inputs, options, folder, threads, err);
-    if (status == ET_FAILED && folder &&
-        strstr(err->message, "the prepared data")) /* and not the feed's fault */
-        et_error_prefix(err, "in %s", folder);
+    if (folder && et_is_write_failure(status, err)) et_error_prefix(err, "in %s", folder);
     ET_TRY(status);
     return et_store_map(&kept->store, kept->fd, kept->key, err);
 }

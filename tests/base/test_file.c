@@ -116,6 +116,18 @@ TEST(failures_name_the_path_and_the_reason) {
     assert_contains(err.message, "cannot write absent/out.csv: No such file");
 }
 
+TEST(failed_writes_are_told_from_other_failures) {
+    et_error err;
+    et_blob blob;
+    assert_true(et_is_write_failure(et_write_file("absent/out.csv", "", 0, &err), &err));
+    et_error_prefix(&err, "fold 1");
+    assert_true(et_is_write_failure(ET_FAILED, &err));
+    assert_false(et_is_write_failure(ET_INVALID, &err)); /* as when a program's own words are quoted */
+    assert_true(et_is_write_failure(et_make_folders("/dev/null/folder", &err), &err));
+    assert_false(et_is_write_failure(et_blob_open(&blob, "absent.csv", &err), &err));
+    assert_false(et_is_write_failure(et_fail_memory(&err), &err));
+}
+
 TEST(json_reads_back_exactly) {
     et_error err;
     json_t *read,
@@ -136,6 +148,7 @@ int main(void) {
         file_test(links_and_pipes_are_written_through),
         file_test(removing_a_tree_follows_no_links),
         file_test(failures_name_the_path_and_the_reason),
+        file_test(failed_writes_are_told_from_other_failures),
         file_test(json_reads_back_exactly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from studies import HYPERBAND, assert_all_end, grid, section, trials, tune
-from support import ROOT, refused, start, wait_until
+from support import ROOT, etude, refused, room_for, start, wait_until
 
 
 def shell(script, search, *words):
@@ -38,6 +38,14 @@ def test_the_example_is_paused_and_continued():
         assert Path(f"study/trials/{trial['id']}/output.txt").read_text().count("loss=") == trial["epochs"]
     assert len(list(Path("study/best").iterdir())) == trials()[0]["epochs"]
     assert len(list(Path("study/trials").glob("*/files"))) == 1
+
+
+def test_a_full_disk_stops_the_study_and_fails_no_trial():
+    search = section(grid(rate=[0.1]), metric="loss")
+    arguments = shell("head -c 300000 /dev/zero; echo; echo loss=$1", search, "{rate}")
+    assert "output.txt: File too large" in etude("tune", *arguments, status=1, **room_for(250_000)).stderr
+    tune("--resume", *arguments)
+    assert [trial["status"] for trial in trials()] == ["completed"]
 
 
 def test_values_are_arguments_and_never_meet_a_shell():

@@ -38,12 +38,9 @@ static et_status run_program(worker *self, const et_job *job, et_error *err) {
 
 /* A trial is not to blame for a disk that is full. */
 static et_job_outcome outcome_of(const worker *self, et_status status, const et_error *problem) {
-    static const char *const disk_faults[] = {"cannot write ", "cannot create ", "cannot remove "};
     if (status == ET_OK) return ET_JOB_DONE;
     if (status == ET_CANCELLED || *self->cancelled) return ET_JOB_INTERRUPTED;
-    for (size_t i = 0; i < ET_COUNT(disk_faults); i++)
-        if (status == ET_FAILED && strstr(problem->message, disk_faults[i])) return ET_JOB_IMPOSSIBLE;
-    return self->lab.cannot_go_on ? ET_JOB_IMPOSSIBLE : ET_JOB_FAILED;
+    return self->lab.cannot_go_on || et_is_write_failure(status, problem) ? ET_JOB_IMPOSSIBLE : ET_JOB_FAILED;
 }
 
 static et_status run_job(worker *self, const json_t *message, et_error *err) {
