@@ -20,11 +20,11 @@ bool et_cell_is_missing(const et_column *column, uint32_t row) {
     return !(code & ET_PLAIN_CODE) && column->levels.missing[code];
 }
 
-static const char *file_of(const et_table *table, const et_column *column, uint32_t row) {
-    if (table->side_by_side) return table->files[column - table->columns].path;
+const et_table_file *et_cell_file(const et_table *table, const et_column *column, uint32_t row) {
+    if (table->side_by_side) return &table->files[column - table->columns];
     uint32_t file = table->file_count - 1;
     while (table->files[file].first_row > row) file--;
-    return table->files[file].path;
+    return &table->files[file];
 }
 
 void et_cell_blame(const et_table *table, const et_column *column, uint32_t row, et_error *err,
@@ -34,15 +34,17 @@ void et_cell_blame(const et_table *table, const et_column *column, uint32_t row,
     vsnprintf(err->message, sizeof err->message, format, arguments);
     va_end(arguments);
     if (table->lines)
-        et_error_prefix(err, "%s:%u: column '%s'", file_of(table, column, row), table->lines[row],
+        et_error_prefix(err, "%s:%u: column '%s'", et_cell_file(table, column, row)->path, table->lines[row],
                         column->name);
     else
         et_error_prefix(err, "%s: row %u: column '%s'", table->path, row + 1, column->name);
 }
 
-static et_status refuse_arrays(const et_table *table, const et_column *column, et_error *err) {
-    return et_fail(err, ET_INVALID, "%s: column '%s' holds %s, so its type must be vector", table->path,
-                   column->name, column->bytes ? "images" : "arrays");
+et_status et_refuse_arrays(const et_table *table, const et_column *column, et_error *err) {
+    if (!et_holds_arrays(column)) return ET_OK;
+    return et_fail(err, ET_INVALID,
+                   "%s: column '%s' holds arrays, so its type must be vector, timeseries or image",
+                   table->path, column->name);
 }
 
 /* Names the cell that makes this a column of text. */
@@ -82,7 +84,7 @@ static et_status refuse_text(const et_table *table, const et_column *column, et_
 
 et_status et_table_numbers(const et_table *table, const et_column *column, const double **out,
                            et_error *err) {
-    if (et_holds_arrays(column)) return refuse_arrays(table, column, err);
+    ET_TRY(et_refuse_arrays(table, column, err));
     if (column->kind == ET_COLUMN_TEXT) return refuse_text(table, column, err);
     for (uint32_t row = 0; column->flags & ET_COLUMN_OUT_OF_RANGE && row < table->rows; row++) {
         et_cell_buffer buffer;

@@ -66,16 +66,19 @@ static et_status read_word(const json_t *object, const char *key, const char *wo
     return *out < 0 ? refuse(key, err) : ET_OK;
 }
 
+static et_status read_flag(const json_t *object, const char *key, bool *out, et_error *err) {
+    *out = et_get_bool(object, key);
+    return json_is_boolean(et_get(object, key)) ? ET_OK : refuse(key, err);
+}
+
 static et_status read_labels(et_feature *feature, const json_t *item, et_pool *pool, et_error *err) {
     ET_TRY(read_texts(item, "labels", pool, &feature->labels, &feature->classes, err));
     bool binary = feature->type == ET_BINARY;
     if (binary ? feature->classes != 2 : feature->is_output && feature->classes < 2)
         return refuse("labels", err);
-    feature->has_unknown = et_get_bool(item, "has_unknown");
-    feature->lowercase = et_get_bool(item, "lowercase");
-    if (!json_is_boolean(et_get(item, "lowercase"))) return refuse("lowercase", err);
-    if (!json_is_boolean(et_get(item, "has_unknown")) ||
-        (binary ? feature->has_unknown : !feature->is_output && !feature->has_unknown))
+    ET_TRY(read_flag(item, "lowercase", &feature->lowercase, err));
+    ET_TRY(read_flag(item, "has_unknown", &feature->has_unknown, err));
+    if (binary ? feature->has_unknown : !feature->is_output && !feature->has_unknown)
         return refuse("has_unknown", err);
     int64_t id = et_get_int(item, "fill_id"), least = !binary && !feature->has_unknown ? -1 : 0;
     if (!json_is_integer(et_get(item, "fill_id")) || id < least || id >= feature->classes)
@@ -109,11 +112,6 @@ static et_status read_number(et_feature *feature, const json_t *item, et_pool *p
     if (feature->edges.count == 1) return refuse("edges", err);
     feature->bins = ET_MAX(feature->edges.count - 1, 0);
     return read_outliers(feature, item, pool, err);
-}
-
-static et_status read_flag(const json_t *object, const char *key, bool *out, et_error *err) {
-    *out = et_get_bool(object, key);
-    return json_is_boolean(et_get(object, key)) ? ET_OK : refuse(key, err);
 }
 
 static et_status read_whole(const json_t *value, const char *key, int least, int most, int *out,

@@ -131,6 +131,9 @@ bool et_cell_is_missing(const et_column *column, uint32_t row);
  * next one, without quotes and escapes; false means that there is none. Check `item->failed`. */
 bool et_list_next(const char **at, et_text *item);
 
+/* The file that holds a cell. */
+const et_table_file *et_cell_file(const et_table *table, const et_column *column, uint32_t row);
+
 /* Sets "FILE:LINE: column 'NAME': MESSAGE". */
 void et_cell_blame(const et_table *table, const et_column *column, uint32_t row, et_error *err,
                    const char *format, ...) ET_PRINTF(5, 6);
@@ -139,6 +142,9 @@ void et_cell_blame(const et_table *table, const et_column *column, uint32_t row,
 
 /* A column seen as the type that a feature needs. Each refuses the first cell that does not fit, and
  * allocates from `pool` only what the store does not already hold. */
+
+/* For the types that need one value or text in each cell. */
+et_status et_refuse_arrays(const et_table *table, const et_column *column, et_error *err);
 
 /* [rows], NaN where missing, otherwise within the range of a float. */
 et_status et_table_numbers(const et_table *table, const et_column *column, const double **out, et_error *err);

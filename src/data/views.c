@@ -76,9 +76,7 @@ static et_status write_levels(const void *user, et_outlet *outlet, et_error *err
 
 et_status et_view_levels(et_levels *out, et_shelf *shelf, const et_table *table, const et_column *column,
                          et_error *err) {
-    if (et_holds_arrays(column))
-        return et_fail(err, ET_INVALID, "%s: column '%s' holds %s, so its type must be vector", table->path,
-                       column->name, column->kind == ET_COLUMN_BYTES ? "images" : "arrays");
+    ET_TRY(et_refuse_arrays(table, column, err));
     *out = column->levels;
     if (column->kind == ET_COLUMN_TEXT) return ET_OK;
     et_derived all;

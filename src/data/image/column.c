@@ -92,10 +92,7 @@ et_status et_check_image_column(const et_table *table, const et_column *column, 
 
 /* A path is relative to the file that holds it or, failing that, to the current folder. */
 static void find_file(et_path *out, et_image_cell cell) {
-    const et_table *table = cell.table;
-    const et_table_file *file =
-        &table->files[table->side_by_side ? cell.column - table->columns : table->file_count - 1];
-    while (!table->side_by_side && file->first_row > cell.row) file--;
+    const et_table_file *file = et_cell_file(cell.table, cell.column, cell.row);
     et_cell_buffer buffer;
     const char *name = et_cell_text(cell.column, cell.row, &buffer);
     snprintf(out->text, sizeof out->text, "%s%s", *name == '/' ? "" : file->folder, name);
