@@ -52,7 +52,7 @@ static uint64_t offset_at(const char *offsets, size_t index) {
 }
 
 static et_packed original_piece(const column_plan *plan, size_t index) {
-    const et_block *block = &plan->whole->builder->blocks[index];
+    const et_spooled_block *block = &plan->whole->builder->blocks[index];
     uint64_t offset = plan->position < block->column_count ? offset_at(block->start, plan->position) : 0;
     return et_packed_open(offset ? block->start + offset : NULL, block->rows);
 }
@@ -319,7 +319,7 @@ static et_status write_lines(const assembly *work, et_error *err) {
     et_sink sink;
     et_sink_open(&sink, builder->draft, builder->draft->lines + work->first_row * sizeof(uint32_t));
     for (size_t i = work->volume->first; builder->has_lines && i < work->volume->end; i++) {
-        const et_block *block = &builder->blocks[i];
+        const et_spooled_block *block = &builder->blocks[i];
         const char *lines = block->start + block->column_count * sizeof(uint64_t);
         for (size_t row = 0; row < block->rows; row++) {
             uint32_t line;

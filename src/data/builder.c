@@ -69,7 +69,8 @@ et_status et_builder_seal(et_builder *builder, et_error *err) {
     et_volume *volume = &builder->volumes[builder->volume_count - 1];
     et_span bytes;
     ET_TRY(et_spool_read(&volume->spool, &bytes, err));
-    for (et_block *block = builder->blocks + volume->first; block < builder->blocks + volume->end; block++)
+    for (et_spooled_block *block = builder->blocks + volume->first; block < builder->blocks + volume->end;
+         block++)
         block->start = bytes.text + block->offset;
     return ET_OK;
 }
@@ -101,9 +102,10 @@ static et_status append_block(et_builder *builder, et_chunk *chunk, uint32_t fir
     et_volume *volume;
     ET_TRY(find_volume(builder, &volume, err));
     ET_ALLOC(builder->blocks,
-             et_pool_grow(&draft->pool, builder->blocks, builder->block_count, sizeof(et_block)), err);
+             et_pool_grow(&draft->pool, builder->blocks, builder->block_count, sizeof(et_spooled_block)),
+             err);
     builder->blocks[builder->block_count++] =
-        (et_block){volume->spool.size, NULL, chunk->rows, draft->column_count, first_line};
+        (et_spooled_block){volume->spool.size, NULL, chunk->rows, draft->column_count, first_line};
     volume->end++;
     for (; builder->fact_count < draft->column_count; builder->fact_count++)
         ET_ALLOC(builder->facts,

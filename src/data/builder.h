@@ -48,7 +48,7 @@ typedef struct {
     uint64_t offset;
     const char *start;                       /* once its spool is read */
     uint32_t rows, column_count, first_line; /* its lines count from there */
-} et_block;
+} et_spooled_block;
 
 /* Consecutive blocks. Each volume is freed once the store has its rows, so that the kernel neither holds the
  * data twice nor writes to disk what is spent. */
@@ -67,7 +67,7 @@ typedef struct {
     et_volume *volumes;
     size_t volume_count;
     uint64_t spooled; /* bytes, in all */
-    et_block *blocks;
+    et_spooled_block *blocks;
     size_t block_count;
     et_facts *facts; /* of each column */
     uint32_t fact_count;

@@ -3,23 +3,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-et_word *et_census_meet(et_census *census, et_span text) {
+et_counted_word *et_census_meet(et_census *census, et_span text) {
     uint32_t known = census->texts.count;
     int32_t id = et_dictionary_add(&census->texts, text);
     if (id < 0) return NULL;
     if ((uint32_t)id == known) {
-        census->words = et_pool_grow(&census->pool, census->words, known, sizeof(et_word));
+        census->words = et_pool_grow(&census->pool, census->words, known, sizeof(et_counted_word));
         if (!census->words) return NULL;
-        census->words[id] = (et_word){0};
+        census->words[id] = (et_counted_word){0};
     }
-    et_word *word = &census->words[id];
+    et_counted_word *word = &census->words[id];
     word->repeats = word->cell == census->cell ? word->repeats + 1 : 0;
     word->cell = census->cell;
     return word;
 }
 
 static int by_frequency(const void *left, const void *right) {
-    const et_word *a = left, *b = right;
+    const et_counted_word *a = left, *b = right;
     return a->count != b->count ? (a->count > b->count ? -1 : 1) : strcmp(a->text, b->text);
 }
 

@@ -11,18 +11,18 @@ typedef struct {
     uint64_t count;
     uint32_t cell, repeats; /* the last cell that held it, and how often it came there before */
     et_spacing_votes spacing;
-} et_word;
+} et_counted_word;
 
 /* A zeroed census is empty. */
 typedef struct {
     et_dictionary texts;
-    et_word *words;
+    et_counted_word *words;
     uint32_t cell; /* raise it before each cell */
     et_pool pool;
 } et_census;
 
 /* The word's entry, valid until the next call; the caller adds to its count. NULL when memory runs out. */
-et_word *et_census_meet(et_census *census, et_span text);
+et_counted_word *et_census_meet(et_census *census, et_span text);
 
 /* Sorts the words by falling count. The feature's labels become `reserved` empty places and then at most
  * `most` words, each counted `fewest` times or more. */

@@ -7,9 +7,9 @@
 typedef struct {
     et_builder *builder;
     et_dialect dialect;
-    et_scanner body;     /* at the first row */
-    et_field *header;    /* [columns], or NULL */
-    uint32_t *positions; /* [columns]: in the draft */
+    et_scanner body;          /* at the first row */
+    et_scanned_field *header; /* [columns], or NULL */
+    uint32_t *positions;      /* [columns]: in the draft */
     et_skipped skipped;
     et_dictionary names;
     et_text scratch, name;
@@ -68,7 +68,7 @@ static et_status match_columns(csv_file *file, et_error *err) {
                    file->dialect.start.line, file->dialect.columns, draft->column_count);
 }
 
-static bool repeats_header(const csv_file *file, const et_record *record) {
+static bool repeats_header(const csv_file *file, const et_scanned_record *record) {
     if (!file->header || file->dialect.columns == 1) return false;
     for (uint32_t i = 0; i < file->dialect.columns; i++)
         if (!et_same_span(file->header[i].span, record->fields[i].span)) return false;
@@ -76,7 +76,7 @@ static bool repeats_header(const csv_file *file, const et_record *record) {
 }
 
 /* Dashes right under the header. */
-static bool is_underline(const csv_file *file, const et_record *record) {
+static bool is_underline(const csv_file *file, const et_scanned_record *record) {
     if (!file->header || record->filled < 2 || record->count < file->dialect.columns) return false;
     for (uint32_t i = 0; i < record->count; i++) {
         et_span cell = record->fields[i].span;
@@ -87,7 +87,8 @@ static bool is_underline(const csv_file *file, const et_record *record) {
 }
 
 /* Whether there are two rows above the cell, and none has its text in that column. Overwrites `record`. */
-static bool is_unlike_those_above(const csv_file *file, uint32_t column, et_span cell, et_record *record) {
+static bool is_unlike_those_above(const csv_file *file, uint32_t column, et_span cell,
+                                  et_scanned_record *record) {
     et_scanner scanner = file->body;
     bool may_repeat = memmem(scanner.at, (size_t)(cell.text - scanner.at), cell.text, cell.length);
     et_error ignored;
@@ -101,7 +102,7 @@ static bool is_unlike_those_above(const csv_file *file, uint32_t column, et_span
 
 /* A spreadsheet's last row, under a word such as "Total" that its column holds nowhere else. */
 static bool is_row_of_totals(const csv_file *file, et_scanner before, const et_scanner *after,
-                             et_record *record) {
+                             et_scanned_record *record) {
     for (const char *at = after->at; at < after->end; at++)
         if (*at != after->delimiter && (unsigned char)*at > ' ') return false;
     if (record->filled < 2) return false;
@@ -117,7 +118,7 @@ static bool is_row_of_totals(const csv_file *file, et_scanner before, const et_s
     return et_scan_record(&before, record, &ignored) == ET_OK && totals;
 }
 
-static et_status check_width(const csv_file *file, const et_record *record, et_error *err) {
+static et_status check_width(const csv_file *file, const et_scanned_record *record, et_error *err) {
     uint32_t expected = file->dialect.columns;
     bool fits = record->count >= expected && record->count <= file->dialect.most_fields;
     for (uint32_t i = expected; fits && i < record->count; i++) fits = !record->fields[i].span.length;
@@ -128,10 +129,10 @@ static et_status check_width(const csv_file *file, const et_record *record, et_e
                                             : "complete the line or remove it");
 }
 
-static void add_row(const csv_file *file, et_chunk *chunk, const et_record *record) {
+static void add_row(const csv_file *file, et_chunk *chunk, const et_scanned_record *record) {
     const et_dictionary *listed_missing = file->builder->listed_missing;
     for (uint32_t i = 0, count = file->dialect.columns; i < count; i++) {
-        const et_field *field = &record->fields[i];
+        const et_scanned_field *field = &record->fields[i];
         et_piece_add(&chunk->columns[i].piece,
                      field->quoted ? et_field_text(*field, &chunk->scratch) : field->span, listed_missing);
     }
@@ -141,10 +142,10 @@ static void add_row(const csv_file *file, et_chunk *chunk, const et_record *reco
 static et_status parse(void *user, et_chunk *chunk, et_bookmark *cursor, const char *limit, et_error *err) {
     const csv_file *file = user;
     size_t most_fields = et_most_fields((size_t)(file->body.end - file->body.at));
-    if (!chunk->fields) ET_ALLOC(chunk->fields, malloc(most_fields * sizeof(et_field)), err);
+    if (!chunk->fields) ET_ALLOC(chunk->fields, malloc(most_fields * sizeof(et_scanned_field)), err);
     ET_TRY(et_chunk_widen(chunk, file->dialect.columns, err));
     et_skipped *skipped = &chunk->skipped;
-    et_record record = {.fields = chunk->fields};
+    et_scanned_record record = {.fields = chunk->fields};
     et_scanner scanner = file->body;
     scanner.at = cursor->at;
     scanner.line = cursor->line;
@@ -193,14 +194,15 @@ static et_status read_head(csv_file *file, et_span text, et_reader_options optio
     et_draft *draft = file->builder->draft;
     bool first = !draft->column_count;
     if (!first && !draft->has_header) options.header = false;
-    et_record record = {0};
+    et_scanned_record record = {0};
     ET_NEW(&file->pool, record.fields, et_most_fields(text.length), err);
     ET_TRY(et_detect_dialect(&file->dialect, text, &options, &record, &file->pool, draft, err));
     file->body = file->dialect.start;
     if (file->dialect.has_header) {
         ET_TRY(et_scan_record(&file->body, &record, err));
         ET_ALLOC(file->header,
-                 et_pool_copy(&file->pool, record.fields, file->dialect.columns, sizeof(et_field)), err);
+                 et_pool_copy(&file->pool, record.fields, file->dialect.columns, sizeof(et_scanned_field)),
+                 err);
     }
     ET_NEW(&file->pool, file->positions, file->dialect.columns, err);
     ET_TRY(first ? add_columns(file, err) : match_columns(file, err));

@@ -8,7 +8,7 @@ enum {
     SAMPLE_RECORDS = 256
 };
 
-static bool peek(et_scanner *scanner, et_record *record) {
+static bool peek(et_scanner *scanner, et_scanned_record *record) {
     et_error ignored;
     return et_scan_record(scanner, record, &ignored) == ET_OK && record->count;
 }
@@ -31,7 +31,7 @@ typedef struct {
     bool trailing;  /* each of them ends in an empty field */
 } shape;
 
-static shape measure(et_scanner scanner, et_record *record) {
+static shape measure(et_scanner scanner, et_scanned_record *record) {
     uint32_t counts[SAMPLE_RECORDS], titles = 0, records = 0, most = 0;
     bool ends_empty[SAMPLE_RECORDS];
     while (titles + records < SAMPLE_RECORDS && peek(&scanner, record)) {
@@ -57,7 +57,7 @@ static shape measure(et_scanner scanner, et_record *record) {
 }
 
 /* A column of phrases also splits at spaces, but not evenly from its first line on, and into no numbers. */
-static bool is_spaced_table(et_scanner scanner, et_record *record, shape found) {
+static bool is_spaced_table(et_scanner scanner, et_scanned_record *record, shape found) {
     if (found.share < 0.7 || !peek(&scanner, record) || record->count == 1) return false;
     for (int i = 0; i < SAMPLE_RECORDS && record->count; i++) {
         double value;
@@ -68,7 +68,7 @@ static bool is_spaced_table(et_scanner scanner, et_record *record, shape found) 
     return false;
 }
 
-static char detect_delimiter(et_scanner scanner, et_record *record) {
+static char detect_delimiter(et_scanner scanner, et_scanned_record *record) {
     char best = ',';
     double best_share = 0;
     /* A tie goes to the earlier one, since commas also occur within numbers and phrases. */
@@ -102,7 +102,7 @@ typedef struct {
     uint32_t numbers, words, first_repeats, second_repeats;
 } column_sample;
 
-static uint32_t sample_columns(et_scanner scanner, et_record *record, column_sample *columns) {
+static uint32_t sample_columns(et_scanner scanner, et_scanned_record *record, column_sample *columns) {
     if (!peek(&scanner, record)) return 0;
     uint32_t width = record->count;
     for (uint32_t j = 0; j < width; j++) columns[j] = (column_sample){.first = record->fields[j].span};
@@ -131,7 +131,7 @@ typedef enum {
     SURE_HEADER
 } verdict;
 
-static verdict judge_first_row(et_scanner scanner, et_record *record, column_sample *columns) {
+static verdict judge_first_row(et_scanner scanner, et_scanned_record *record, column_sample *columns) {
     uint32_t width = sample_columns(scanner, record, columns), numbers = 0, positions = 0, years = 0;
     bool rising = true, word_repeats = false, word_above_classes = false;
     double value, previous = 0;
@@ -161,7 +161,8 @@ static verdict judge_first_row(et_scanner scanner, et_record *record, column_sam
 
 /* Returns the position of the table's first record. Lines above it are titles only where that is beyond
  * doubt, since a header or a row with the wrong number of fields must be refused, never dropped. */
-static et_scanner skip_titles(et_scanner top, uint32_t width, et_record *record, column_sample *columns) {
+static et_scanner skip_titles(et_scanner top, uint32_t width, et_scanned_record *record,
+                              column_sample *columns) {
     et_scanner next = top, past_lone_lines = top;
     bool all_lone = true, all_one_cell = true;
     for (int i = 0; i < SAMPLE_RECORDS; i++) {
@@ -191,7 +192,7 @@ static void remark_on_delimiter(et_draft *draft, char delimiter) {
     if (delimiter == ' ') et_remark(draft, "separated by spaces");
 }
 
-static et_status count_columns(et_dialect *dialect, shape found, et_record *record, et_error *err) {
+static et_status count_columns(et_dialect *dialect, shape found, et_scanned_record *record, et_error *err) {
     et_scanner scanner = dialect->start;
     ET_TRY(et_scan_record(&scanner, record, err));
     if (!record->count) return et_fail(err, ET_INVALID, "%s: the file holds no table", scanner.path);
@@ -204,7 +205,7 @@ static et_status count_columns(et_dialect *dialect, shape found, et_record *reco
 }
 
 et_status et_detect_dialect(et_dialect *out, et_span text, const et_reader_options *options,
-                            et_record *record, et_pool *pool, et_draft *draft, et_error *err) {
+                            et_scanned_record *record, et_pool *pool, et_draft *draft, et_error *err) {
     et_scanner top = {text.text,          text.text + text.length, 1,
                       options->delimiter, options->quoting,        draft->path};
     for (int64_t i = 0; i < options->skip_lines && top.at < top.end; i++) et_scan_past_line(&top);

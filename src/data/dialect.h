@@ -13,6 +13,6 @@ typedef struct {
 
 /* `record` and `pool` are scratch space. */
 et_status et_detect_dialect(et_dialect *out, et_span text, const et_reader_options *options,
-                            et_record *record, et_pool *pool, et_draft *draft, et_error *err);
+                            et_scanned_record *record, et_pool *pool, et_draft *draft, et_error *err);
 
 #endif

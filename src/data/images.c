@@ -20,7 +20,7 @@ typedef struct {
 } slot;
 
 struct et_images {
-    et_feed *feeds; /* inputs first */
+    et_image_feed *feeds; /* inputs first */
     int count;
     et_crew *crew;
     slot slots[2], *staged, *upcoming;
@@ -32,8 +32,9 @@ static et_status open_feeds(et_images *images, const et_binding *bindings, int c
     for (int i = 0; i < count; i++) {
         if (bindings[i].feature->type != ET_IMAGE) continue;
         ET_ALLOC(images->feeds,
-                 et_pool_grow(&images->pool, images->feeds, (size_t)images->count, sizeof(et_feed)), err);
-        ET_TRY(et_feed_open(&images->feeds[images->count++], &bindings[i], err));
+                 et_pool_grow(&images->pool, images->feeds, (size_t)images->count, sizeof(et_image_feed)),
+                 err);
+        ET_TRY(et_image_feed_open(&images->feeds[images->count++], &bindings[i], err));
     }
     return et_crew_new(&images->crew, bindings->cells.table->threads, err);
 }
@@ -70,7 +71,7 @@ et_status et_augment_images(const et_source *source, const et_config *config, et
     et_images *images = et_source_images(source);
     const json_t *inputs = et_get(et_config_root(config), "input_features");
     for (int f = 0; images && f < images->count; f++) {
-        et_feed *feed = &images->feeds[f];
+        et_image_feed *feed = &images->feeds[f];
         const et_feature *feature = feed->bound->feature;
         if (feature->is_output) feed->augmentation = images->feeds->augmentation;
         for (size_t i = 0; !feature->is_output && i < json_array_size(inputs); i++)
@@ -85,8 +86,8 @@ et_status et_check_images(const et_source *source, const et_rows *lists, int lis
                           uint64_t *hash, et_error *err) {
     et_images *images = et_source_images(source);
     for (int f = 0; images && f < images->count; f++)
-        ET_TRY(et_feed_check(&images->feeds[f], lists, list_count, room, hash, images->crew, &images->pool,
-                             err));
+        ET_TRY(et_image_feed_check(&images->feeds[f], lists, list_count, room, hash, images->crew,
+                                   &images->pool, err));
     return ET_OK;
 }
 
@@ -100,7 +101,7 @@ size_t et_staging_bytes(const et_source *source, size_t rows) {
 
 /* ---- Staging ---- */
 
-static bool is_augmented(const slot *self, const et_feed *feed) {
+static bool is_augmented(const slot *self, const et_image_feed *feed) {
     return self->augments && feed->augmentation.count;
 }
 
@@ -109,12 +110,12 @@ static et_status make_row(void *user, size_t index, et_bench *bench, et_error *e
     size_t place = (size_t)self->own.begin + index;
     uint64_t key = et_random_bits(self->key, place);
     for (int f = 0; f < self->images->count; f++) {
-        const et_feed *feed = &self->images->feeds[f];
+        const et_image_feed *feed = &self->images->feeds[f];
         const void **picture = &self->pictures[(size_t)f * self->capacity + place];
         if (*picture) continue;
         uint8_t *out = self->made[f] + place * feed->bytes;
-        ET_TRY(
-            et_feed_make(feed, self->rows[place], is_augmented(self, feed) ? &key : NULL, out, bench, err));
+        ET_TRY(et_image_feed_make(feed, self->rows[place], is_augmented(self, feed) ? &key : NULL, out, bench,
+                                  err));
         *picture = out;
     }
     return ET_OK;
@@ -148,8 +149,8 @@ static et_status begin(et_images *images, const et_staging *wanted, et_error *er
     if (self->count) memcpy(self->rows, rows, self->count * sizeof *rows);
     for (size_t place = (size_t)self->own.begin; place < (size_t)self->own.end; place++) {
         for (int f = 0; f < images->count; f++) {
-            const et_feed *feed = &images->feeds[f];
-            const void *found = is_augmented(self, feed) ? NULL : et_feed_find(feed, rows[place]);
+            const et_image_feed *feed = &images->feeds[f];
+            const void *found = is_augmented(self, feed) ? NULL : et_image_feed_find(feed, rows[place]);
             self->pictures[(size_t)f * self->capacity + place] = found;
             if (!found && !self->made[f])
                 ET_NEW(&self->pool, self->made[f], self->capacity * feed->bytes, err);
@@ -254,7 +255,7 @@ size_t et_count_mask_targets(const et_source *source, const et_feature *feature)
 
 static bool find_image(et_image_cell *out, const et_source *source, uint32_t row) {
     const et_images *images = et_source_images(source);
-    return images && !images->feeds->bound->feature->is_output && et_feed_cell(out, images->feeds, row);
+    return images && !images->feeds->bound->feature->is_output && et_image_feed_cell(out, images->feeds, row);
 }
 
 const char *et_image_path(const et_source *source, uint32_t row) {

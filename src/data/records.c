@@ -47,14 +47,14 @@ static const char *find_closing_quote(const char *at, const char *end, uint32_t 
 }
 
 /* Leaves `field->quoted` false for text that only starts with a quotation, as in: "Hi" she said. */
-static et_status scan_quoted(et_scanner *scanner, et_field *field, et_error *err) {
+static et_status scan_quoted(et_scanner *scanner, et_scanned_field *field, et_error *err) {
     uint32_t breaks = 0;
     size_t reach = ET_MIN((size_t)(scanner->end - scanner->at), longest_cell + 4);
     const char *close = find_closing_quote(scanner->at + 1, scanner->at + reach, &breaks);
     const char *next = close ? close + 1 : scanner->end;
     if (scanner->delimiter != ' ') next = skip_padding(scanner, next);
     if (close && find_field_end(scanner, next) == next) {
-        *field = (et_field){trim(scanner->at + 1, close), true};
+        *field = (et_scanned_field){trim(scanner->at + 1, close), true};
         scanner->at = next;
         scanner->line += breaks;
     } else if (!close && scanner->at + reach < scanner->end) {
@@ -72,7 +72,7 @@ static et_status scan_quoted(et_scanner *scanner, et_field *field, et_error *err
     return ET_OK;
 }
 
-static et_status scan_field(et_scanner *scanner, et_field *field, et_error *err) {
+static et_status scan_field(et_scanner *scanner, et_scanned_field *field, et_error *err) {
     uint32_t line = scanner->line;
     const char *begin = scanner->at = skip_padding(scanner, scanner->at);
     field->quoted = false;
@@ -117,7 +117,7 @@ static inline unsigned find_marks(const char *block, char delimiter) {
 }
 
 /* Takes the fields up to the first quote a block at a time. Returns whether they are the whole line. */
-static bool scan_bare_fields(et_scanner *scanner, et_record *record) {
+static bool scan_bare_fields(et_scanner *scanner, et_scanned_record *record) {
     const char *begin = scanner->at, *end = begin + ET_MIN((size_t)(scanner->end - begin), longest_cell);
     char delimiter = scanner->delimiter;
     uint32_t count = 0, filled = 0;
@@ -129,7 +129,7 @@ static bool scan_bare_fields(et_scanner *scanner, et_record *record) {
             if (*at != delimiter) stop = *at;
             if (stop == '"') break;
             et_span span = trim(begin, at);
-            record->fields[count++] = (et_field){span, false};
+            record->fields[count++] = (et_scanned_field){span, false};
             filled += span.length > 0;
             begin = at + !stop;
             if (stop) break;
@@ -141,7 +141,7 @@ static bool scan_bare_fields(et_scanner *scanner, et_record *record) {
     return is_line_end(stop);
 }
 
-static et_status scan_line(et_scanner *scanner, et_record *record, et_error *err) {
+static et_status scan_line(et_scanner *scanner, et_scanned_record *record, et_error *err) {
     record->count = record->filled = 0;
     record->line = scanner->line;
     bool ended = scanner->delimiter != ' ' && scan_bare_fields(scanner, record);
@@ -149,7 +149,7 @@ static et_status scan_line(et_scanner *scanner, et_record *record, et_error *err
         if (record->count == ET_MOST_COLUMNS)
             return et_fail(err, ET_INVALID, "%s:%u: more than the limit of %d columns", scanner->path,
                            record->line, ET_MOST_COLUMNS);
-        et_field *field = &record->fields[record->count++];
+        et_scanned_field *field = &record->fields[record->count++];
         ET_TRY(scan_field(scanner, field, err));
         record->filled += field->span.length > 0;
         if (scanner->delimiter == ' ') scanner->at = skip_padding(scanner, scanner->at);
@@ -160,7 +160,7 @@ static et_status scan_line(et_scanner *scanner, et_record *record, et_error *err
     return ET_OK;
 }
 
-et_status et_scan_record(et_scanner *scanner, et_record *record, et_error *err) {
+et_status et_scan_record(et_scanner *scanner, et_scanned_record *record, et_error *err) {
     record->skipped = 0;
     while (scanner->at < scanner->end) {
         ET_TRY(scan_line(scanner, record, err));
@@ -172,7 +172,7 @@ et_status et_scan_record(et_scanner *scanner, et_record *record, et_error *err) 
     return ET_OK;
 }
 
-et_span et_field_text(et_field field, et_text *scratch) {
+et_span et_field_text(et_scanned_field field, et_text *scratch) {
     if (!field.quoted || !memchr(field.span.text, '"', field.span.length)) return field.span;
     scratch->length = 0;
     for (size_t i = 0; i < field.span.length; i += 1 + (field.span.text[i] == '"'))

@@ -126,7 +126,7 @@ et_series_run et_series_in(const et_series_view *series, uint32_t row) {
     et_vectors vectors = series->vectors;
     et_series_run values = {.length = vectors.width};
     if (series->codes)
-        values.floats = et_record(&series->records, series->codes[row], &values.length);
+        values.floats = et_record_of(&series->records, series->codes[row], &values.length);
     else if (series->singles)
         values = (et_series_run){1, .doubles = series->singles + row};
     else if (vectors.bytes)

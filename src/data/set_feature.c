@@ -60,7 +60,7 @@ static et_status count_cell(et_census *census, et_tokens *tokens, uint32_t rows,
                             et_error *err) {
     uint32_t distinct = 0;
     for (census->cell++; et_tokens_next(tokens);) {
-        et_word *word = et_census_meet(census, (et_span){tokens->token.data, tokens->token.length});
+        et_counted_word *word = et_census_meet(census, (et_span){tokens->token.data, tokens->token.length});
         if (!word) return et_fail_memory(err);
         if (word->repeats) continue;
         word->count += rows;
@@ -206,7 +206,7 @@ et_status et_bind_set(et_binding *bound, et_shelf *shelf, const et_notices *noti
 }
 
 static const uint32_t *record_at(const et_binding *bound, uint32_t row, size_t *words) {
-    return et_record(&bound->items, bound->codes[et_stand_in(bound, row)], words);
+    return et_record_of(&bound->items, bound->codes[et_stand_in(bound, row)], words);
 }
 
 uint32_t et_set_unknown(const et_binding *bound, uint32_t row) {

@@ -167,7 +167,7 @@ static int count_cell(et_census *census, cutter *cell, uint32_t level, uint32_t 
     ptrdiff_t symbol = -1; /* the token before among the census' words, if it is a symbol */
     census->cell++;
     for (et_span token; length < limit && next_token(cell, &token); length++) {
-        et_word *word = et_census_meet(census, token);
+        et_counted_word *word = et_census_meet(census, token);
         if (!word) return 0;
         word->count += rows;
         bool is_word = et_is_word(token.text);
@@ -198,7 +198,7 @@ static et_status count_rows(et_census *census, cutter *cell, const et_records *r
     for (uint32_t level = 0; level < levels->count; level++) {
         if (!rows[level] || (levels->missing[level] && feature->missing != ET_GAP_FILL)) continue;
         size_t words = 0;
-        if (records) et_record(records, level, &words);
+        if (records) et_record_of(records, level, &words);
         int length = records ? (int)words - 1 : count_cell(census, cell, level, rows[level], limit);
         if (!length) return et_fail_memory(err);
         feature->longest = ET_MAX(feature->longest, length);
@@ -362,7 +362,7 @@ et_status et_bind_tokens(et_binding *bound, et_shelf *shelf, const et_notices *n
 }
 
 const int32_t *et_row_tokens(const et_binding *bound, uint32_t row, size_t *length) {
-    const int32_t *ids = et_record(&bound->items, bound->codes[et_stand_in(bound, row)], length);
+    const int32_t *ids = et_record_of(&bound->items, bound->codes[et_stand_in(bound, row)], length);
     if (bound->feature->subwords) --*length;
     return ids;
 }

@@ -66,7 +66,7 @@ typedef struct {
 et_status et_view_records(et_records *out, et_shelf *shelf, const et_table *table, et_derivation how,
                           et_error *err);
 
-static inline const void *et_record(const et_records *records, uint32_t level, size_t *words) {
+static inline const void *et_record_of(const et_records *records, uint32_t level, size_t *words) {
     const uint32_t *record = records->words + records->starts[level];
     *words = *record;
     return record + 1;

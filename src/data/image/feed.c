@@ -24,12 +24,12 @@ static et_status check_scale(const et_table *table, const et_column *column, con
                    table->path, column->name, wants_bytes ? 1 : greatest, spec->greatest);
 }
 
-et_status et_feed_open(et_feed *feed, const et_binding *bound, et_error *err) {
+et_status et_image_feed_open(et_image_feed *feed, const et_binding *bound, et_error *err) {
     const et_feature *feature = bound->feature;
     const et_image_spec *spec = &feature->image;
     const et_table *table = bound->cells.table;
     const et_column *column = bound->cells.columns[0];
-    *feed = (et_feed){bound, .bytes = et_image_values(spec) * (spec->precise ? sizeof(float) : 1)};
+    *feed = (et_image_feed){bound, .bytes = et_image_values(spec) * (spec->precise ? sizeof(float) : 1)};
     if (!table->rows) return ET_OK;
     ET_TRY(et_check_image_column(table, column, err));
     if (feature->is_output) return ET_OK;
@@ -44,13 +44,13 @@ et_status et_feed_open(et_feed *feed, const et_binding *bound, et_error *err) {
     return ET_OK;
 }
 
-bool et_feed_cell(et_image_cell *out, const et_feed *feed, uint32_t row) {
+bool et_image_feed_cell(et_image_cell *out, const et_image_feed *feed, uint32_t row) {
     const et_cells *cells = &feed->bound->cells;
     *out = (et_image_cell){cells->table, cells->columns[0], et_stand_in(feed->bound, row)};
     return !et_bound_is_missing(feed->bound, out->row);
 }
 
-const void *et_feed_find(const et_feed *feed, uint32_t row) {
+const void *et_image_feed_find(const et_image_feed *feed, uint32_t row) {
     uint32_t place = feed->places ? feed->places[row] : row;
     return feed->ready && place != ET_NO_ROW ? feed->ready + place * feed->bytes : NULL;
 }
@@ -78,8 +78,8 @@ static void load(const et_image_spec *spec, const void *in, float *restrict pixe
 }
 
 /* What is augmented is the picture as it would be kept, so keeping changes no bit. */
-static et_status make_pixels(const et_feed *feed, et_image_cell cell, const void *ready, const uint64_t *key,
-                             void *out, et_bench *bench, et_error *err) {
+static et_status make_pixels(const et_image_feed *feed, et_image_cell cell, const void *ready,
+                             const uint64_t *key, void *out, et_bench *bench, et_error *err) {
     const et_image_spec *spec = &feed->bound->feature->image;
     float *canvas, *spare;
     ET_ALLOC(canvas, et_room_for(&bench->canvas, et_image_values(spec) * sizeof *canvas), err);
@@ -98,8 +98,8 @@ static et_status make_pixels(const et_feed *feed, et_image_cell cell, const void
     return ET_OK;
 }
 
-static et_status make_mask(const et_feed *feed, et_image_cell cell, const void *ready, const uint64_t *key,
-                           void *out, et_bench *bench, et_error *err) {
+static et_status make_mask(const et_image_feed *feed, et_image_cell cell, const void *ready,
+                           const uint64_t *key, void *out, et_bench *bench, et_error *err) {
     const et_feature *feature = feed->bound->feature;
     uint8_t *classes = out;
     if (!ready && key) ET_ALLOC(classes, et_room_for(&bench->canvas, feed->bytes), err);
@@ -108,13 +108,13 @@ static et_status make_mask(const et_feed *feed, et_image_cell cell, const void *
     return ET_OK;
 }
 
-et_status et_feed_make(const et_feed *feed, uint32_t row, const uint64_t *key, void *out, et_bench *bench,
-                       et_error *err) {
+et_status et_image_feed_make(const et_image_feed *feed, uint32_t row, const uint64_t *key, void *out,
+                             et_bench *bench, et_error *err) {
     bool is_mask = feed->bound->feature->is_output;
     et_image_cell cell;
-    if (et_feed_cell(&cell, feed, row))
-        return (is_mask ? make_mask : make_pixels)(feed, cell, key ? et_feed_find(feed, row) : NULL, key, out,
-                                                   bench, err);
+    if (et_image_feed_cell(&cell, feed, row))
+        return (is_mask ? make_mask : make_pixels)(feed, cell, key ? et_image_feed_find(feed, row) : NULL,
+                                                   key, out, bench, err);
     memset(out, is_mask ? ET_NO_CLASS : 0, feed->bytes);
     return ET_OK;
 }
@@ -122,7 +122,7 @@ et_status et_feed_make(const et_feed *feed, uint32_t row, const uint64_t *key, v
 /* ---- Before training ---- */
 
 typedef struct {
-    const et_feed *feed;
+    const et_image_feed *feed;
     const uint32_t *rows;
     uint64_t *hashes;
     uint8_t *kept; /* or NULL */
@@ -130,17 +130,17 @@ typedef struct {
 
 static et_status check_row(void *user, size_t index, et_bench *bench, et_error *err) {
     const survey *self = user;
-    const et_feed *feed = self->feed;
+    const et_image_feed *feed = self->feed;
     et_image_cell cell;
-    if (et_feed_cell(&cell, feed, self->rows[index]))
+    if (et_image_feed_cell(&cell, feed, self->rows[index]))
         ET_TRY(et_survey_file(&self->hashes[index], cell, bench, err));
-    return self->kept
-               ? et_feed_make(feed, self->rows[index], NULL, self->kept + index * feed->bytes, bench, err)
-               : ET_OK;
+    return self->kept ? et_image_feed_make(feed, self->rows[index], NULL, self->kept + index * feed->bytes,
+                                           bench, err)
+                      : ET_OK;
 }
 
-et_status et_feed_check(et_feed *feed, const et_rows *lists, int list_count, size_t *room, uint64_t *hash,
-                        et_crew *crew, et_pool *pool, et_error *err) {
+et_status et_image_feed_check(et_image_feed *feed, const et_rows *lists, int list_count, size_t *room,
+                              uint64_t *hash, et_crew *crew, et_pool *pool, et_error *err) {
     const et_cells *cells = &feed->bound->cells;
     if (et_holds_arrays(cells->columns[0])) return ET_OK;
     uint32_t *places, *rows, count = 0;
