@@ -5,12 +5,13 @@ import os
 import re
 import resource
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -117,6 +118,34 @@ def process_file(pid: int, name: str) -> str:
 
 def children(pid: int) -> list[int]:
     return [int(word) for word in process_file(pid, f"task/{pid}/children").split()]
+
+
+def descendants(pid: int) -> list[int]:
+    """Whichever thread started them."""
+    threads = []
+    with suppress(OSError):
+        threads = [thread.name for thread in Path(f"/proc/{pid}/task").iterdir()]
+    own = [int(word) for thread in threads for word in process_file(pid, f"task/{thread}/children").split()]
+    return [each for child in own for each in (child, *descendants(child))]
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """When it passes, all that this process has started is killed, and the block fails."""
+
+    def give_up(*_: object) -> None:
+        for pid in descendants(os.getpid()):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        raise BenchError(f"it had not ended after {seconds / 60:.0f} minutes")
+
+    before = signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
 
 
 def size_in(pid: int, file: str, field: str) -> int:

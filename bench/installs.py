@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from commands import BenchError, Command, Json, run, say
+from commands import ISOLATED, BenchError, Command, Json, run, say
 from harness import ROOT, Bench, Needs, Part, dataset, kept
 from page import Block, Row, Table, all_of
 from peer import peer_python
@@ -106,13 +106,15 @@ def use_python(place: Place, python: str | Path) -> Json:
 
 
 def use_mpi(place: Place, etude: Path) -> Json:
+    """A launcher listens on every interface, so it gets only a loopback."""
     place.run(etude, "train", *TASK, "--set", "trainer.shards=2", "--threads", "1", "-o", "alone")
     launchers = {
         "Open MPI": "mpirun.openmpi --allow-run-as-root --oversubscribe --mca btl self,vader",
         "MPICH": "mpirun.mpich -iface lo",
     }
     for name, launcher in launchers.items():
-        place.run(*launcher.split(), "-n", "2", etude, "train", *TASK, "--threads", "1", "-o", name)
+        launch: Command = [*ISOLATED, *place.enter, *launcher.split(), "-n", "2"]
+        run([*launch, etude, "train", *TASK, "--threads", "1", "-o", name])
     return {
         f"Two {name} ranks equal one": place.weights(name) == place.weights("alone") for name in launchers
     }

@@ -40,7 +40,7 @@ def within(subject: str, error: float, bound: float) -> Goal:
 
 def all_of(subject: str, outcomes: Iterable[bool]) -> Goal:
     passed = list(outcomes)
-    return Goal(subject, f"{sum(passed)} of {len(passed)}", "all", all(passed))
+    return Goal(subject, f"{sum(passed)} of {len(passed)}", "all", all(passed) if passed else None)
 
 
 Row = Sequence[str | Goal]
@@ -111,7 +111,9 @@ def split_at_section(page: Path, name: str) -> tuple[str, str, str]:
 
 def replace_section(page: Path, name: str, text: str) -> None:
     before, _, after = split_at_section(page, name)
-    page.write_text(f"{before}{text}\n{after}")
+    draft = page.with_suffix(".part")  # so that a full disk cannot cost the page
+    draft.write_text(f"{before}{text}\n{after}")
+    draft.replace(page)
 
 
 def parts_of(page: Path) -> list[str]:

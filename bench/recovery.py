@@ -1,14 +1,17 @@
 """The long forms of two tests: runs killed at random, and every write and allocation failed in turn."""
 
+import json
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from commands import BenchError, Command, Json, run_json, with_variables
+from commands import BenchError, Command, Json, failure, run_json, say, with_variables
 from harness import ROOT, THREADS, Bench, Needs, Part
-from page import Block, Goal, Row, Table, at_least
+from page import Block, Goal, Row, Table, at_least, at_most
 
 KILLS = ((200, 5), (50, 1))  # runs, and steps_per_checkpoint
-IMAGE_STRIDE = 31  # between the allocations that are failed in the run on images
+# The works of tests/faults, and of how many writes and allocations one is failed.
+SWEEPS = {"table": (1, 1), "images": (1, 31), "download": (1, 1), "pretrained": (7, 401)}
 
 
 def measure_kills(bench: Bench) -> Json:
@@ -32,42 +35,45 @@ def render_kills(results: Json) -> list[Block]:
     return [Table(header, [*rows, ("Together", str(kills), str(mid_epoch), goal)])]
 
 
+def sweep(command: Command) -> Json:
+    """A fault that does harm is told of and counted, so that the other sweeps still run."""
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if not done.stdout:
+        raise failure(command, done.returncode, done.stderr)
+    if done.returncode != 0:
+        say(str(failure(command, done.returncode, done.stderr)))
+    tallies: Json = json.loads(done.stdout)
+    return tallies
+
+
 def measure_faults(bench: Bench) -> Json:
-    """Each core takes its share of the calls. A fault that does harm fails the program, and so the part."""
+    """Each core takes its share of the calls."""
     program = bench.build / "sanitize/faults"
     if not program.exists():
         raise BenchError(f"{program} is missing: run `make bench PARTS=faults`")
     tallies = {}
-    for run, stride in (("table", 1), ("images", IMAGE_STRIDE)):
-        commands: list[Command] = [
-            [program, run, *map(str, (THREADS, THREADS * stride, 1 + n))] for n in range(THREADS)
-        ]
+    for run, strides in SWEEPS.items():
+        steps = [str(THREADS * stride) for stride in strides]
+        commands: list[Command] = [[program, run, *steps, str(1 + n)] for n in range(THREADS)]
         with ThreadPoolExecutor(THREADS) as pool:
-            shares = list(pool.map(run_json, commands))
+            shares = list(pool.map(sweep, commands))
         for kind in ("write", "allocation"):
-            sums = {key: sum(share[kind][key] for share in shares) for key in ("tried", "trials", "errors")}
-            tallies[f"{run.capitalize()}: {kind}s"] = {"calls": shares[0][kind]["calls"], **sums}
+            sums = {key: sum(share[kind][key] for share in shares) for key in shares[0][kind]}
+            calls = min(share[kind]["calls"] for share in shares)
+            tallies[f"{run.capitalize()}: {kind}s"] = sums | {"calls": calls}
     return {"tallies": tallies}
 
 
 def render_faults(results: Json) -> list[Block]:
     def row(name: str, tally: Json) -> Row:
-        calls, tried = tally["calls"], tally["tried"]
-        goal = Goal(
-            "A table run's writes and allocations, failed in turn and survived",
-            f"{tried:,} of {calls:,}",
-            "all",
-            tried == calls,
-        )
-        outcomes = (f"{count:,}" for count in (tally["errors"], tally["trials"] - tally["errors"]))
-        return [name, goal if name.startswith("Table") else goal.figure, *outcomes]
+        calls, tried, harmful = tally["calls"], tally["tried"], tally["failures"]
+        subject = "A table run's writes and allocations, failed in turn"
+        whole = Goal(subject, f"{tried:,} of {calls:,}", "all", tried >= calls)
+        outcomes = (f"{count:,}" for count in (tally["trials"], tally["errors"]))
+        harm = at_most("Failed writes and allocations that did harm, in each sweep", harmful, 0, "{}")
+        return [name, whole if name.startswith("Table") else whole.figure, *outcomes, harm]
 
-    header = [
-        "Failed in turn",
-        "Calls",
-        "Trials that gave a clear error, then resumed",
-        "Trials that did no harm",
-    ]
+    header = ["Failed in turn", "Calls", "Trials", "Gave an error", "Did harm"]
     return [Table(header, (row(*item) for item in results["tallies"].items()))]
 
 

@@ -14,13 +14,13 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from commands import BenchError, Json, run, run_json, say
+from commands import BenchError, Json, run, run_json, say, time_limit
 from harness import ROOT, THREADS, Bench, Needs, Part
 from machine import MODES, available_modes, modes_of, pin_to_two_cores, processor
 from page import Section, parts_of, publish
@@ -28,6 +28,7 @@ from steps import PEER_NAMES
 
 PAGE = ROOT / "docs/performance.md"
 ROUNDS = 5
+SECONDS_UNTIL_HUNG = 3600  # of a part in one mode, with up to that many rounds
 LONGEST = ("faults", "installs")  # of the parts that share the machine: they start first
 
 
@@ -76,7 +77,7 @@ def environment(variables: dict[str, str]) -> Iterator[None]:
 
 
 def measure_mode(name: str, mode: str, options: argparse.Namespace, meanwhile: Callable[[], None]) -> Json:
-    """A part that fails leaves its folder behind."""
+    """A part that fails leaves its folder behind, but for its cache, which could fill the disk."""
     work = options.build / "bench" / name
     shutil.rmtree(work, ignore_errors=True)
     work.mkdir(parents=True)
@@ -84,7 +85,10 @@ def measure_mode(name: str, mode: str, options: argparse.Namespace, meanwhile: C
     variables = MODES[mode].variables | {"ETUDE_CACHE": str(bench.cache), "ETUDE_BFLOAT16": ""}
     if PARTS[name].needs is Needs.LITTLE:
         variables["OMP_WAIT_POLICY"] = "passive"
-    with environment(variables):
+    with environment(variables), ExitStack() as stack:
+        stack.callback(bench.clear_cache)
+        if PARTS[name].needs is not Needs.ENDS:  # whose children are other parts
+            stack.enter_context(time_limit(SECONDS_UNTIL_HUNG * max(1, options.rounds / ROUNDS)))
         before = run_json([bench.build / "floor", "peak"])
         results = PARTS[name].measure(bench)
         after = run_json([bench.build / "floor", "peak"])
@@ -157,9 +161,11 @@ class Sitting:
             ended = wait([process.sentinel for process in running.values()])
             for name in [name for name, process in running.items() if process.sentinel in ended]:
                 running[name].join()
-                if running.pop(name).exitcode == 0:
+                status = running.pop(name).exitcode
+                if status == 0:
                     self.succeeds(name, self.show)
                 else:
+                    say(f"{name} ended with status {status}")
                     self.failed.append(name)
 
     def exit_after(self, name: str) -> None:

@@ -37,7 +37,7 @@ def tune(bench: Bench, arguments: Command, output: str, metric: str, rounds: int
     trials = bench.trials()
     return {key: middle[key] for key in ("wall_seconds", "processor_seconds", "epochs")} | {
         "trials": len(trials),
-        "flops": sum(trial["flops"] * trial["epochs"] for trial in trials),
+        "flops": sum(trial["flops"] * trial["epochs"] for trial in trials if trial["epochs"]),
         "score": middle["metrics"]["test"][output][metric],
     }
 

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+KEPT_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**62)}  # keep_heap, for new processes
 
 
 def keep_heap() -> None:

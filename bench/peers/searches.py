@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from heap import keep_heap
+from heap import KEPT_HEAP, keep_heap
 
 TASK: dict[str, Any] = json.loads(Path(os.environ["ETUDE_BENCH_TASK"]).read_text())
 WORK = Path(TASK["folder"])
 CORES = 2
 
-keep_heap()  # in every process of a search
+keep_heap()
 
 
 def start_ray() -> None:
@@ -20,6 +20,7 @@ def start_ray() -> None:
     where it runs, unless its home folder holds a cluster's config."""
     (WORK / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     os.environ.update(
+        KEPT_HEAP,  # its workers do not import this module
         HOME=str(WORK),
         RAY_USAGE_STATS_ENABLED="0",
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
