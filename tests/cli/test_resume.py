@@ -1,12 +1,15 @@
 """A run that was stopped in any way goes on to the bits of one that never was."""
 
 import contextlib
+import ctypes
+import ctypes.util
 import json
 import os
 import re
 import resource
 import shutil
 import signal
+import struct
 from pathlib import Path
 
 import pytest
@@ -220,6 +223,22 @@ def test_a_damaged_checkpoint_is_refused_and_never_a_reason_to_start_over():
         before = snapshot("run")
         assert re.search("latest.ckpt.*damaged", etude("train", *task, "--resume", status=2).stderr)
         assert snapshot("run") == before
+
+
+def test_a_checkpoint_that_leaves_a_choice_open_is_refused_despite_its_checksum():
+    xxh3 = ctypes.CDLL(ctypes.util.find_library("xxhash")).XXH3_64bits_withSeed
+    xxh3.argtypes, xxh3.restype = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64], ctypes.c_uint64
+    task = fruit_task()
+    train(*task)
+    whole = CHECKPOINT.read_bytes()
+    version, _, size = struct.unpack_from("<3Q", whole, 8)
+    for key in ("batch_size", "learning_rate", "shards", "threads", "eval_batch_size"):
+        identity = json.loads(whole[72 : 72 + size])
+        identity["config"]["trainer"][key] = "auto"
+        text = json.dumps(identity).encode()
+        rest = struct.pack("<Q", len(text)) + whole[32:72] + text + whole[72 + size :]
+        CHECKPOINT.write_bytes(whole[:16] + struct.pack("<Q", xxh3(rest, len(rest), version)) + rest)
+        assert re.search(f"latest.ckpt.*{key}.*damaged", etude("train", *task, "--resume", status=2).stderr)
 
 
 def test_a_disk_that_fills_up_leaves_the_last_checkpoint_whole():

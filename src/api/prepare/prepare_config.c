@@ -5,11 +5,24 @@
 #include "api/schema.h"
 #include "base/json.h"
 
+/* A resumed run chooses nothing anew, and would read `auto` as 0. */
+static et_status check_settled(const et_config *saved, et_error *err) {
+    static const char *const keys[] = {
+        "batch_size", "gradient_accumulation_steps", "learning_rate", "shards", "threads", "eval_batch_size"};
+    const json_t *trainer = et_get(et_config_root(saved), "trainer");
+    for (size_t i = 0; i < ET_COUNT(keys); i++)
+        if (!et_is_chosen(trainer, keys[i]))
+            return et_config_fail(saved, trainer, keys[i], err,
+                                  "has no number, so the checkpoint is damaged");
+    return ET_OK;
+}
+
 static et_status merge_with_saved(et_preparation *work, et_config *written, const json_t *options,
                                   const et_notices *notices, et_error *err) {
     const et_checkpoint *resumed = work->resumed;
     ET_TRY(et_config_from_json(&work->config, et_get(resumed->identity, "config"), resumed->path.text, err));
     ET_TRY(et_config_resolve(work->config, &et_root_schema, NULL, err));
+    ET_TRY(check_settled(work->config, err));
     ET_TRY(et_configure_from_saved(written, options, et_config_root(work->config), notices, err));
     ET_TRY(et_adopt_run(work->config, written, notices, err));
     return et_features_from_json(&work->features, et_get(resumed->identity, "features"), err);
