@@ -49,30 +49,31 @@ static bool is_missing(et_span text, const et_dictionary *listed_missing) {
 }
 
 /* Sets `lengths` to each level's count of numbers plus one, or 0 if it is missing. */
-static bool measure_levels(const et_piece *piece, const et_dictionary *listed_missing, uint32_t *lengths) {
-    for (uint32_t level = 0; level < piece->levels.count; level++) {
-        et_span text = et_dictionary_text(&piece->levels, level);
-        if (is_missing(text, listed_missing)) continue;
+static bool measure_levels(et_packed piece, uint32_t *lengths) {
+    for (uint32_t level = 0; level < piece.level_count; level++) {
+        bool missing;
+        et_span text = et_packed_level(&piece, &missing);
+        if (missing) continue;
         lengths[level] = (uint32_t)et_parse_vector(text.text, NULL, 0) + 1;
         if (lengths[level] == 1 && strcmp(text.text, "[]") != 0) return false;
     }
     return true;
 }
 
-/* Returns false when memory runs out. */
-static bool measure_vectors(const et_piece *piece, const et_dictionary *listed_missing, et_facts *facts) {
-    if (!piece->levels.count) {
-        facts->vectors = facts->values = piece->rows;
-        facts->longest = piece->rows > 0;
+/* Of the packed texts, since composing can change how many numbers one holds. Returns false when memory runs
+ * out. */
+static bool measure_vectors(et_packed piece, et_facts *facts) {
+    if (!piece.level_count) {
+        facts->vectors = facts->values = piece.rows;
+        facts->longest = piece.rows > 0;
         return true;
     }
-    uint32_t *lengths = calloc(piece->levels.count, sizeof *lengths);
+    uint32_t *lengths = calloc(piece.level_count, sizeof *lengths);
     if (!lengths) return false;
-    if (!measure_levels(piece, listed_missing, lengths)) facts->flags |= ET_HAS_NO_VECTOR;
-    et_packed cells = {.cells = piece->cells.data};
-    for (uint32_t row = 0; row < piece->rows && !(facts->flags & ET_HAS_NO_VECTOR); row++) {
+    if (!measure_levels(piece, lengths)) facts->flags |= ET_HAS_NO_VECTOR;
+    for (uint32_t row = 0; row < piece.rows && !(facts->flags & ET_HAS_NO_VECTOR); row++) {
         et_plain cell;
-        uint32_t length = et_packed_cell(&cells, &cell) ? 2 : lengths[cell.digits];
+        uint32_t length = et_packed_cell(&piece, &cell) ? 2 : lengths[cell.digits];
         if (!length--) continue;
         facts->vectors++;
         facts->values += length;
@@ -86,7 +87,8 @@ et_facts et_piece_pack(const et_piece *piece, const et_dictionary *listed_missin
     et_facts facts = {.flags = piece->flags};
     if (facts.flags & ET_HAS_PLAIN)
         facts.flags |= ET_HAS_VALUE | ET_HAS_PRESENT | ET_HAS_TEXT | ET_HAS_NO_LIST;
-    out->failed = out->failed || piece->cells.failed || !measure_vectors(piece, listed_missing, &facts);
+    size_t start = out->length;
+    out->failed = out->failed || piece->cells.failed;
     piece_header header = {piece->levels.count, (uint32_t)piece->cells.length};
     et_text_append(out, (const char *)&header, sizeof header);
     et_text_append(out, piece->cells.data, piece->cells.length);
@@ -100,6 +102,7 @@ et_facts et_piece_pack(const et_piece *piece, const et_dictionary *listed_missin
         et_text_append(out, text.text, text.length + 1);
         et_compose(out, out->length - text.length - 1);
     }
+    out->failed = out->failed || !measure_vectors(et_packed_open(out->data + start, piece->rows), &facts);
     return facts;
 }
 

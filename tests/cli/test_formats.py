@@ -155,6 +155,15 @@ def test_arrays_of_any_type_and_order_are_the_vectors_of_the_csv(kind, order):
     assert model_of(write("data.jsonl", json_lines(rows)), inputs={"x": "vector"}) == expected
 
 
+def test_no_break_spaces_part_a_vectors_numbers_as_spaces_do():
+    def model(space):
+        texts = [f"{row % 7} {row % 9 + 1}{space}{100 + row}" for row in range(120)]
+        path = write_table("data.csv", {"x": texts, "ripe": COLUMNS["ripe"]})
+        return model_of(path, inputs={"x": "vector"})
+
+    assert model("\N{NO-BREAK SPACE}") == model(" ")
+
+
 @pytest.mark.parametrize("shape", [(120, 3), (120, 4, 3)])
 def test_an_axis_splits_into_an_input_for_each_branch(shape):
     x = np.random.default_rng(2).normal(size=shape).astype("f4")
