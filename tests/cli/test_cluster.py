@@ -6,6 +6,7 @@ import fcntl
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import subprocess
@@ -112,6 +113,7 @@ def launcher_fixture(*names):
 
 mpi = launcher_fixture(*LAUNCHERS)
 one_mpi = launcher_fixture("openmpi")
+mpich = launcher_fixture("mpich")
 
 
 def ranks():
@@ -308,6 +310,24 @@ def test_a_lost_worker_ends_the_job_with_a_whole_checkpoint(mpi, mishap):
     if mishap == "killed":
         assert "rank 1 " in printed or f"RUNNING AT {os.uname().nodename}" in printed  # the launchers' words
     assert resumed_step(etude("train", *arguments, "--resume", "--time-limit", "0.001s")) > 0
+
+
+def test_a_job_is_aborted_only_once_its_error_has_been_read(mpich):
+    job, processes = mpich.start_training(2, *fruit_task(seconds_per_checkpoint=0.01), *ENDLESS, timeout=3)
+    speaker, said = Path("/proc", str(processes[0])), b""
+    reader = int(re.search(r"PPid:\s+(\d+)", (speaker / "status").read_text())[1])
+    with open(speaker / "fd/2", "rb", buffering=0) as errors:
+        os.kill(reader, signal.SIGSTOP)
+        try:
+            os.kill(processes[1], signal.SIGSTOP)
+            while b"has not answered" not in said:
+                assert select.select([errors], [], [], PATIENCE) == ([errors], [], [])
+                time.sleep(0.2)  # in which a hasty worker would abort, and MPICH would say so
+                said += errors.read(4096) or pytest.fail(f"the worker ended after {said}")
+        finally:
+            os.kill(reader, signal.SIGCONT)
+    assert b"MPI_Abort" not in said
+    ending_of(job)
 
 
 def test_a_worker_that_never_starts_ends_the_job(mpi):

@@ -11,6 +11,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -58,6 +60,21 @@ static void *keep_mpi(void *unused) {
     return unused;
 }
 
+static bool is_unread_pipe(int file) {
+    struct stat about;
+    int bytes;
+    return fstat(file, &about) == 0 && S_ISFIFO(about.st_mode) && ioctl(file, FIONREAD, &bytes) == 0 && bytes;
+}
+
+/* MPICH's launcher drops the output that it has not read when it hears of an abort, the error included. */
+static void wait_to_be_heard(void) {
+    const int most_milliseconds = 5000;
+    for (int waited = 0; waited < most_milliseconds; waited++) {
+        if (!is_unread_pipe(STDOUT_FILENO) && !is_unread_pipe(STDERR_FILENO)) return;
+        usleep(1000);
+    }
+}
+
 /* Unless it is aborted, a launcher may wait for ever for a host that is cut off. On that host, aborting waits
  * for ever for the launcher. */
 static void end_mpi(int status, void *unused) {
@@ -65,6 +82,7 @@ static void end_mpi(int status, void *unused) {
     (void)unused;
     if (keeper.process != getpid()) return;
     fflush(NULL);
+    if (keeper.broken) wait_to_be_heard();
     keeper.status = status ? status : EXIT_FAILURE;
     sem_post(&keeper.dismissed);
     while (!keeper.broken && sem_wait(&keeper.leaving) != 0) continue;
