@@ -12,7 +12,8 @@
 
 enum {
     CHAINS = 12, /* independent sums, which hide the latency */
-    ROUNDS = 6000
+    ROUNDS = 6000,
+    LINES = 256 /* that one thread passes to another */
 };
 
 /* Defines a function that returns the FLOPs that it did. The empty asm keeps each sum in its register. */
@@ -59,17 +60,28 @@ static void keep_slowest(_Atomic double *slowest, double (*loop)(int rounds)) {
 
 typedef struct {
     _Atomic double flops, instructions;
-} slowest_rates;
+    double bytes;
+    _Alignas(64) volatile char lines[LINES][64];
+} trial;
+
+static double take_lines(trial *shared) {
+    double start = et_now();
+    for (int i = 0; i < LINES; i++) shared->lines[i][0]++;
+    atomic_thread_fence(memory_order_seq_cst);
+    return (double)sizeof shared->lines / fmax(et_now() - start, 1e-9);
+}
 
 static void run_loops(void *user, et_worker worker) {
-    slowest_rates *slowest = user;
+    trial *shared = user;
+    if (worker.index == 0) take_lines(shared);
     et_team_wait(worker);
-    keep_slowest(&slowest->flops, spin);
-    keep_slowest(&slowest->instructions, idle);
+    if (worker.index > 0 && worker.index == worker.count - 1) shared->bytes = take_lines(shared);
+    keep_slowest(&shared->flops, spin);
+    keep_slowest(&shared->instructions, idle);
 }
 
 et_rates et_yardstick_run(int threads) {
-    slowest_rates slowest = {INFINITY, INFINITY};
-    et_team_run(threads, run_loops, &slowest);
-    return (et_rates){slowest.flops, slowest.instructions};
+    trial shared = {.flops = INFINITY, .instructions = INFINITY};
+    et_team_run(threads, run_loops, &shared);
+    return (et_rates){shared.flops, shared.instructions, shared.bytes};
 }

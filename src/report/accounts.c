@@ -158,13 +158,14 @@ et_status et_add_measurements(json_t *profile, const et_monitor *monitor, et_err
     /* At the quantile of the ops' quiet times, so that a passing neighbour widens no margin. */
     double gflops = ratio(1e-9, et_samples_timing(&monitor->flop_paces).quiet_seconds);
     double instructions = ratio(1, et_samples_timing(&monitor->instruction_paces).quiet_seconds);
+    double bytes = ratio(1, et_samples_timing(&monitor->byte_paces).quiet_seconds);
     et_totals run = et_totals_since(&monitor->timeline.points->totals, &monitor->latest.totals);
     ET_TRY(et_json_set(profile, "steps", json_integer(run.steps), err));
     ET_TRY(et_json_set(profile, "rows_per_step", json_real(ratio((double)run.rows, (double)run.steps)), err));
     ET_TRY(et_json_set(profile, "sampled_steps", json_integer(monitor->ops.steps.count), err));
     ET_TRY(et_json_set(profile, "yardstick",
-                       json_pack("{sf sf sf}", "gflops", gflops, "instructions_per_second", instructions,
-                                 "peak_gflops", 1e-9 * monitor->peak_rate),
+                       json_pack("{sf sf sf sf}", "gflops", gflops, "instructions_per_second", instructions,
+                                 "passed_bytes_per_second", bytes, "peak_gflops", 1e-9 * monitor->peak_rate),
                        err));
     ET_TRY(add_step(profile, &monitor->ops, err));
     ET_TRY(add_ops(profile, monitor, err));

@@ -17,6 +17,7 @@ typedef struct {
     bool same_processor;
     double lost;          /* the larger share of time that either lost to other work */
     double unevenness;    /* the noise that the machines add to any time */
+    double distance;      /* how many times as slowly one side's cores pass data, if that counts; else 1 */
     const json_t *phases; /* the changes found among them */
     double machine;       /* how many times longer anything takes afterwards, through no fault of the run */
     et_pool pool;
@@ -95,6 +96,12 @@ static double yardstick_ratio(const comparing *work, const char *rate) {
     return first > 0 && second > 0 ? first / second : 1;
 }
 
+/* Within one placement of the threads the rate varies by half. Between a processor's dies it is a third. */
+static double distance_ratio(const comparing *work) {
+    double ratio = yardstick_ratio(work, "passed_bytes_per_second"), larger = fmax(ratio, 1 / ratio);
+    return larger > 2 ? larger : 1;
+}
+
 /* On one kind of processor, a general change is the machine's only as far as a yardstick changed with it.
  * Between kinds those say too little, and all of it counts as the machine's. */
 static et_status weigh_machine(comparing *work) {
@@ -110,6 +117,7 @@ static et_status weigh_machine(comparing *work) {
                                            : general;
     /* A shared core, like another processor, slows some ops more than others. */
     work->unevenness = work->same_processor ? fabs(log(sharing / clock)) : OTHER_PROCESSOR_NOISE;
+    work->distance = distance_ratio(work);
     return ET_OK;
 }
 
@@ -128,6 +136,28 @@ static double noise_of(const json_t *profile, const json_t *timing) {
     const double exposed_seconds = 5e-4;
     return et_get_real(timing, "noise") +
            stretching(lost_share(profile)) * fmin(1, quiet(timing) / exposed_seconds);
+}
+
+/* The time in an op that its arithmetic does not account for. Skipped zeros hide some of it. */
+static double waiting(const json_t *op) {
+    const double least_share = 0.1;
+    return quiet(op) * fmax(least_share, 1 - et_get_real(op, "peak_share"));
+}
+
+static double waiting_in(const json_t *profile, const char *phase) {
+    double sum = 0;
+    const json_t *ops = et_get(profile, "ops");
+    for (size_t i = 0; i < json_array_size(ops); i++)
+        if (strcmp(phase, "total") == 0 || et_text_is(json_array_get(ops, i), "phase", phase))
+            sum += waiting(json_array_get(ops, i));
+    return sum;
+}
+
+/* Either side may wait longer: distant cores pass data slowly, but do not share a cache. */
+static void allow_for_distance(const comparing *work, quantity *q, double waiting_before,
+                               double waiting_after) {
+    double shorter = fmin(q->before, q->after / q->discount);
+    if (shorter > 0) q->noise += (1 - 1 / work->distance) * fmax(waiting_before, waiting_after) / shorter;
 }
 
 /* ---- Changes ---- */
@@ -199,6 +229,7 @@ static et_status compare_op(const comparing *work, json_t *list, const json_t *b
     const json_t *named = before ? before : after;
     double step = sum_over_ops(work->before, "quiet_seconds"), written = sum_over_ops(work->before, "bytes");
     quantity seconds = timed(work, before, after, OP_NOISE, step);
+    allow_for_distance(work, &seconds, waiting(before), waiting(after));
     if (explains_failure(work, named, seconds)) seconds.noise = 0;
     ET_TRY(add_change(work, list, name_op(named), seconds));
     quantity bytes = {
@@ -232,6 +263,7 @@ static et_status compare_steps(const comparing *work, json_t *list) {
     ET_EACH_FIELD(et_get(work->before, "step"), phase, timing) {
         quantity q = timed(work, timing, field_of(work->after, "step", phase), PHASE_NOISE, step);
         q.least += stretching(work->lost) * step; /* any one phase may do all the waiting */
+        allow_for_distance(work, &q, waiting_in(work->before, phase), waiting_in(work->after, phase));
         ET_TRY(add_change(work, list, json_pack("{ss}", "name", strcmp(phase, "total") == 0 ? "step" : phase),
                           q));
     }
@@ -255,6 +287,7 @@ static et_status compare_total(const comparing *work, json_t *list, const char *
                   !once && strcmp(phase, "checkpoints") != 0};
     q.least = fmax(q.least, (0.02 + stretching(work->lost)) * q.whole);
     q.noise += work->unevenness;
+    allow_for_distance(work, &q, waiting_in(work->before, phase), waiting_in(work->after, phase));
     return add_change(work, list, json_pack("{ss}", "name", phase), q);
 }
 
@@ -310,10 +343,11 @@ static et_status compare_all(comparing *work, json_t **out) {
     ET_TRY(weigh_machine(work));
     work->lost = fmax(lost_share(work->before), lost_share(work->after));
     ET_ALLOC(*out,
-             json_pack("{s{so so so sb} s[] s[] s[] s[] s[]}", "machine", "slowdown",
+             json_pack("{s{so so so so sb} s[] s[] s[] s[] s[]}", "machine", "slowdown",
                        et_json_number(work->machine), "lost_share", et_json_number(work->lost), "margin",
-                       et_json_number(work->unevenness), "same_processor", work->same_processor, "ops",
-                       "phases", "memory", "config", "environment"),
+                       et_json_number(work->unevenness), "distance", et_json_number(work->distance),
+                       "same_processor", work->same_processor, "ops", "phases", "memory", "config",
+                       "environment"),
              work->err);
     work->phases = et_get(*out, "phases");
     ET_TRY(compare_phases(work, json_object_get(*out, "phases")));

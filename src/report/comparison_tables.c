@@ -141,6 +141,12 @@ static void append_machine(et_text *out, const json_t *machine) {
         et_text_printf(
             out, "One side shared its cores with other work, which widens the margins for time by %s.\n",
             et_figure_share(et_get_real(machine, "margin")).text);
+    if (et_get_real(machine, "distance") > 1)
+        et_text_printf(
+            out,
+            "One side's cores passed data %.1f times as slowly, which widens the margins of ops that "
+            "wait for memory.\n",
+            et_get_real(machine, "distance"));
 }
 
 void et_report_comparison(et_text *out, const json_t *comparison) {

@@ -108,6 +108,7 @@ static void run_yardstick_if_due(et_monitor *monitor) {
     et_rates rates = et_yardstick_run(monitor->options.threads);
     et_samples_add(&monitor->flop_paces, 1 / rates.flops, 1);
     et_samples_add(&monitor->instruction_paces, 1 / rates.instructions, 1);
+    if (rates.bytes > 0) et_samples_add(&monitor->byte_paces, 1 / rates.bytes, 1);
     monitor->peak_rate = fmax(monitor->peak_rate, rates.flops);
     monitor->yardstick_due = now + interval;
 }

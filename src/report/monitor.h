@@ -23,7 +23,7 @@ typedef struct {
 
     et_op_table ops;
     int64_t steps_until_timing;
-    et_samples flop_paces, instruction_paces; /* the yardstick's */
+    et_samples flop_paces, instruction_paces, byte_paces; /* the yardstick's */
     double peak_rate, yardstick_due;
 
     et_gauge gauge;

@@ -316,7 +316,7 @@ def test_a_job_is_aborted_only_once_its_error_has_been_read(mpich):
     job, processes = mpich.start_training(2, *fruit_task(seconds_per_checkpoint=0.01), *ENDLESS, timeout=3)
     speaker, said = Path("/proc", str(processes[0])), b""
     reader = int(re.search(r"PPid:\s+(\d+)", (speaker / "status").read_text())[1])
-    with open(speaker / "fd/2", "rb", buffering=0) as errors:
+    with (speaker / "fd/2").open("rb", buffering=0) as errors:
         os.kill(reader, signal.SIGSTOP)
         try:
             os.kill(processes[1], signal.SIGSTOP)

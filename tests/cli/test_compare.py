@@ -53,6 +53,34 @@ def test_a_margin_that_hides_a_change_is_stated():
     assert "widens the margins for time by 53%" in etude("compare", *pair).stdout
 
 
+def placed(name, passing, update=1, **changed):
+    """With cores that pass so many GB a second, and an update that takes `update` times as long."""
+    profile = json.loads(Path(variant(name, **changed)).read_text())
+    profile["yardstick"]["passed_bytes_per_second"] = passing * 1e9
+    added = profile["ops"][-1]["quiet_seconds"] * (update - 1)
+    for timing in (profile["ops"][-1], profile["step"]["update"], profile["step"]["total"]):
+        timing["quiet_seconds"] += added
+    Path(name).write_text(json.dumps(profile))
+    return name
+
+
+def test_distant_cores_excuse_only_the_time_spent_waiting_for_memory():
+    near = placed("near", 38)
+    assert compare(near, placed("b", 30, update=2), status=1)["ops"][0]["op"] == "adam"
+    far = placed("far", 12, update=2)
+    assert changes(compare(near, far)) == changes(compare(far, near)) == []
+    assert "passed data 3.2 times as slowly" in etude("compare", near, far).stdout
+    (row,) = changes(compare(near, placed("b", 12, update=2, op=2), status=1))
+    assert (row["layer"], row["op"]) == ("combiner.fc.0", "dense")
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_profile_times_the_passing_of_data_between_its_threads(threads):
+    etude("profile", *fruit_task(threads=threads), "--threads", threads, "--steps", 1, "-o", "a")
+    yardstick = json.loads(Path("a/profile.json").read_text())["yardstick"]
+    assert (yardstick["passed_bytes_per_second"] > 0) == (threads > 1)
+
+
 def test_a_failing_phase_names_the_op_behind_it_even_within_its_margin():
     before, after = variant("a"), variant("b", op=1.4)
     profile = json.loads(Path(after).read_text())
