@@ -53,7 +53,9 @@ def work(rank: int, meeting: str) -> None:
     samples = {"eager": time_steps(rank, False), "compiled": time_steps(rank, True)}
     if rank == 0:
         print(json.dumps({"samples": samples, "version": f"PyTorch {torch.__version__.partition('+')[0]}"}))
-    distributed.destroy_process_group()
+    sys.stdout.flush()
+    distributed.barrier()
+    os._exit(0)  # after a compiled model, gloo's threads can abort the interpreter's shutdown
 
 
 if __name__ == "__main__":
