@@ -1,9 +1,10 @@
 """How well `etude compare` tells change from noise."""
 
+import json
 import subprocess
 from pathlib import Path
 
-from commands import Command, Json, run, run_json, say, with_variables
+from commands import Command, Json, run, say, with_variables
 from harness import THREADS, Bench, Needs, Part, settings
 from models import MEDIUM, SMALL, WIDE, mlp_task
 from page import Block, Table, all_of
@@ -29,12 +30,12 @@ def profile(bench: Bench, name: str, arguments: Command, **variables: object) ->
 
 
 def compare(bench: Bench, before: Path, after: Path) -> Json:
-    """The first row, and whether the gate would fail."""
-    command: Command = [bench.etude, "compare", before, after]
-    found = run_json([*command, "--json"])
-    gated = [row for key in ("ops", "phases", "memory") for row in found[key]]
-    fails = subprocess.run([*command, "--fail-above", str(LIMIT)], capture_output=True)
-    return {"first": gated[0] if gated else {}, "fails": fails.returncode == 1, "machine": found["machine"]}
+    """The gate's first row, and whether it fails."""
+    command: Command = [bench.etude, "compare", before, after, "--fail-above", str(LIMIT), "--json"]
+    done = subprocess.run(command, capture_output=True)
+    found = json.loads(done.stdout)
+    rows = [row for key in ("ops", "phases", "memory") for row in found[key]]
+    return {"first": rows[0] if rows else {}, "fails": done.returncode == 1, "machine": found["machine"]}
 
 
 def measure(bench: Bench) -> Json:
