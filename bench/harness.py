@@ -61,6 +61,13 @@ def input_share(summary: Json) -> float:
     return float(summary["seconds"]["input"] / summary["steps"] / step_seconds(summary))
 
 
+def step_flops(profile: Json) -> float:
+    """Where shards run side by side, a profile has the ops of one thread's."""
+    trainer = profile["config"]["trainer"]
+    abreast = min(trainer["shards"], profile["engine"]["threads"]) if trainer["threads"] == 1 else 1
+    return float(sum(op["flops"] * (1 if op["phase"] == "update" else abreast) for op in profile["ops"]))
+
+
 @dataclass(frozen=True)
 class Bench:
     build: Path
@@ -110,8 +117,7 @@ class Bench:
     def train(self, arguments: Command, **variables: object) -> Json:
         """The run's summary, with the process's times and the `flop_rate` of its steps."""
         summary = run_json([*with_variables(**variables), *self.train_command(arguments)])
-        flops = sum(op["flops"] for op in self.profile()["ops"])
-        return summary | {"flop_rate": flops / step_seconds(summary)}
+        return summary | {"flop_rate": step_flops(self.profile()) / step_seconds(summary)}
 
     def profile(self) -> Json:
         """Of the latest run."""

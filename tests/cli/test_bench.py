@@ -1,15 +1,17 @@
 """The benchmark's verdicts, the page that it rewrites, and its time limit."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from support import PATIENCE, ROOT
+from support import PATIENCE, ROOT, etude, fruit_task
 
 sys.path.append(str(ROOT / "bench"))
 from commands import BenchError
+from harness import step_flops
 from page import Goal, Rate, Section, Table, all_of, at_least, at_most, publish, split_at_section, within
 
 NAN = float("nan")
@@ -75,6 +77,7 @@ def test_a_part_without_markers_leaves_the_page_alone(page):
 def test_the_time_limit_ends_children_and_their_children():
     """In a process of its own, since all of its children go. A survivor would hold its stderr open."""
     script = """
+import json
 import subprocess
 from commands import time_limit
 shell = subprocess.Popen(["sh", "-c", "sleep 300 & echo; wait"], stdout=subprocess.PIPE)
@@ -85,3 +88,13 @@ with time_limit(0.01):
     command = [sys.executable, "-c", script]
     done = subprocess.run(command, cwd=ROOT / "bench", capture_output=True, text=True, timeout=PATIENCE)
     assert "BenchError: it had not ended" in done.stderr
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_steps_arithmetic_is_that_of_all_its_shards(threads):
+    def counted(shards):
+        task = fruit_task(batch_size=40, shards=shards, threads=threads)
+        etude("profile", *task, "--threads", 2, "--steps", 1, "-o", f"in-{shards}")
+        return step_flops(json.loads(Path(f"in-{shards}/profile.json").read_text()))
+
+    assert counted(4) == pytest.approx(counted(1), rel=0.02)
