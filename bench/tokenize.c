@@ -33,7 +33,7 @@ static et_status print(session *work, const int32_t *ids, size_t count, et_error
     append_ids(&work->line, subwords->after, subwords->after_count);
     et_text_puts(&work->line, "],");
     ET_ALLOC(text, work->decoded.failed ? NULL : json_string(work->decoded.data), err);
-    et_json_write(&work->line, text, JSON_ENCODE_ANY);
+    et_json_write(&work->line, text, 0);
     json_decref(text);
     if (work->line.failed) return et_fail_memory(err);
     printf("[[%s]\n", work->line.data);

@@ -34,7 +34,7 @@ static int append(const char *bytes, size_t size, void *text) {
 }
 
 void et_json_write(et_text *out, const json_t *value, size_t flags) {
-    if (json_dump_callback(value, append, out, flags) != 0) out->failed = true;
+    if (json_dump_callback(value, append, out, flags | JSON_ENCODE_ANY) != 0) out->failed = true;
 }
 
 et_status et_json_save(const json_t *value, const char *path, et_error *err) {

@@ -14,7 +14,7 @@ json_t *et_json_number(double value);
 /* A string; bytes that are not UTF-8, as in some paths, become question marks. */
 json_t *et_json_text(const char *text);
 
-/* Appends the document with Jansson's `flags`. Reals read back exactly. */
+/* Appends any value, with Jansson's `flags`. Reals read back exactly. */
 void et_json_write(et_text *out, const json_t *value, size_t flags);
 
 /* Reads any one value, in the C locale. ET_INVALID comes with the line and the cause; a repeated key is one.

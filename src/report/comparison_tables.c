@@ -43,7 +43,7 @@ static void add_value(et_grid *grid, const json_t *value) {
     if (json_is_string(value))
         et_text_puts(&text, json_string_value(value));
     else
-        et_json_write(&text, value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(9));
+        et_json_write(&text, value, JSON_REAL_PRECISION(9));
     if (!text.failed && et_display_width(text.data) > WIDEST_VALUE) {
         text.length = et_display_fit(text.data, WIDEST_VALUE);
         et_text_puts(&text, "...");

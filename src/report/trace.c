@@ -18,7 +18,7 @@ static void append_op(et_text *out, const et_op_row *row) {
     json_t *layer = et_json_text(row->layer);
     out->failed |= !layer;
     et_text_printf(out, ",\"args\":{\"kernel\":\"%s\",\"layer\":", row->facts.kernel);
-    if (layer) et_json_write(out, layer, JSON_ENCODE_ANY);
+    if (layer) et_json_write(out, layer, 0);
     et_text_puts(out, "}");
     json_decref(layer);
 }

@@ -153,6 +153,9 @@ static et_status on_score(coordinator *self, seat *worker, const json_t *message
 
 static et_status on_message(coordinator *self, seat *worker, const json_t *message, et_error *err) {
     if (et_text_is(message, "type", "died")) return on_death(self, worker, reason_in(message), err);
+    if (!et_link_understands(message))
+        return et_fail(err, ET_FAILED,
+                       "a worker sent an unknown message; every worker must run the same version of Etude");
     self->any_heard = true;
     if (!has_job(worker)) return ET_OK;
     if (et_text_is(message, "type", "planned")) return on_planned(self, worker, message, err);

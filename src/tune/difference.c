@@ -6,7 +6,7 @@
 
 static void describe_value(et_text *out, const json_t *value) {
     et_text text = {0};
-    if (value) et_json_write(&text, value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    if (value) et_json_write(&text, value, JSON_REAL_PRECISION(15));
     et_text_printf(out, "%.120s%s", text.data ? text.data : "not set", text.length > 120 ? "..." : "");
     out->failed |= text.failed;
     et_text_free(&text);

@@ -3,6 +3,19 @@
 #include "base/json.h"
 #include "config/config.h"
 
+static bool has_count(const json_t *message, const char *key, int64_t most) {
+    int64_t count = et_get_int(message, key);
+    return json_is_integer(et_get(message, key)) && count >= 0 && count <= most;
+}
+
+bool et_link_understands(const json_t *message) {
+    if (et_text_is(message, "type", "score")) return has_count(message, "epoch", INT64_MAX);
+    if (!json_is_object(et_get(message, "facts"))) return false;
+    if (et_text_is(message, "type", "ended")) return has_count(message, "outcome", ET_JOB_IMPOSSIBLE);
+    return et_text_is(message, "type", "planned") && has_count(message, "bytes", INT64_MAX) &&
+           has_count(message, "idle_bytes", INT64_MAX);
+}
+
 /* Takes `message`. */
 static et_status say(const et_channel *link, json_t *message, et_error *err) {
     et_status status = message ? et_channel_send(link, message, err) : et_fail_memory(err);

@@ -26,6 +26,9 @@ typedef struct {
     size_t bytes, idle_bytes; /* of memory that is the worker's own, during the job and between jobs */
 } et_job_memory;
 
+/* Whether a worker's message is one of the three above. */
+bool et_link_understands(const json_t *message);
+
 /* Each takes `facts`, which is NULL if making it ran out of memory. A coordinator that has gone is
  * ET_CANCELLED. */
 et_status et_link_ask_for_room(et_channel *link, json_t *facts, et_job_memory memory, et_error *err);

@@ -20,7 +20,7 @@ static et_status deliver(json_t **out, et_status status) {
 
 et_status et_logbook_put(et_logbook *book, const char *key, const json_t *value, et_error *err) {
     et_text text = {0};
-    et_json_write(&text, value, JSON_COMPACT | JSON_ENCODE_ANY);
+    et_json_write(&text, value, JSON_COMPACT);
     json_t *values = text.failed ? NULL : json_pack("[s s]", key, text.data);
     et_text_free(&text);
     return et_logbook_run(book, "REPLACE INTO about VALUES (?, ?)", values, NULL, NULL, err);

@@ -84,11 +84,11 @@ static void append_value(et_text *out, const json_t *value) {
         return;
     }
     if (json_is_real(value)) {
-        et_json_write(out, value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+        et_json_write(out, value, JSON_REAL_PRECISION(15));
         if (out->failed || strtod(out->data + start, NULL) == json_real_value(value)) return;
         out->length = start;
     }
-    et_json_write(out, value, JSON_ENCODE_ANY | JSON_COMPACT);
+    et_json_write(out, value, JSON_COMPACT);
 }
 
 /* False if a value is lacking. */

@@ -38,7 +38,7 @@ MESSAGES = [
     {"type": "planned", "facts": {"expected_epoch_seconds": 1.5}, "bytes": 700_000, "idle_bytes": 9},
     {"type": "score", "epoch": 1, "score": 0.5},
     {"type": "ended", "outcome": 0, "reason": "", "facts": {"parameters": 3}, "spent": False},
-    {"type": "ended", "outcome": 1, "spent": True},
+    {"type": "ended", "outcome": 1, "facts": {}, "spent": True},
     {"type": "died", "reason": "killed"},
 ]
 

@@ -15,8 +15,8 @@ typedef struct {
 static et_status refuse(const comparison *sides, const json_t *section, const char *key, const json_t *old,
                         et_error *err) {
     et_text now = {0}, before = {0};
-    et_json_write(&now, et_get(section, key), JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-    et_json_write(&before, old ? old : json_null(), JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    et_json_write(&now, et_get(section, key), JSON_REAL_PRECISION(15));
+    et_json_write(&before, old ? old : json_null(), JSON_REAL_PRECISION(15));
     et_status status =
         now.failed || before.failed
             ? et_fail_memory(err)

@@ -17,7 +17,7 @@
 static et_status add_assignment(json_t *set, const char *path, const json_t *value, et_error *err) {
     et_text text = {0};
     et_text_printf(&text, "%s=", path);
-    et_json_write(&text, value, JSON_ENCODE_ANY);
+    et_json_write(&text, value, 0);
     bool failed = text.failed || json_array_append_new(set, json_string(text.data)) != 0;
     et_text_free(&text);
     return failed ? et_fail_memory(err) : ET_OK;

@@ -31,7 +31,7 @@ static bool same_value(const json_t *a, const json_t *b) {
 static et_status refuse_value(const et_adoption *adoption, const char *key, const char *theirs,
                               const json_t *value, et_error *err) {
     et_text text = {0};
-    et_json_write(&text, value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    et_json_write(&text, value, JSON_REAL_PRECISION(15));
     et_status status = text.failed
                            ? et_fail_memory(err)
                            : et_config_fail(adoption->config, adoption->encoder, key, err,
