@@ -14,6 +14,10 @@ static void dense_transposed(case_visitor *visitor) {
     for (size_t i = 0; i < ET_COUNT(sizes); i++)
         CASE(visitor, .in = {IN(NORMAL, sizes[i][0], sizes[i][1]), IN(NORMAL, sizes[i][2], sizes[i][1]),
                              only_if(i != 2, IN(NORMAL, sizes[i][2]))});
+    CASE(visitor,
+         .in = {LIKE(NORMAL, ET_SHAPE(ET_BF16, 7, 19)), LIKE(NORMAL, ET_SHAPE(ET_BF16, 37, 19)),
+                IN(NORMAL, 37)},
+         true);
 }
 
 static operand targets(int64_t steps, int64_t tokens) {

@@ -124,6 +124,19 @@ TEST(bfloat16_products_match_the_reference) {
     compare_all((comparison){.isa = "avx512", .bfloat16 = true});
 }
 
+static void count_bfloat16(const op_case *one, case_visitor *visitor) {
+    visitor->checked += one->in[0].shape.dtype == ET_BF16;
+}
+
+/* On any processor, so that the test above does not fail only where it can run. */
+TEST(every_op_that_narrows_has_cases_in_bfloat16) {
+    const op_cases *row;
+    for (size_t i = 0; (row = cases_at(i)); i++) {
+        assert_int_equal(may_go_to_onednn(row->op), row->op->narrows != 0);
+        if (row->op->narrows) assert_true(visit_cases(row, count_bfloat16, NULL) > 0);
+    }
+}
+
 static void require_cases(const et_op *op) {
     size_t i = 0;
     while (cases_at(i) && cases_at(i)->op != op) i++;
@@ -262,6 +275,7 @@ int main(void) {
         cmocka_unit_test(portable_kernels_match_the_reference),
         cmocka_unit_test(avx2_kernels_match_the_reference),
         cmocka_unit_test(avx512_kernels_match_the_reference),
+        cmocka_unit_test(every_op_that_narrows_has_cases_in_bfloat16),
         cmocka_unit_test(bfloat16_products_match_the_reference),
         cmocka_unit_test(a_result_may_take_the_place_of_an_input_that_its_op_names),
         cmocka_unit_test(a_dense_rows_bits_do_not_depend_on_its_batch),
