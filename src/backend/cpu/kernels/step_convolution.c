@@ -9,9 +9,10 @@
 enum {
     BLOCK_SIDE = 8 * TILE_ROWS, /* of the windows in a block of the result, or of dw's rows */
     VIEW_FLOATS = BLOCK_SIDE * BLOCK_DEPTH,
-    MOST_PARTS = 32,       /* of dw's sum over steps */
-    PART_STEPS = 512,      /* at least */
-    PARTS_FLOATS = 1 << 17 /* at most, for all parts' results */
+    LONG_ROW = 6 * TILE_ROWS, /* windows, from which a tile that its end leaves part empty costs little */
+    MOST_PARTS = 32,          /* of dw's sum over steps */
+    PART_STEPS = 512,         /* at least */
+    PARTS_FLOATS = 1 << 17    /* at most, for all parts' results */
 };
 
 /* The matrix [windows, size * channels] of a call's first input, to be read downwards. */
@@ -80,6 +81,17 @@ INLINE et_range block_from(int64_t begin, int64_t size, int64_t end) {
     return (et_range){begin, ET_MIN(begin + size, end)};
 }
 
+/* The next block of at most `size` windows. In a long row it ends where the windows begin or cease to lie
+ * inside it, so that few are copied. */
+static et_range next_block(windows *of, int64_t first, int64_t size, int64_t end) {
+    const int64_t start = seek(of, first), stride = of->window.stride;
+    const int64_t before = of->from[of->row] - start, room = of->from[of->row + 1] - start - of->window.size;
+    const int64_t inside = ET_MIN(room / stride + 1, of->to[of->row + 1] - first);
+    if (of->window.dilation > 1 || of->to[of->row + 1] - of->to[of->row] < LONG_ROW)
+        return block_from(first, size, end);
+    return block_from(first, before > 0 || room < 0 ? TILE_ROWS : ET_MIN(inside, size), end);
+}
+
 /* ---- The result, and the input's gradient ---- */
 
 typedef void packer(const et_call *call, et_range depths, et_range columns, float *packed);
@@ -118,12 +130,12 @@ static void multiply_windows(const et_call *call, et_range rows, et_range depths
                .width = columns.end - columns.begin,
                .accumulate = depths.begin > 0};
     int64_t side = s.width > 4 * TILE_WIDTH ? TILE_ROWS : BLOCK_SIDE; /* a block stays in the first cache */
-    for (int64_t first = rows.begin; first < rows.end; first += side) {
-        et_range block = block_from(first, side, rows.end);
+    for (et_range block = {.end = rows.begin}; block.end < rows.end;) {
+        block = next_block(&of, block.end, side, rows.end);
         view a = view_windows(&of, block, depths, scratch);
         s.a_row = a.stride;
-        for (int64_t row = first; row < block.end; row += TILE_ROWS) {
-            s.a = a.data + (row - first) * a.stride;
+        for (int64_t row = block.begin; row < block.end; row += TILE_ROWS) {
+            s.a = a.data + (row - block.begin) * a.stride;
             s.c = y + row * width + columns.begin;
             multiply_strip(&s, ET_MIN(TILE_ROWS, block.end - row));
         }
@@ -243,14 +255,15 @@ static void add_steps(const et_call *call, windows *of, et_range steps, et_range
 static void sum_part(const et_call *call, et_range steps, et_range rows, gradients sums, float *scratch) {
     int64_t filters = et_width(&call->in[3].shape),
             block_width = even_block(filters, BLOCK_WIDTH, TILE_WIDTH);
-    int64_t block_depth = filters > TILE_WIDTH ? BLOCK_DEPTH : BLOCK_DEPTH / 2;
     clear_floats(sums.dw + rows.begin * filters, (rows.end - rows.begin) * filters);
     if (rows.begin == 0) clear_floats(sums.dbias, filters);
     windows of = windows_of(call);
-    for (int64_t step = steps.begin; step < steps.end; step += block_depth)
+    for (et_range block = {.end = steps.begin}; block.end < steps.end;) {
+        block = filters > TILE_WIDTH ? block_from(block.end, BLOCK_DEPTH, steps.end)
+                                     : next_block(&of, block.end, BLOCK_DEPTH / 2, steps.end);
         for (int64_t column = 0; column < filters; column += block_width)
-            add_steps(call, &of, block_from(step, block_depth, steps.end), rows,
-                      block_from(column, block_width, filters), sums, scratch);
+            add_steps(call, &of, block, rows, block_from(column, block_width, filters), sums, scratch);
+    }
 }
 
 static void add_floats(float *to, const float *from, et_range range) {

@@ -2,12 +2,20 @@
 #include "graph/ops/step_pooling.h"
 #include "backend/cpu/kernels/steps.h"
 
+enum {
+    GROUP = 4 /* steps of a window that pass while a vector stays in a register */
+};
+
 INLINE void pool_window(float *y, const float *x, int64_t width, int64_t steps, const bool is_max) {
     const float *so_far = x;
-    for (int64_t t = 1; t < steps; t++, so_far = y) {
+    for (int64_t first = 1; first < steps; first += GROUP, so_far = y) {
         FOR_VECTORS(c, lanes, 0, width, {
-            vf a = v_load(so_far + c, lanes), b = v_load(x + t * width + c, lanes);
-            v_store(y + c, is_max ? v_select(a == a, v_max(a, b), a) : a + b, lanes); /* keeps any NaN */
+            vf a = v_load(so_far + c, lanes);
+            for (int64_t t = first; t < ET_MIN(first + GROUP, steps); t++) {
+                vf b = v_load(x + t * width + c, lanes);
+                a = is_max ? v_select(a == a, v_max(a, b), a) : a + b; /* keeps any NaN */
+            }
+            v_store(y + c, a, lanes);
         });
     }
     if (steps == 1) copy_floats(y, x, width);
@@ -48,18 +56,24 @@ INLINE void spread_row(const et_call *call, et_pooled_row row, float *unclaimed,
         et_range steps = et_pooled_steps(&attrs, row, window);
         if (written < steps.begin) clear_floats(dx + written * width, (steps.begin - written) * width);
         const float *offered = dy + window * width;
-        for (int64_t t = steps.begin; t < steps.end; t++, offered = is_max ? unclaimed : offered) {
+        for (int64_t first = steps.begin; first < steps.end; first += GROUP) {
+            const int64_t end = ET_MIN(first + GROUP, steps.end);
             FOR_VECTORS(c, lanes, 0, width, {
-                int64_t at = t * width + c;
-                vf v = v_load(offered + c, lanes);
-                if (is_max) {
-                    vi claims = v_load(x + at, lanes) == v_load(y + window * width + c, lanes);
-                    v_store(unclaimed + c, v_where(~claims, v), LANES);
-                    v = v_where(claims, v);
+                vf left = v_load(offered + c, lanes),
+                   best = is_max ? v_load(y + window * width + c, lanes) : left;
+                for (int64_t t = first, at = t * width + c; t < end; t++, at += width) {
+                    vf v = left;
+                    if (is_max) {
+                        vi claims = v_load(x + at, lanes) == best;
+                        v = v_where(claims, left);
+                        left = v_where(~claims, left);
+                    }
+                    if (gate) v = v_where(v_load(gate + at, lanes) > 0, v);
+                    v_store(dx + at, t < written ? v_load(dx + at, lanes) + v * scale : v * scale, lanes);
                 }
-                if (gate) v = v_where(v_load(gate + at, lanes) > 0, v);
-                v_store(dx + at, t < written ? v_load(dx + at, lanes) + v * scale : v * scale, lanes);
+                if (is_max && end < steps.end) v_store(unclaimed + c, left, LANES);
             });
+            if (is_max) offered = unclaimed;
         }
         written = steps.end;
     }
