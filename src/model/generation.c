@@ -189,6 +189,12 @@ static et_status take_step(generation *g, et_error *err) {
 
 /* ---- Whole rows ---- */
 
+static et_status take_steps(void *user, et_error *err) {
+    generation *g = user;
+    while (g->search.live_count) ET_TRY(take_step(g, err));
+    return ET_OK;
+}
+
 static et_status allocate_choices(generation *g, int64_t count, et_error *err) {
     ET_NEW(&g->pool, g->tokens, count, err);
     ET_NEW(&g->pool, g->log_probabilities, count, err);
@@ -200,7 +206,7 @@ static et_status search_rows(generation *g, size_t rows, float *predictions, et_
     ET_TRY(et_search_start(&g->search, g->output, rows, predictions, &g->pool, err));
     ET_TRY(allocate_choices(g, (int64_t)g->search.most_live * g->output->beam_width, err));
     if (!g->executor->weights_are_final) et_device_vacate_arena(g->executor->device);
-    while (g->search.live_count) ET_TRY(take_step(g, err));
+    ET_TRY(et_device_hold(g->executor->device, take_steps, g, err));
     if (!g->executor->weights_are_final) et_buffer_vacate(g->executor->cache);
     return ET_OK;
 }
