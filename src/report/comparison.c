@@ -47,10 +47,17 @@ static double quiet(const json_t *timing) {
     return et_get_real(timing, "quiet_seconds");
 }
 
-static double sum_over_ops(const json_t *profile, const char *key) {
+static double bytes_of(const json_t *op) {
+    return et_get_real(op, "bytes");
+}
+
+/* Over the ops of one phase, or of "total". */
+static double sum_over_ops(const json_t *profile, const char *phase, double (*figure)(const json_t *op)) {
     double sum = 0;
     const json_t *ops = et_get(profile, "ops");
-    for (size_t i = 0; i < json_array_size(ops); i++) sum += et_get_real(json_array_get(ops, i), key);
+    for (size_t i = 0; i < json_array_size(ops); i++)
+        if (strcmp(phase, "total") == 0 || et_text_is(json_array_get(ops, i), "phase", phase))
+            sum += figure(json_array_get(ops, i));
     return sum;
 }
 
@@ -76,13 +83,12 @@ static int ascending(const void *a, const void *b) {
 /* The median change among the ops that matter and do the same arithmetic; NaN without any. */
 static et_status general_ratio(comparing *work, double *out) {
     const json_t *ops = et_get(work->before, "ops");
-    double *ratios, least = 0.005 * sum_over_ops(work->before, "quiet_seconds");
+    double *ratios, least = 0.005 * sum_over_ops(work->before, "total", quiet);
     size_t count = 0;
     ET_NEW(&work->pool, ratios, json_array_size(ops) + 1, work->err);
     for (size_t i = 0; i < json_array_size(ops); i++) {
         const json_t *first = json_array_get(ops, i), *second = find_op(work->after, first);
-        if (quiet(first) > least && quiet(second) > 0 &&
-            et_get_real(first, "bytes") == et_get_real(second, "bytes"))
+        if (quiet(first) > least && quiet(second) > 0 && bytes_of(first) == bytes_of(second))
             ratios[count++] = quiet(second) / quiet(first);
     }
     qsort(ratios, count, sizeof *ratios, ascending);
@@ -142,15 +148,6 @@ static double noise_of(const json_t *profile, const json_t *timing) {
 static double waiting(const json_t *op) {
     const double least_share = 0.1;
     return quiet(op) * fmax(least_share, 1 - et_get_real(op, "peak_share"));
-}
-
-static double waiting_in(const json_t *profile, const char *phase) {
-    double sum = 0;
-    const json_t *ops = et_get(profile, "ops");
-    for (size_t i = 0; i < json_array_size(ops); i++)
-        if (strcmp(phase, "total") == 0 || et_text_is(json_array_get(ops, i), "phase", phase))
-            sum += waiting(json_array_get(ops, i));
-    return sum;
 }
 
 /* Either side may wait longer: distant cores pass data slowly, but do not share a cache. */
@@ -227,14 +224,13 @@ static bool explains_failure(const comparing *work, const json_t *op, quantity q
 /* Either may be NULL. */
 static et_status compare_op(const comparing *work, json_t *list, const json_t *before, const json_t *after) {
     const json_t *named = before ? before : after;
-    double step = sum_over_ops(work->before, "quiet_seconds"), written = sum_over_ops(work->before, "bytes");
+    double step = sum_over_ops(work->before, "total", quiet),
+           written = sum_over_ops(work->before, "total", bytes_of);
     quantity seconds = timed(work, before, after, OP_NOISE, step);
     allow_for_distance(work, &seconds, waiting(before), waiting(after));
     if (explains_failure(work, named, seconds)) seconds.noise = 0;
     ET_TRY(add_change(work, list, name_op(named), seconds));
-    quantity bytes = {
-        "bytes", et_get_real(before, "bytes"), et_get_real(after, "bytes"), 1, 0.01, 0.001 * written, written,
-        true};
+    quantity bytes = {"bytes", bytes_of(before), bytes_of(after), 1, 0.01, 0.001 * written, written, true};
     return add_change(work, list, name_op(named), bytes);
 }
 
@@ -263,7 +259,8 @@ static et_status compare_steps(const comparing *work, json_t *list) {
     ET_EACH_FIELD(et_get(work->before, "step"), phase, timing) {
         quantity q = timed(work, timing, field_of(work->after, "step", phase), PHASE_NOISE, step);
         q.least += stretching(work->lost) * step; /* any one phase may do all the waiting */
-        allow_for_distance(work, &q, waiting_in(work->before, phase), waiting_in(work->after, phase));
+        allow_for_distance(work, &q, sum_over_ops(work->before, phase, waiting),
+                           sum_over_ops(work->after, phase, waiting));
         ET_TRY(add_change(work, list, json_pack("{ss}", "name", strcmp(phase, "total") == 0 ? "step" : phase),
                           q));
     }
@@ -287,7 +284,8 @@ static et_status compare_total(const comparing *work, json_t *list, const char *
                   !once && strcmp(phase, "checkpoints") != 0};
     q.least = fmax(q.least, (0.02 + stretching(work->lost)) * q.whole);
     q.noise += work->unevenness;
-    allow_for_distance(work, &q, waiting_in(work->before, phase), waiting_in(work->after, phase));
+    allow_for_distance(work, &q, sum_over_ops(work->before, phase, waiting),
+                       sum_over_ops(work->after, phase, waiting));
     return add_change(work, list, json_pack("{ss}", "name", phase), q);
 }
 
