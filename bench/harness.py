@@ -152,7 +152,7 @@ class Needs(Enum):
     TIMING = auto()  # all of it, and once more held to AVX2 where the processor has more
     QUIET = auto()  # all of it, once
     LITTLE = auto()  # it times nothing, and runs beside others
-    ENDS = auto()  # all of it at its start and its end. In between it calls `meanwhile`
+    END = auto()  # all of it at its end. Until then it calls `meanwhile`
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ def measure_mode(name: str, mode: str, options: argparse.Namespace, meanwhile: C
         variables["OMP_WAIT_POLICY"] = "passive"
     with environment(variables), ExitStack() as stack:
         stack.callback(bench.clear_cache)
-        if PARTS[name].needs is not Needs.ENDS:  # whose children are other parts
+        if PARTS[name].needs is not Needs.END:  # whose children are other parts
             stack.enter_context(time_limit(SECONDS_UNTIL_HUNG * max(1, options.rounds / ROUNDS)))
         before = run_json([bench.build / "floor", "peak"])
         results = PARTS[name].measure(bench)
@@ -179,7 +179,7 @@ class Sitting:
             self.run_apart(waiting, THREADS)
 
         self.run_apart(deque(n for n in names if PARTS[n].needs in (Needs.TIMING, Needs.QUIET)), 1)
-        for name in (name for name in names if PARTS[name].needs is Needs.ENDS):
+        for name in (name for name in names if PARTS[name].needs is Needs.END):
             if self.succeeds(name, lambda name: self.measure(name, share)):
                 self.succeeds(name, self.show)
         share()
