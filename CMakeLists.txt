@@ -69,7 +69,7 @@ add_executable(open_table EXCLUDE_FROM_ALL bench/open_table.c)
 target_link_libraries(open_table PRIVATE et_data)
 add_executable(altered EXCLUDE_FROM_ALL bench/altered.c ${command_sources})
 target_link_libraries(altered PRIVATE et_api)
-target_link_options(altered PRIVATE LINKER:--wrap=et_cpu_device_new,--wrap=et_plan_new,--wrap=et_tensorboard_callback)
+target_link_options(altered PRIVATE LINKER:--wrap=et_plan_new,--wrap=et_tensorboard_callback)
 
 include(cmake/fuzz.cmake)
 if(ETUDE_TESTS)

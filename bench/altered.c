@@ -10,7 +10,6 @@
 
 #include <stdlib.h>
 
-__typeof__(et_cpu_device_new) __real_et_cpu_device_new, __wrap_et_cpu_device_new;
 __typeof__(et_plan_new) __real_et_plan_new, __wrap_et_plan_new;
 __typeof__(et_tensorboard_callback) __real_et_tensorboard_callback, __wrap_et_tensorboard_callback;
 
@@ -22,12 +21,6 @@ static void slow_product(const et_call *call, et_worker worker, float *scratch) 
     product(call, worker, scratch);
     double end = start + (et_now() - start) * slowness;
     while (et_now() < end) continue;
-}
-
-/* A product of oneDNN's has no kernel to slow down. */
-et_status __wrap_et_cpu_device_new(et_device **out, const et_cpu_options *options, et_error *err) {
-    return __real_et_cpu_device_new(out, &(et_cpu_options){options->threads, options->isa, ET_PRODUCTS_OWN},
-                                    err);
 }
 
 et_status __wrap_et_plan_new(et_plan **out, et_device *device, et_graph *graph, et_error *err) {

@@ -44,9 +44,9 @@ def measure_overhead(bench: Bench) -> Json:
     return {"seconds": (time.perf_counter() - start) / MANY_TRIALS, "marked_bytes": marked}
 
 
-def measure_generation(bench: Bench) -> float:
-    """The same for two threads and products that oneDNN may generate kernels for, new in each trial. What a
-    second epoch adds is arithmetic, and is taken off."""
+def measure_new_widths(bench: Bench) -> float:
+    """The same for two threads and large products, whose shapes are new in each trial. What a second epoch
+    adds is arithmetic, and is taken off."""
     count = MANY_TRIALS // 100
     arguments = few_rows(bench, 1462)  # one batch to train on
     arguments += rates(
@@ -77,7 +77,7 @@ def measure(bench: Bench) -> Json:
     return {
         "kills": run_json([*with_variables(ETUDE_BINARY=bench.etude), *script]),
         "many": measure_overhead(bench),
-        "generating_seconds": measure_generation(bench),
+        "new_widths_seconds": measure_new_widths(bench),
         "shared_bytes": measure_sharing(bench),
     }
 
@@ -92,7 +92,7 @@ def render(results: Json) -> list[Block]:
             f"A trial of one step, over {MANY_TRIALS:,} on one worker", 1e3 * many["seconds"], 5, "{:.2f} ms"
         ),
         at_most(
-            "A trial of new widths, less its arithmetic", 1e3 * results["generating_seconds"], 20, "{:.1f} ms"
+            "A trial of new widths, less its arithmetic", 1e3 * results["new_widths_seconds"], 20, "{:.1f} ms"
         ),
         at_most("A study's growth in memory with each trial", growth, 512, "{:.0f} bytes"),
         at_most(shared, results["shared_bytes"] / SHARED_BYTES, 1.25),

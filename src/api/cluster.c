@@ -179,7 +179,7 @@ et_status et_check_same_study(et_comm *comm, const json_t *options, et_error *er
     ET_TRY(et_comm_agree(comm, find_study(et_get_text(options, "output"), err), err));
     if (json_array_size(et_get(options, "program"))) return ET_OK;
     et_device *device;
-    ET_TRY(et_open_device(&device, 1, ET_PRODUCTS_OWN, err));
+    ET_TRY(et_open_device(&device, 1, err));
     et_status status = et_check_same_run(comm, NULL, et_device_describe(device)->isa, err);
     et_device_free(device);
     return status;

@@ -2,14 +2,15 @@
 
 #include <stdlib.h>
 
-et_status et_open_device(et_device **out, int threads, et_products products, et_error *err) {
+et_status et_open_device(et_device **out, int threads, et_error *err) {
     const char *isa = getenv("ETUDE_ISA");
-    return et_cpu_device_new(out, &(et_cpu_options){threads, isa && *isa ? isa : NULL, products}, err);
+    return et_cpu_device_new(out, &(et_cpu_options){.threads = threads, .isa = isa && *isa ? isa : NULL},
+                             err);
 }
 
 et_status et_measure_speeds(et_speeds *speeds, et_error *err) {
     et_device *device;
-    ET_TRY(et_open_device(&device, 1, ET_PRODUCTS_OWN, err));
+    ET_TRY(et_open_device(&device, 1, err));
     et_status status = et_calibrate(speeds, device, err);
     et_device_free(device);
     return status;

@@ -5,7 +5,7 @@
 #include "train/speed.h"
 
 /* The CPU, with the instruction set capped by ETUDE_ISA. */
-et_status et_open_device(et_device **out, int threads, et_products products, et_error *err);
+et_status et_open_device(et_device **out, int threads, et_error *err);
 /* Measures one core of it. */
 et_status et_measure_speeds(et_speeds *speeds, et_error *err);
 

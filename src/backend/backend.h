@@ -12,7 +12,7 @@ typedef struct {
     bool waits; /* it touches memory that steps since the last wait touch too, so they must finish first */
 
     /* Chosen by the back end: */
-    const char *kernel_name; /* NULL for the usual one */
+    const char *kernel_name; /* NULL for the device's instruction set */
     void *primitive;         /* a library's part of the step, which runs before the kernel; may be NULL */
     et_kernel *kernel;       /* may be NULL; without a primitive either, the op's reference runs */
     int threads;
@@ -51,7 +51,6 @@ struct et_device {
     void *report_user;
     void (*errand)(void *user, size_t step, size_t steps); /* may be NULL */
     void *errand_user;
-    bool plans_vary;    /* too often to generate code for each */
     bool opens_regions; /* a library that it calls starts parallel regions of its own */
     size_t *tally;      /* a dry device's: its own `dry_bytes`, or its parent's; else NULL */
     size_t dry_bytes;

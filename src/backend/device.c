@@ -53,9 +53,8 @@ et_status et_device_hold(et_device *device, et_status (*body)(void *user, et_err
     return call.status;
 }
 
-void et_device_expect_new_plans(et_device *device, bool in_bfloat16) {
-    device->plans_vary = true;
-    device->opens_regions |= in_bfloat16;
+void et_device_expect_bfloat16(et_device *device) {
+    device->opens_regions = true;
 }
 
 const et_device_info *et_device_describe(const et_device *device) {

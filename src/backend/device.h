@@ -17,9 +17,9 @@ typedef struct {
     bool skips_zeros; /* whether a dense layer saves the time of its input's zeros */
 } et_device_info;
 
-/* Who computes float32 matrix products. */
+/* Who computes float32 products and convolutions. Those of bfloat16 are always oneDNN's; giving it these too
+ * lets that path be tested on any processor. */
 typedef enum {
-    ET_PRODUCTS_BY_COST,
     ET_PRODUCTS_OWN,
     ET_PRODUCTS_ONEDNN
 } et_products;
@@ -42,8 +42,8 @@ et_status et_device_new_lane(et_device **out, const et_device *parent, et_error 
 et_status et_device_hold(et_device *device, et_status (*body)(void *user, et_error *err), void *user,
                          et_error *err);
 
-/* Says that plans of any size will be made while the device is held. Call it before the first. */
-void et_device_expect_new_plans(et_device *device, bool in_bfloat16);
+/* Says that plans in bfloat16 will be made while the device is held. Call it before the first. */
+void et_device_expect_bfloat16(et_device *device);
 
 /* Turns a new device, and its later lanes, into a dry one: its buffers have a size and no memory, reads give
  * zeros, and its plans are made but not run. Any set-up code can so be asked what it would take. */

@@ -24,10 +24,9 @@ et_plan_facts et_plan_describe(const et_plan *plan) {
 et_step_facts et_plan_step(const et_plan *plan, int step) {
     const et_step *at = &plan->steps[step];
     const et_device_info *device = &plan->device->info;
-    const char *usual = at->primitive ? "onednn" : device->isa;
     et_step_facts facts = {.node = at->node,
                            .call = &at->call,
-                           .kernel = at->kernel_name ? at->kernel_name : usual,
+                           .kernel = at->kernel_name ? at->kernel_name : device->isa,
                            .threads = at->primitive ? device->threads : ET_MAX(at->threads, 1),
                            .cost = et_call_cost(at->node->op, &at->call),
                            .saving = at->saving,

@@ -10,7 +10,7 @@
 static et_status expect_lengths(et_executor *executor, et_error *err) {
     size_t packed = (size_t)executor->model->packed_count;
     if (!packed) return ET_OK;
-    et_device_expect_new_plans(executor->device, executor->precision == ET_BFLOAT16);
+    if (executor->precision == ET_BFLOAT16) et_device_expect_bfloat16(executor->device);
     ET_ALLOC(executor->capacities, calloc((ET_CACHED_PLANS + 1) * packed, sizeof *executor->capacities), err);
     for (size_t i = 0; i < ET_CACHED_PLANS; i++)
         executor->plans[i].size.capacities = executor->capacities + i * packed;

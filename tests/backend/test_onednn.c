@@ -238,7 +238,7 @@ static bool has_bfloat16_instructions(void) {
 
 TEST(bfloat16_is_claimed_only_with_native_support) {
     for (int i = 0; isa_name(i); i++) {
-        et_device *device = cpu_device(isa_name(i), 1, ET_PRODUCTS_BY_COST);
+        et_device *device = cpu_device(isa_name(i), 1, ET_PRODUCTS_OWN);
         const et_device_info *info = et_device_describe(device);
         assert_int_equal(info->bfloat16, strcmp(info->isa, "avx512") == 0 && has_bfloat16_instructions());
         et_device_free(device);

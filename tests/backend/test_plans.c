@@ -134,7 +134,7 @@ TEST(narrowing_rounds_each_operand_of_the_large_products_once) {
 TEST(a_step_in_bfloat16_matches_the_reference) {
     require_isa("avx512");
     run(narrowed_step(ET_BF16), reference_device(), expected);
-    run(narrowed_step(ET_BF16), cpu_device(NULL, 2, ET_PRODUCTS_BY_COST), actual);
+    run(narrowed_step(ET_BF16), cpu_device(NULL, 2, ET_PRODUCTS_OWN), actual);
     assert_near(relative_error(), 0, 2e-3); /* a last bit of float32 can tip a rounding */
 }
 
@@ -168,6 +168,25 @@ TEST(a_plan_expects_the_zeros_of_relu_and_dropout) {
     }
     et_plan_free(plan);
     et_device_free(device);
+}
+
+TEST(rows_of_half_a_vector_take_the_narrower_kernel_unless_it_is_flat) {
+    require_isa("avx512");
+    for (int64_t width = 8; width <= 9; width++) {
+        et_error err;
+        et_plan *plan;
+        network net = new_network();
+        et_device *device = cpu_device("avx512", 1, ET_PRODUCTS_OWN);
+        et_value x = given(&net, ET_SHAPE(ET_F32, ROWS, width)),
+                 w = given(&net, ET_SHAPE(ET_F32, width, width));
+        et_value y = ET_APPLY(net.graph, &et_op_dense, NULL, x, w);
+        deliver(&net, ET_APPLY(net.graph, &et_op_add, NULL, x, y));
+        assert_ok(et_plan_new(&plan, device, net.graph, &err));
+        assert_string_equal(et_plan_step(plan, 0).kernel, width == 8 ? "avx2" : "avx512");
+        assert_string_equal(et_plan_step(plan, 1).kernel, "avx512");
+        et_plan_free(plan);
+        et_device_free(device);
+    }
 }
 
 TEST(a_chain_needs_an_arena_of_two_links) {
@@ -220,6 +239,7 @@ int main(void) {
         cmocka_unit_test(a_step_in_bfloat16_matches_the_reference),
         cmocka_unit_test(threads_wait_wherever_steps_share_memory),
         cmocka_unit_test(a_plan_expects_the_zeros_of_relu_and_dropout),
+        cmocka_unit_test(rows_of_half_a_vector_take_the_narrower_kernel_unless_it_is_flat),
         cmocka_unit_test(a_chain_needs_an_arena_of_two_links),
         cmocka_unit_test(a_graphs_first_error_reaches_its_plan),
         cmocka_unit_test(an_unknown_instruction_set_is_refused),

@@ -37,9 +37,8 @@ void et_settle_threads(et_preparation *prepared, const json_t *options, const et
 static et_status open_device(et_device **device, const json_t *trainer, const json_t *options,
                              et_error *err) {
     int per_shard = (int)et_get_int(trainer, "threads"), budget = et_core_budget(options);
-    if (per_shard > 1) return et_open_device(device, per_shard, ET_PRODUCTS_BY_COST, err);
-    /* Our own products give the same bits on any number of threads, so then the cores change nothing. */
-    return et_open_device(device, (int)ET_MIN(budget, et_shards_per_step(trainer)), ET_PRODUCTS_OWN, err);
+    int abreast = (int)ET_MIN(budget, et_shards_per_step(trainer));
+    return et_open_device(device, per_shard > 1 ? per_shard : abreast, err);
 }
 
 static et_status open_executor(et_engine *engine, const et_preparation *prepared, const et_notices *notices,

@@ -23,7 +23,7 @@ et_status et_prepare_frozen(et_preparation *prepared, const json_t *options, con
     ET_TRY(et_identify_lenders(&prepared->model->lenders, prepared->model,
                                et_get_int(before, "frozen_weights"), notices, err));
     et_device *device;
-    ET_TRY(et_open_device(&device, et_core_budget(options), ET_PRODUCTS_OWN, err));
+    ET_TRY(et_open_device(&device, et_core_budget(options), err));
     et_status status = ET_OK;
     for (et_split home = 0; home < ET_SPLIT_COUNT && status == ET_OK; home++)
         status = store_outputs(prepared, home, device, notices, err);

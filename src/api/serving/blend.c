@@ -154,7 +154,7 @@ void et_blend_unbind(et_blend *blend) {
 static et_status load_member(const et_blend *blend, et_member *member, int threads, et_error *err) {
     const et_model *model = member->saved.model;
     et_device *device;
-    ET_TRY(et_open_device(&device, threads, ET_PRODUCTS_OWN, err));
+    ET_TRY(et_open_device(&device, threads, err));
     if (blend->lender)
         return et_executor_open_beside(
             &member->executor, &blend->lender->members[member - blend->members].executor, device, err);

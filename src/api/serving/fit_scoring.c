@@ -16,7 +16,7 @@ static et_status try_scoring_rows(void *user, int64_t rows, bool *fitting_now, e
     scoring_fit *fit = user;
     et_device *device;
     et_executor executor = {0};
-    ET_TRY(et_open_device(&device, fit->threads, ET_PRODUCTS_OWN, err));
+    ET_TRY(et_open_device(&device, fit->threads, err));
     et_device_make_dry(device);
     et_status status = et_executor_open(&executor, fit->model, device, ET_FLOAT32, err);
     if (status == ET_OK)

@@ -9,10 +9,11 @@
 #include "ledger/op_table.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     et_device device;
-    et_isa isa;
+    et_isa isa, narrow_isa;
     et_products products;
     et_onednn *onednn; /* opened by the first product that needs it */
     bool idle;
@@ -25,13 +26,9 @@ static int threads_for(et_cost cost, int available) {
     return (int)ET_MAX(1, ET_MIN(deserved, available));
 }
 
-/* By cost, a float32 convolution is never oneDNN's, which has no Winograd method for it. */
-static bool wants_onednn(const cpu_device *cpu, const et_kernel_entry *entry, const et_call *call,
-                         et_cost cost) {
+static bool wants_onednn(const cpu_device *cpu, const et_kernel_entry *entry, const et_call *call) {
     if (!entry->product && !entry->convolution) return false;
-    if (call->in[0].shape.dtype == ET_BF16) return true;
-    if (cpu->products != ET_PRODUCTS_BY_COST) return cpu->products == ET_PRODUCTS_ONEDNN;
-    return entry->product && !cpu->device.plans_vary && cost.flops >= cpu->isa.onednn_flops;
+    return call->in[0].shape.dtype == ET_BF16 || cpu->products == ET_PRODUCTS_ONEDNN;
 }
 
 static et_status lower_to_onednn(cpu_device *cpu, et_step *step, const et_kernel_entry *entry,
@@ -50,25 +47,35 @@ static et_status lower_to_onednn(cpu_device *cpu, et_step *step, const et_kernel
         ET_TRY(et_onednn_convolution_new(&primitive, cpu->onednn, &sizes, operands, &scratch_bytes, err));
     }
     step->primitive = primitive;
+    step->kernel_name = "onednn";
     step->kernel = entry->finish;
     step->scratch_bytes = (scratch_bytes + (size_t)threads - 1) / (size_t)threads;
     return ET_OK;
 }
 
+/* Rows that fill at most half of an AVX-512 vector are faster on AVX2, with fewer masks and split lines. */
+static const et_isa *isa_for(const cpu_device *cpu, const et_op *op, const et_call *call) {
+    const int64_t narrow = 8;
+    const et_shape *x = &call->in[0].shape, *y = &call->out[0].shape;
+    bool is_narrow = x->rank > 1 && y->rank > 1 && et_width(x) <= narrow && et_width(y) <= narrow;
+    const et_kernel_entry *entry = et_find_kernel(cpu->isa.kernels, op);
+    return is_narrow && entry && !entry->is_flat ? &cpu->narrow_isa : &cpu->isa;
+}
+
 static et_status lower(et_device *device, et_step *step, et_error *err) {
     cpu_device *cpu = (cpu_device *)device;
     const et_op *op = step->node->op;
-    const et_kernel_entry *entry = et_find_kernel(cpu->isa.kernels, op);
+    const et_isa *isa = isa_for(cpu, op, &step->call);
+    const et_kernel_entry *entry = et_find_kernel(isa->kernels, op);
     if (!entry) {
         step->kernel_name = "reference";
         step->threads = 1;
         return ET_OK;
     }
-    et_cost cost = et_call_cost(op, &step->call);
-    step->threads = threads_for(cost, device->info.threads);
-    if (wants_onednn(cpu, entry, &step->call, cost)) return lower_to_onednn(cpu, step, entry, err);
+    step->threads = threads_for(et_call_cost(op, &step->call), device->info.threads);
+    if (wants_onednn(cpu, entry, &step->call)) return lower_to_onednn(cpu, step, entry, err);
     step->kernel = entry->run;
-    step->kernel_name = entry->method ? entry->method(&step->call) : NULL;
+    step->kernel_name = entry->method ? entry->method(&step->call) : isa->name;
     step->saving = entry->saving ? entry->saving(&step->call) : 0;
     step->scratch_bytes = entry->scratch_floats ? entry->scratch_floats(&step->call) * sizeof(float) : 0;
     if (entry->workspace_floats) {
@@ -177,13 +184,16 @@ static void close_device(et_device *device) {
 et_status et_cpu_device_new(et_device **out, const et_cpu_options *options, et_error *err) {
     static const et_backend backend = {lower, run, new_lane, free_primitive, close_device};
     *out = NULL;
-    et_isa isa;
+    et_isa isa, narrow_isa;
     ET_TRY(et_choose_isa(&isa, options->isa, err));
+    ET_TRY(et_choose_isa(&narrow_isa, strcmp(isa.name, "avx512") == 0 ? "avx2" : isa.name, err));
     cpu_device *cpu;
     ET_ALLOC(cpu, calloc(1, sizeof *cpu), err);
     et_device_info info = {isa.name, et_team_granted(options->threads), isa.bfloat16, isa.skips_zeros};
-    *cpu = (cpu_device){
-        .device = {.backend = &backend, .info = info}, .isa = isa, .products = options->products};
+    *cpu = (cpu_device){.device = {.backend = &backend, .info = info},
+                        .isa = isa,
+                        .narrow_isa = narrow_isa,
+                        .products = options->products};
     *out = &cpu->device;
     return ET_OK;
 }

@@ -27,6 +27,8 @@ typedef struct {
 
     /* For a kernel that skips zeros: the share of its time that the expected ones save. */
     double (*saving)(const et_call *call);
+
+    bool is_flat; /* its vectors run on from row to row, so narrow rows fill them too */
 } et_kernel_entry;
 
 /* Lists of tables, ended by NULL. Work is split by output, or a sum into parts that follow from the shapes,

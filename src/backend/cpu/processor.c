@@ -1,7 +1,5 @@
 #include "backend/cpu/processor.h"
 
-#include <math.h>
-
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 #endif
@@ -11,16 +9,16 @@ et_status et_choose_isa(et_isa *out, const char *cap, et_error *err) {
     bool up_to_avx2 = up_to_avx512 || strcmp(cap, "avx2") == 0;
     if (!up_to_avx2 && strcmp(cap, "portable") != 0)
         return et_fail(err, ET_INVALID, "ETUDE_ISA is '%s'; it must be portable, avx2 or avx512", cap);
-    *out = (et_isa){"portable", et_kernels_portable, false, .onednn_flops = INFINITY};
+    *out = (et_isa){.name = "portable", .kernels = et_kernels_portable};
 #if defined(__x86_64__)
     if (up_to_avx2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        *out = (et_isa){"avx2", et_kernels_avx2, false, INFINITY, .skips_zeros = true};
+        *out = (et_isa){"avx2", et_kernels_avx2, .skips_zeros = true};
 #endif
 #if defined(ET_WITH_AVX512)
     if (up_to_avx512 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
         *out = (et_isa){"avx512", et_kernels_avx512, __builtin_cpu_supports("avx512bf16") != 0,
-                        .onednn_flops = 64e6};
+                        .skips_zeros = true};
 #endif
     return ET_OK;
 }

@@ -7,9 +7,8 @@
 typedef struct {
     const char *name;
     const et_kernel_entry *const *kernels;
-    bool bfloat16;       /* native instructions, not oneDNN's slower emulation */
-    double onednn_flops; /* float32 products of at least this cost go to oneDNN */
-    bool skips_zeros;    /* its products do (kernels/skipping.h) */
+    bool bfloat16;    /* native instructions, not oneDNN's slower emulation */
+    bool skips_zeros; /* its products do (kernels/skipping.h) */
 } et_isa;
 
 /* The widest instruction set that runs here, and is no wider than `cap` (NULL: any). */

@@ -28,7 +28,7 @@ KERNEL(activate_grad) {
 }
 
 KERNELS(activate) = {
-    {.op = &et_op_activate, .run = activate},
-    {.op = &et_op_activate_grad, .run = activate_grad},
+    {.op = &et_op_activate, .run = activate, .is_flat = true},
+    {.op = &et_op_activate_grad, .run = activate_grad, .is_flat = true},
     {.op = NULL},
 };

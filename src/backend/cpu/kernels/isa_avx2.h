@@ -46,4 +46,8 @@ INLINE vf v_min(vf a, vf b) {
     return _mm256_min_ps(a, b);
 }
 
+INLINE uint64_t v_nonzero_bits(vf v) {
+    return (unsigned)_mm256_movemask_ps((vf)(v != 0));
+}
+
 #endif

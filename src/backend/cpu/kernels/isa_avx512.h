@@ -36,4 +36,8 @@ INLINE vf v_min(vf a, vf b) {
     return _mm512_min_ps(a, b);
 }
 
+INLINE uint64_t v_nonzero_bits(vf v) {
+    return _mm512_cmp_ps_mask(v, v_splat(0), _CMP_NEQ_UQ);
+}
+
 #endif

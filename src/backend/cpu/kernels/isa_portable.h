@@ -42,6 +42,11 @@ INLINE vf v_min(vf a, vf b) {
     return v_select(a < b, a, b);
 }
 
+INLINE uint64_t v_nonzero_bits(vf v) {
+    vi bits = (v != 0) & (vi){1, 2, 4, 8};
+    return (uint64_t)(bits[0] | bits[1] | bits[2] | bits[3]);
+}
+
 INLINE void transpose_8x8(const float *from, int64_t from_stride, float *to, int64_t to_stride) {
     for (int i = 0; i < 8; i++)
         for (int j = 0; j < 8; j++) to[j * to_stride + i] = from[i * from_stride + j];

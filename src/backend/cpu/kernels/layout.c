@@ -82,11 +82,11 @@ KERNEL(narrow) {
 }
 
 KERNELS(layout) = {
-    {.op = &et_op_add, .run = add},
+    {.op = &et_op_add, .run = add, .is_flat = true},
     {.op = &et_op_sum_rows, .run = sum_rows},
     {.op = &et_op_concat, .run = concat},
     {.op = &et_op_slice, .run = slice},
-    {.op = &et_op_narrow, .run = narrow},
+    {.op = &et_op_narrow, .run = narrow, .is_flat = true},
     {.op = &et_op_slice_grad, .run = slice_grad},
     {.op = NULL},
 };

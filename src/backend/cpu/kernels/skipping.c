@@ -5,9 +5,8 @@
 #include "backend/cpu/kernels/tiles.h"
 
 enum {
-    DEPTH = 64, /* the bits of a word */
-    HALF = DEPTH / 2,
-    PANEL_VECTORS = 12, /* as many sums as the registers hold */
+    DEPTH = 64,                           /* the bits of a word */
+    PANEL_VECTORS = LANES == 16 ? 6 : 12, /* as many as the registers hold, and a cache of 32 KiB */
     PANEL_WIDTH = PANEL_VECTORS * LANES,
     ROWS = 256, /* of c, with COLUMNS, stay in the second-level cache */
     COLUMNS = 3 * PANEL_WIDTH,
@@ -21,10 +20,10 @@ static et_product transposed(const et_product *p) {
         p->n, p->m, p->k, p->members, et_transposed(p->b), et_transposed(p->a), et_transposed(p->c)};
 }
 
-/* The sizes are AVX2's; with wider vectors a panel would outgrow the cache. et_isa.skips_zeros must agree. */
+/* et_isa.skips_zeros must agree. */
 static bool may_skip(const et_product *p) {
     const int64_t fewest_products = 1 << 17;
-    return LANES == 8 && p->members * p->m * p->n * p->k >= fewest_products;
+    return LANES >= 8 && p->members * p->m * p->n * p->k >= fewest_products;
 }
 
 /* Only in a weight gradient is b an activation. */
@@ -49,9 +48,9 @@ static double kept_share(const float *a, const et_product *p) {
 /* The time of skipping a's zeros in so many columns, as a share of the tiles'. In a narrow panel each term
  * waits for the one before. */
 static double relative_time(const et_product *p, double kept, int64_t columns) {
-    const double fewest_vectors = 6, per_term = 1.15, per_word = 0.15, per_transposition = 8;
+    const double fewest_columns = 48, per_term = 1.15, per_word = 0.15, per_transposition = 8;
     if (columns < LANES) return INFINITY;
-    double slowness = fmax(1, fewest_vectors * LANES / (double)columns);
+    double slowness = fmax(1, fewest_columns / (double)columns);
     return slowness * (per_term * kept + per_word) +
            (p->c.column == 1 ? 0 : per_transposition / (double)p->k);
 }
@@ -101,19 +100,10 @@ __attribute__((noinline)) static void copy_matrix(float *to, int64_t pitch, cons
             for (int64_t j = 0; j < columns; j++) to[i * pitch + j] = from[j * strides.column + i];
 }
 
-INLINE uint32_t half_word_of(const float *values, int64_t count) {
-    vu bits = {0}, places = (vu)(((vi){0} + 1) << v_lane_numbers());
-    FOR_VECTORS(k, lanes, 0, count,
-                { bits |= (vu)(v_load(values + k, lanes) != 0) & (places << (uint32_t)k); });
-    uint64_t pairs[LANES / 2], all = 0;
-    memcpy(pairs, &bits, sizeof bits);
-    for (int i = 0; i < LANES / 2; i++) all |= pairs[i];
-    return (uint32_t)(all | all >> HALF);
-}
-
 INLINE uint64_t word_of(const float *values, int64_t count) {
-    if (count <= HALF) return half_word_of(values, count);
-    return half_word_of(values, HALF) | (uint64_t)half_word_of(values + HALF, count - HALF) << HALF;
+    uint64_t word = 0;
+    FOR_VECTORS(k, lanes, 0, count, { word |= v_nonzero_bits(v_load(values + k, lanes)) << k; });
+    return word;
 }
 
 /* Returns how many values are marked. */

@@ -1,8 +1,8 @@
 /* Vectors of LANES values, in the compilers' vector extension.
  *
  * An instruction set's header defines LANES, TILE_VECTORS and ISA, includes this one, and adds what the
- * extension cannot say: v_load_first, v_store_first, v_fma, v_sqrt, v_max, v_min and transpose_8x8. v_max and
- * v_min give their second argument if either is a NaN. */
+ * extension cannot say: v_load_first, v_store_first, v_fma, v_sqrt, v_max, v_min, v_nonzero_bits (one for
+ * each lane) and transpose_8x8. v_max and v_min give their second argument if either is a NaN. */
 #ifndef ET_KERNELS_VECTOR_TYPES_H
 #define ET_KERNELS_VECTOR_TYPES_H
 
