@@ -36,7 +36,8 @@ static json_t *play(const char *script, et_status expected, et_error *err) {
     actor cast = {.workers = {1, NULL, hear, speak}};
     et_text_puts(&cast.script.inbox, script);
     et_study *study = open_study(NULL, "parameters: {x: {space: uniform, lower: 0, upper: 1}}", 1, 1);
-    et_coordination plan = {study, &cast.workers, .room = 9, .cancelled = &(atomic_bool){0}, .watch = go_on};
+    atomic_bool cancelled = false;
+    et_coordination plan = {study, &cast.workers, .room = 9, .cancelled = &cancelled, .watch = go_on};
     assert_int_equal(et_coordinate(&plan, &(bool){0}, err), expected);
     et_text_free(&cast.script.inbox);
     json_t *trials = table_of(study, ET_TRIALS_BY_ID), *trial = json_incref(json_array_get(trials, 0));
