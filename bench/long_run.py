@@ -62,7 +62,7 @@ def minute_of(turns: list[Json]) -> Json:
 
 def measure(bench: Bench) -> Json:
     """The machine drifts by more than the target in half an hour, so the first minute is a new twin's. The
-    time limit only ends a run that the benchmark has left behind."""
+    time limit only ends a run that the benchmark has left running."""
     arguments: Command = [*mlp_task(bench, WIDE, 10**6), "--time-limit", f"{4 * MINUTES * MINUTE:.0f}s"]
     with ExitStack() as stack:
         start = time.perf_counter()

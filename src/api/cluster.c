@@ -129,12 +129,12 @@ static void locate(et_text *path, const json_t *own, const json_t *theirs) {
 
 static et_status compare_runs(const json_t *own, const json_t *theirs, et_error *err) {
     static const char *const parts[] = {"data", "config", "features", "tensors"};
-    if (!json_equal(et_get(own, "isa"), et_get(theirs, "isa")))
+    if (!json_equal(et_get(own, "kernels"), et_get(theirs, "kernels")))
         return et_fail(
             err, ET_INVALID,
             "its kernels are %s and the coordinator's %s, which round differently; set ETUDE_ISA to "
-            "the narrower on all workers",
-            et_get_text(own, "isa"), et_get_text(theirs, "isa"));
+            "the narrower on all workers, and use mixed precision only if all have it",
+            et_get_text(own, "kernels"), et_get_text(theirs, "kernels"));
     for (size_t i = 0; i < ET_COUNT(parts); i++) {
         const json_t *mine = et_get(et_get(own, "run"), parts[i]),
                      *other = et_get(et_get(theirs, "run"), parts[i]);
@@ -151,10 +151,10 @@ static et_status compare_runs(const json_t *own, const json_t *theirs, et_error 
     return ET_OK;
 }
 
-et_status et_check_same_run(et_comm *comm, json_t *identity, const char *isa, et_error *err) {
+et_status et_check_same_run(et_comm *comm, json_t *identity, const char *kernels, et_error *err) {
     json_t *own;
     if (!comm) return ET_OK;
-    ET_ALLOC(own, json_pack("{sO? ss}", "run", identity, "isa", isa), err);
+    ET_ALLOC(own, json_pack("{sO? ss}", "run", identity, "kernels", kernels), err);
     json_t *theirs = et_comm_rank(comm) == 0 ? json_incref(own) : NULL;
     et_status status = et_broadcast_json(comm, &theirs, err);
     if (status == ET_OK) status = compare_runs(own, theirs, err);

@@ -23,7 +23,7 @@ et_status et_share_checkpoint(et_comm *comm, et_checkpoint *checkpoint, et_error
 
 /* Refuses workers whose run has another identity than the coordinator's, or whose kernels would round
  * otherwise. */
-et_status et_check_same_run(et_comm *comm, json_t *identity, const char *isa, et_error *err);
+et_status et_check_same_run(et_comm *comm, json_t *identity, const char *kernels, et_error *err);
 
 /* Once the coordinator has made the study: refuses workers that do not see it, or whose trials would round
  * otherwise. `options` are etude_tune's. */

@@ -2,10 +2,13 @@
 
 #include <stdlib.h>
 
-et_status et_open_device(et_device **out, int threads, et_error *err) {
+const char *et_isa_cap(void) {
     const char *isa = getenv("ETUDE_ISA");
-    return et_cpu_device_new(out, &(et_cpu_options){.threads = threads, .isa = isa && *isa ? isa : NULL},
-                             err);
+    return isa && *isa ? isa : NULL;
+}
+
+et_status et_open_device(et_device **out, int threads, et_error *err) {
+    return et_cpu_device_new(out, &(et_cpu_options){.threads = threads, .isa = et_isa_cap()}, err);
 }
 
 et_status et_measure_speeds(et_speeds *speeds, et_error *err) {

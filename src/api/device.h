@@ -4,7 +4,9 @@
 
 #include "train/speed.h"
 
-/* The CPU, with the instruction set capped by ETUDE_ISA. */
+/* ETUDE_ISA, or NULL. */
+const char *et_isa_cap(void);
+/* The CPU, with its instruction set so capped. */
 et_status et_open_device(et_device **out, int threads, et_error *err);
 /* Measures one core of it. */
 et_status et_measure_speeds(et_speeds *speeds, et_error *err);

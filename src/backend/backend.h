@@ -52,7 +52,8 @@ struct et_device {
     void (*errand)(void *user, size_t step, size_t steps); /* may be NULL */
     void *errand_user;
     bool opens_regions; /* a library that it calls starts parallel regions of its own */
-    size_t *tally;      /* a dry device's: its own `dry_bytes`, or its parent's; else NULL */
+    int library_threads;
+    size_t *tally; /* a dry device's: its own `dry_bytes`, or its parent's; else NULL */
     size_t dry_bytes;
 };
 

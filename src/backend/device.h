@@ -28,6 +28,7 @@ typedef struct {
     int threads;
     const char *isa; /* the widest instruction set allowed, or NULL for any */
     et_products products;
+    bool serial_library; /* oneDNN gets one of the threads, and so gives the bits that it does on a lane */
 } et_cpu_options;
 
 et_status et_cpu_device_new(et_device **out, const et_cpu_options *options, et_error *err);
@@ -110,11 +111,12 @@ typedef struct {
 
 typedef struct {
     int steps;
-    int peak_step;        /* the first with the most bytes alive */
-    size_t arena_bytes;   /* as packed */
-    size_t scratch_bytes; /* of that, the threads' own */
-    size_t host_bytes;    /* of the plan itself */
-    size_t library_bytes; /* what a library that it calls takes for code and buffers, once for all plans */
+    int peak_step;          /* the first with the most bytes alive */
+    size_t arena_bytes;     /* as packed */
+    size_t scratch_bytes;   /* of that, the threads' own */
+    size_t host_bytes;      /* of the plan itself */
+    size_t library_bytes;   /* what a library that it calls takes for code and buffers, once for all plans */
+    size_t generated_bytes; /* the library's code for this plan's shapes, which other plans of them share */
 } et_plan_facts;
 
 et_plan_facts et_plan_describe(const et_plan *plan);

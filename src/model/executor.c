@@ -5,7 +5,20 @@
 #include "graph/passes.h"
 #include "model/generation.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+
+const char *et_precision_name(et_precision precision) {
+    static const char *const names[] = {"float32", "bfloat16", "simulated_bfloat16"};
+    return names[precision];
+}
+
+et_arithmetic et_arithmetic_of(const et_executor *executor) {
+    et_arithmetic arithmetic;
+    snprintf(arithmetic.text, sizeof arithmetic.text, "%s in %s", et_device_describe(executor->device)->isa,
+             et_precision_name(executor->precision));
+    return arithmetic;
+}
 
 static et_status expect_lengths(et_executor *executor, et_error *err) {
     size_t packed = (size_t)executor->model->packed_count;
@@ -99,6 +112,38 @@ static bool same_size(const et_model *model, et_plan_size a, et_plan_size b) {
     return a.mode == b.mode && a.rows == b.rows;
 }
 
+static bool holds_code(const et_executor *executor, const et_cached_plan *entry) {
+    return entry->plan && entry->size.narrows && executor->precision == ET_BFLOAT16;
+}
+
+static int generated_sizes(const et_executor *executor, int packed) {
+    int count = 0;
+    for (const et_cached_plan *entry = executor->plans; entry < executor->plans + ET_CACHED_PLANS; entry++) {
+        bool is_first = holds_code(executor, entry);
+        for (const et_cached_plan *other = executor->plans; other < entry && is_first; other++)
+            is_first = !holds_code(executor, other) ||
+                       other->size.capacities[packed] != entry->size.capacities[packed];
+        count += is_first;
+    }
+    return count;
+}
+
+/* Frees the plans unused for longest. */
+static void bound_generated_code(et_executor *executor) {
+    for (int packed = 0; packed < executor->model->packed_count; packed++) {
+        while (generated_sizes(executor, packed) > ET_GENERATED_SIZES) {
+            et_cached_plan *oldest = NULL;
+            for (et_cached_plan *entry = executor->plans; entry < executor->plans + ET_CACHED_PLANS; entry++)
+                if (holds_code(executor, entry) && (!oldest || entry->last_use < oldest->last_use))
+                    oldest = entry;
+            if (!oldest) return;
+            et_plan_free(oldest->plan);
+            oldest->plan = NULL;
+            oldest->last_use = 0;
+        }
+    }
+}
+
 static et_status find_plan(et_executor *executor, et_plan_size size, const et_cached_plan **out,
                            et_error *err) {
     const et_model *model = executor->model;
@@ -117,6 +162,7 @@ static et_status find_plan(et_executor *executor, et_plan_size size, const et_ca
         ET_TRY(make_plan(executor, chosen, err));
     }
     chosen->last_use = ++executor->uses;
+    if (!found) bound_generated_code(executor);
     *out = chosen;
     return ET_OK;
 }

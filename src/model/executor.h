@@ -11,8 +11,11 @@ typedef enum {
     ET_SIMULATED_BFLOAT16 /* the same rounding, computed in float32 */
 } et_precision;
 
+const char *et_precision_name(et_precision precision);
+
 enum {
     ET_CACHED_PLANS = 32,
+    ET_GENERATED_SIZES = 8,  /* the capacities of one input for which plans in bfloat16 keep generated code */
     ET_MOST_FORCED_ROWS = 64 /* in a plan that scores text: each step has a score for the whole vocabulary */
 };
 
@@ -52,11 +55,18 @@ et_status et_executor_open_beside(et_executor *lane, const et_executor *parent, 
                                   et_error *err);
 void et_executor_close(et_executor *executor); /* accepts a zeroed executor, and one that failed to open */
 
+/* Such as "avx2 in float32". Executors that differ in it round differently. */
+typedef struct {
+    char text[48];
+} et_arithmetic;
+
+et_arithmetic et_arithmetic_of(const et_executor *executor);
+
 /* Makes a plan ahead of its first use, so that using it allocates nothing. Plans over sequences depend on the
  * rows' lengths, so this one is for rows of the mean length, and others are made as they are needed. */
 et_status et_executor_prepare(et_executor *executor, et_mode mode, size_t rows, et_error *err);
 /* Takes all the memory that running a plan of this size does, generation's too. The plan is lent, until
- * ET_CACHED_PLANS others have been used. */
+ * ET_GENERATED_SIZES others have been used. */
 et_status et_executor_reserve(et_executor *executor, et_plan_size size, const et_plan **out, et_error *err);
 /* The plan that runs this shard, lent likewise. Without a source, its rows have the mean length. */
 et_status et_executor_plan(et_executor *executor, et_mode mode, const et_shard *shard, const et_plan **out,

@@ -50,6 +50,8 @@ static et_status reserve(census *count, et_executor *executor, et_plan_size size
     et_plan_facts facts = et_plan_describe(plan);
     count->memory.parts[ET_PART_RUNTIME] +=
         facts.library_bytes - ET_MIN(facts.library_bytes, count->library_bytes);
+    size_t sizes = executor->model->packed_count ? ET_GENERATED_SIZES : 2; /* a full batch and a short one */
+    count->memory.parts[ET_PART_RUNTIME] += facts.generated_bytes * sizes;
     count->library_bytes = ET_MAX(count->library_bytes, facts.library_bytes);
     own->plan_bytes = ET_MAX(own->plan_bytes, facts.host_bytes);
     if (facts.arena_bytes > own->bytes) {

@@ -94,9 +94,10 @@ et_status et_trainer_save(et_trainer *trainer, et_error *err) {
     const et_progress *latest = &trainer->result->progress;
     json_t *position;
     ET_ALLOC(position,
-             json_pack("{so sI si so so s{}}", "state", et_state_to_json(&trainer->state), "first_batch_size",
-                       (json_int_t)et_get_int(trainer->settings, "batch_size"), "workers",
-                       et_comm_size(trainer->job->comm), "learning_rate",
+             json_pack("{so sI si ss so so s{}}", "state", et_state_to_json(&trainer->state),
+                       "first_batch_size", (json_int_t)et_get_int(trainer->settings, "batch_size"), "workers",
+                       et_comm_size(trainer->job->comm), "arithmetic",
+                       et_arithmetic_of(trainer->job->executor).text, "learning_rate",
                        et_json_number(latest->learning_rate), "training_loss",
                        et_json_number(latest->epoch_loss), "memos"),
              err);

@@ -1,4 +1,5 @@
 /* The ways in which oneDNN and OpenMP have been seen to go wrong, and that the back end guards against. */
+#include "backend/backend.h"
 #include "backend/cpu/onednn.h"
 #include "backend/cpu/processor.h"
 #include "trial.h"
@@ -159,6 +160,28 @@ TEST(results_repeat_exactly) {
     }
 }
 
+TEST(a_serial_library_runs_on_one_of_the_threads) {
+    engine e = {0};
+    et_cpu_options options = {.threads = 2, .products = ET_PRODUCTS_ONEDNN, .serial_library = true};
+    assert_int_equal(et_cpu_device_new(&e.device, &options, &e.err), ET_OK);
+    assert_int_equal(trial_plan(&e.plan, &product, e.device, &e.err), ET_OK);
+    assert_int_equal(et_plan_step(e.plan, 0).threads, 1);
+    assert_int_equal(compute_inside_a_region(&e), RIGHT); /* where a primitive of two is refused */
+    engine_close(&e);
+}
+
+TEST(plans_share_an_equal_product_which_outlives_the_first) {
+    engine e;
+    et_plan *second;
+    assert_int_equal(engine_open(&e, 2, ET_PRODUCTS_ONEDNN), ET_OK);
+    assert_int_equal(trial_plan(&second, &product, e.device, &e.err), ET_OK);
+    assert_ptr_equal(second->steps[0].primitive, e.plan->steps[0].primitive);
+    et_plan_free(e.plan);
+    e.plan = second;
+    assert_int_equal(compute(&e), RIGHT);
+    engine_close(&e);
+}
+
 static bool flushes_denormals(void) {
     volatile float small = 1e-20F;
     return small * small == 0;
@@ -257,6 +280,8 @@ int main(int count, char **arguments) {
         cmocka_unit_test(a_plan_for_two_threads_is_right_or_refused_inside_a_parallel_region),
         cmocka_unit_test(the_hosts_openmp_settings_neither_matter_nor_change),
         cmocka_unit_test(results_repeat_exactly),
+        cmocka_unit_test(a_serial_library_runs_on_one_of_the_threads),
+        cmocka_unit_test(plans_share_an_equal_product_which_outlives_the_first),
         cmocka_unit_test(denormals_are_flushed_on_every_thread_and_the_modes_restored),
         cmocka_unit_test(the_primitive_cache_is_capped),
         cmocka_unit_test(a_forked_child_and_its_parent_still_compute),

@@ -267,6 +267,29 @@ def test_a_worker_with_other_data_is_refused_once_and_by_rank(mpi):
     assert not Path("run").exists()
 
 
+def test_a_worker_in_another_precision_is_refused(one_mpi):
+    command = [BINARY, "train", *fruit_task(use_mixed_precision=True)]
+    done = one_mpi.launch(
+        "-n", 1, *command, ":", "-n", 1, "env", "ETUDE_BFLOAT16=simulate", *command, status=2
+    )
+    assert "in simulated_bfloat16 and the coordinator's" in done.stderr
+
+
+def test_a_lone_shard_with_idle_threads_keeps_its_bits_in_mixed_precision(one_mpi):
+    random = np.random.default_rng(0)
+    np.savez(
+        "data.npz", image=random.integers(256, size=(100, 28, 28, 1), dtype=np.uint8), y=np.arange(100) % 3
+    )
+    cnn = {"type": "stacked_cnn", "num_conv_layers": 2, "out_channels": 32}
+    trainer = {"shards": 2, "threads": 1, "batch_size": 35, "epochs": 1, "use_mixed_precision": True}
+    config = write_config({"image": {"type": "image", "encoder": cnn}}, {"y": "category"}, (), trainer)
+    arguments = ["data.npz", "-c", config, "--threads", 2]
+    train(*arguments, "-o", "alone")
+    train(*arguments, "--debug", "-o", "checked")
+    one_mpi.train(2, *arguments)
+    assert weights() == weights("alone") == weights("checked")
+
+
 @pytest.mark.parametrize("wrong", ["--resum", "--threads=0"], ids=["of_the_command", "of_the_library"])
 def test_a_wrong_option_is_refused_once(one_mpi, wrong):
     assert one_mpi.train(2, "data.csv", wrong, status=2).stderr.count("etude: ") == 1

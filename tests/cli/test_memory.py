@@ -100,6 +100,19 @@ def test_the_planned_peak_is_just_above_the_real_one(name, rows):
 
 
 @pytest.mark.large
+def test_code_generated_for_many_lengths_stays_within_the_plan():
+    random = np.random.default_rng(0)
+    notes = [" ".join(random.choice(list("abcdefg"), random.integers(40, 250))) for _ in range(400)]
+    data = write_table("data.csv", {"note": notes, "y": np.arange(400) % 2})
+    layers = [{"num_filters": filters, "filter_size": 1} for filters in range(64, 128, 8)]
+    encoder = json.dumps({"type": "stacked_cnn", "embedding_size": 48, "conv_layers": layers})
+    arguments = [data, "--target", "y", "--set", "note.type=text", "--set", f"note.encoder={encoder}"]
+    arguments += settings(use_mixed_precision="true", batch_size=4, shards=2, threads=1, epochs=2)
+    memory = train(*arguments, "--threads", 2)["memory"]
+    assert memory["peak_bytes"] <= memory["planned_bytes"]
+
+
+@pytest.mark.large
 def test_the_longest_batch_is_planned_for():
     """A few long texts come together in one batch."""
     words = [" ".join(["word"] * (60 if row % 10 == 0 else 1)) for row in range(320)]

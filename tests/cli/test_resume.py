@@ -167,6 +167,26 @@ def test_a_new_rate_and_batch_size_apply_from_the_resumed_step():
     assert each_step("trainer/batch_size")[8:] == [32, 70, 70, 70, 70]
 
 
+def test_other_threads_change_no_bit_in_float32_and_need_no_notice():
+    task = fruit_task(batch_size=256, shards=1, threads=2, schedule_epochs=3)
+    train(*task, "-o", "unbroken")
+    train(*task, "--set", "trainer.epochs=1")
+    assert "differ" not in etude("train", *task, "--set", "trainer.threads=1", "--resume").stderr
+    assert outcome() == outcome("unbroken")
+
+
+def test_a_resume_with_other_kernels_says_so(monkeypatch):
+    task = fruit_task(use_mixed_precision=True)
+    monkeypatch.setenv("ETUDE_BFLOAT16", "simulate")
+    isa = train(*task, "--set", "trainer.epochs=1")["engine"]["isa"]
+    assert "differ" not in etude("train", *task, "--set", "trainer.epochs=2", "--resume").stderr
+    monkeypatch.delenv("ETUDE_BFLOAT16")
+    monkeypatch.setenv("ETUDE_ISA", "portable")
+    said = etude("train", *task, "--resume").stderr
+    assert f"from {isa} in simulated_bfloat16 to portable in float32, so from here the results differ" in said
+    assert "ETUDE_ISA allows no bfloat16 instructions" in said
+
+
 def test_the_threads_of_the_first_start_are_kept():
     task = [
         write_table("data.csv", fruit()),

@@ -151,7 +151,8 @@ static et_status take_changes(json_t *saved, json_t *written, const et_notices *
         bool cleared = strcmp(key, "train_steps") == 0 && json_is_null(et_get(written, key));
         if ((et_is_chosen(written, key) || cleared) &&
             !json_equal(et_get(written, key), et_get(saved, key))) {
-            if (changeable[i].changes_bits)
+            bool is_exact = strcmp(key, "threads") == 0 && !et_get_bool(saved, "use_mixed_precision");
+            if (changeable[i].changes_bits && !is_exact)
                 et_notice(notices,
                           "trainer.%s changes from %g to %g, so from here the results differ from an "
                           "unbroken run's",

@@ -17,20 +17,22 @@ static et_precision choose_precision(const et_device *device, const json_t *trai
     if (!et_get_bool(trainer, "use_mixed_precision")) return ET_FLOAT32;
     if (request && strcmp(request, "simulate") == 0) return ET_SIMULATED_BFLOAT16;
     if (et_device_describe(device)->bfloat16) return ET_BFLOAT16;
-    et_notice(notices, "this processor has no bfloat16 instructions, so training uses float32");
+    bool capped = et_isa_cap() && strcmp(et_isa_cap(), "avx512") != 0;
+    et_notice(notices, "%s no bfloat16 instructions, so training uses float32",
+              capped ? "ETUDE_ISA allows" : "this processor has");
     return ET_FLOAT32;
 }
 
-/* A config's threads are kept even on fewer cores, because they can change bits. Only the option, or OpenMP's
- * own limit, lowers them. */
+/* A config's threads are kept even on fewer cores, because they can change bfloat16's bits. Only the option,
+ * or OpenMP's own limit, lowers them. */
 void et_settle_threads(et_preparation *prepared, const json_t *options, const et_notices *notices) {
-    json_t *threads = json_object_get(et_section_of(prepared, "trainer"), "threads");
+    json_t *trainer = et_section_of(prepared, "trainer"), *threads = json_object_get(trainer, "threads");
     int wanted = (int)json_integer_value(threads);
     int granted =
         et_team_granted(et_is_chosen(options, "threads") ? ET_MIN(wanted, et_core_budget(options)) : wanted);
     if (granted == wanted) return;
-    et_notice(notices, "trainer.threads is lowered from %d to the %d allowed, which can change rounding",
-              wanted, granted);
+    et_notice(notices, "trainer.threads is lowered from %d to the %d allowed%s", wanted, granted,
+              et_get_bool(trainer, "use_mixed_precision") ? ", which can change rounding" : "");
     json_integer_set(threads, granted);
 }
 
@@ -38,7 +40,11 @@ static et_status open_device(et_device **device, const json_t *trainer, const js
                              et_error *err) {
     int per_shard = (int)et_get_int(trainer, "threads"), budget = et_core_budget(options);
     int abreast = (int)ET_MIN(budget, et_shards_per_step(trainer));
-    return et_open_device(device, per_shard > 1 ? per_shard : abreast, err);
+    /* A shard of one thread that runs alone, as on a worker with no other, may borrow the idle ones. Only
+     * oneDNN's bits would change with that. */
+    et_cpu_options cpu = {per_shard > 1 ? per_shard : abreast, et_isa_cap(),
+                          .serial_library = per_shard == 1};
+    return et_cpu_device_new(device, &cpu, err);
 }
 
 static et_status open_executor(et_engine *engine, const et_preparation *prepared, const et_notices *notices,
@@ -57,6 +63,16 @@ et_status et_engine_open_dry(et_engine *engine, const et_preparation *prepared, 
     return open_executor(engine, prepared, NULL, err);
 }
 
+static void notice_other_arithmetic(const et_engine *engine, const et_checkpoint *resumed,
+                                    const et_notices *notices) {
+    const char *before = et_get_text(resumed->position, "arithmetic");
+    et_arithmetic now = et_arithmetic_of(&engine->executor);
+    if (before && strcmp(before, now.text) != 0)
+        et_notice(notices,
+                  "the kernels change from %s to %s, so from here the results differ from an unbroken run's",
+                  before, now.text);
+}
+
 et_status et_engine_start(et_engine *engine, et_preparation *prepared, const json_t *options,
                           const et_notices *notices, et_error *err) {
     const json_t *config = et_config_root(prepared->config);
@@ -64,6 +80,7 @@ et_status et_engine_start(et_engine *engine, et_preparation *prepared, const jso
     engine->planned_bytes = ET_MAX(et_footprint_total(&engine->forecast.memory), et_peak_resident_bytes());
     ET_TRY(open_device(&engine->device, et_get(config, "trainer"), options, err));
     ET_TRY(open_executor(engine, prepared, notices, err));
+    if (prepared->resumed) notice_other_arithmetic(engine, prepared->resumed, notices);
     if (prepared->initial.model)
         return et_weights_load(&prepared->model->weights, engine->executor.weights,
                                prepared->initial.weights_path.text, err);

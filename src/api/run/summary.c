@@ -42,7 +42,6 @@ json_t *et_summary_of(const char *folder, const et_preparation *prepared, const 
                                           [ET_OUT_OF_TIME] = "time_limit",
                                           [ET_INTERRUPTED] = "interrupted",
                                           [ET_DIVERGED] = "diverged"};
-    static const char *const precisions[] = {"float32", "bfloat16", "simulated_bfloat16"};
     const et_progress *at = &trained->progress;
     const et_dataset *splits = prepared->splits;
     const et_device_info *device = et_device_describe(engine->device);
@@ -53,7 +52,7 @@ json_t *et_summary_of(const char *folder, const et_preparation *prepared, const 
         json_pack("{sI sI so}", "planned_bytes", (json_int_t)engine->planned_bytes, "peak_bytes",
                   (json_int_t)et_peak_resident_bytes(), "parts", et_parts_of(&engine->forecast.memory));
     json_t *machine = json_pack("{ss si ss}", "isa", device->isa, "threads", device->threads, "precision",
-                                precisions[engine->executor.precision]);
+                                et_precision_name(engine->executor.precision));
     return json_pack("{si ss so sI sI sI sI so sO so so so}", "version", FORMAT_VERSION, "status",
                      endings[trained->ending], "run", et_json_text(folder), "steps", (json_int_t)at->step,
                      "epochs", (json_int_t)at->epoch, "best_epoch", (json_int_t)at->best_epoch, "parameters",

@@ -34,22 +34,21 @@ static bool wants_onednn(const cpu_device *cpu, const et_kernel_entry *entry, co
 static et_status lower_to_onednn(cpu_device *cpu, et_step *step, const et_kernel_entry *entry,
                                  et_error *err) {
     int threads = cpu->device.info.threads;
-    if (!cpu->onednn) ET_TRY(et_onednn_open(&cpu->onednn, threads, err));
+    if (!cpu->onednn) ET_TRY(et_onednn_open(&cpu->onednn, cpu->device.library_threads, err));
     cpu->device.opens_regions = true;
     et_dtype operands = step->call.in[0].shape.dtype;
     et_onednn_primitive *primitive;
-    size_t scratch_bytes;
     if (entry->product) {
         et_product sizes = entry->product(&step->call);
-        ET_TRY(et_onednn_product_new(&primitive, cpu->onednn, &sizes, operands, &scratch_bytes, err));
+        ET_TRY(et_onednn_product_new(&primitive, cpu->onednn, &sizes, operands, err));
     } else {
         et_convolution sizes = entry->convolution(&step->call);
-        ET_TRY(et_onednn_convolution_new(&primitive, cpu->onednn, &sizes, operands, &scratch_bytes, err));
+        ET_TRY(et_onednn_convolution_new(&primitive, cpu->onednn, &sizes, operands, err));
     }
     step->primitive = primitive;
     step->kernel_name = "onednn";
     step->kernel = entry->finish;
-    step->scratch_bytes = (scratch_bytes + (size_t)threads - 1) / (size_t)threads;
+    step->scratch_bytes = (et_onednn_scratch_bytes(primitive) + (size_t)threads - 1) / (size_t)threads;
     return ET_OK;
 }
 
@@ -168,7 +167,7 @@ static et_status run(const et_plan *plan, et_ledger *ledger, et_error *err) {
 
 static et_status new_lane(et_device **out, const et_device *parent, et_error *err) {
     const cpu_device *cpu = (const cpu_device *)parent;
-    ET_TRY(et_cpu_device_new(out, &(et_cpu_options){1, cpu->isa.name, cpu->products}, err));
+    ET_TRY(et_cpu_device_new(out, &(et_cpu_options){1, cpu->isa.name, .products = cpu->products}, err));
     ((cpu_device *)*out)->idle = cpu->idle;
     return ET_OK;
 }
@@ -190,7 +189,9 @@ et_status et_cpu_device_new(et_device **out, const et_cpu_options *options, et_e
     cpu_device *cpu;
     ET_ALLOC(cpu, calloc(1, sizeof *cpu), err);
     et_device_info info = {isa.name, et_team_granted(options->threads), isa.bfloat16, isa.skips_zeros};
-    *cpu = (cpu_device){.device = {.backend = &backend, .info = info},
+    *cpu = (cpu_device){.device = {.backend = &backend,
+                                   .info = info,
+                                   .library_threads = options->serial_library ? 1 : info.threads},
                         .isa = isa,
                         .narrow_isa = narrow_isa,
                         .products = options->products};

@@ -9,6 +9,8 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
 
 #if DNNL_CPU_RUNTIME != DNNL_RUNTIME_OMP
 #error "Etude needs a oneDNN that was built for OpenMP"
@@ -18,7 +20,8 @@ struct et_onednn {
     dnnl_engine_t engine;
     dnnl_stream_t stream;
     int threads, granted;
-    uint64_t float_modes[]; /* each thread's own, while a primitive runs */
+    LIST_HEAD(, et_onednn_primitive) products; /* those that some plan holds */
+    uint64_t float_modes[];                    /* each thread's own, while a primitive runs */
 };
 
 /* Where an argument's memory is. */
@@ -45,9 +48,13 @@ typedef struct {
 
 struct et_onednn_primitive {
     et_onednn *library;
+    int holders;
+    LIST_ENTRY(et_onednn_primitive) link; /* a product's, as are the next two */
+    et_product product;
+    et_dtype operands;
     stage stages[MOST_STAGES];
     int stage_count;
-    size_t blocked_bytes;
+    size_t blocked_bytes, scratch_bytes;      /* the former are part of the latter */
     int64_t members, member_strides[BLOCKED]; /* the stages run for each member */
 };
 
@@ -253,9 +260,9 @@ static dnnl_status_t construct(void *user) {
 }
 
 static et_status primitive_new(et_onednn_primitive **out, et_onednn *library, construction work,
-                               const char *action, size_t *scratch_bytes, et_error *err) {
+                               const char *action, et_error *err) {
     ET_ALLOC(*out, calloc(1, sizeof **out), err);
-    **out = (et_onednn_primitive){.library = library, .members = 1};
+    **out = (et_onednn_primitive){.library = library, .holders = 1, .members = 1};
     work.primitive = *out;
     et_status status = with_team(library, construct, &work, action, err);
     dnnl_primitive_desc_destroy(work.reorder);
@@ -267,7 +274,7 @@ static et_status primitive_new(et_onednn_primitive **out, et_onednn *library, co
         descriptor_free(work.tensors[i]);
         descriptor_free(work.operand_tensors[i]);
     }
-    *scratch_bytes = (*out)->blocked_bytes + work.scratch_bytes;
+    (*out)->scratch_bytes = (*out)->blocked_bytes + work.scratch_bytes;
     if (status != ET_OK) {
         et_onednn_primitive_free(*out);
         *out = NULL;
@@ -276,12 +283,17 @@ static et_status primitive_new(et_onednn_primitive **out, et_onednn *library, co
 }
 
 void et_onednn_primitive_free(et_onednn_primitive *primitive) {
-    if (!primitive) return;
+    if (!primitive || --primitive->holders > 0) return;
+    if (primitive->product.members) LIST_REMOVE(primitive, link);
     for (stage *s = primitive->stages; s < primitive->stages + primitive->stage_count; s++) {
         dnnl_primitive_destroy(s->primitive);
         for (int i = 0; i < s->count; i++) dnnl_memory_destroy(s->arguments[i].memory);
     }
     free(primitive);
+}
+
+size_t et_onednn_scratch_bytes(const et_onednn_primitive *primitive) {
+    return primitive->scratch_bytes;
 }
 
 /* ---- Products ---- */
@@ -305,9 +317,18 @@ static dnnl_status_t add_product(construction *work) {
 }
 
 et_status et_onednn_product_new(et_onednn_primitive **out, et_onednn *library, const et_product *product,
-                                et_dtype operands, size_t *scratch_bytes, et_error *err) {
+                                et_dtype operands, et_error *err) {
+    LIST_FOREACH(*out, &library->products, link) {
+        if ((*out)->operands != operands || memcmp(&(*out)->product, product, sizeof *product) != 0) continue;
+        (*out)->holders++;
+        return ET_OK;
+    }
     construction work = {add_product, product, .operands = operands};
-    return primitive_new(out, library, work, "make a matrix product", scratch_bytes, err);
+    ET_TRY(primitive_new(out, library, work, "make a matrix product", err));
+    (*out)->product = *product;
+    (*out)->operands = operands;
+    LIST_INSERT_HEAD(&library->products, *out, link);
+    return ET_OK;
 }
 
 /* ---- Convolutions. Images are used where they lie; only the weights change their layout. ---- */
@@ -370,10 +391,9 @@ static dnnl_status_t add_convolution(construction *work) {
 }
 
 et_status et_onednn_convolution_new(et_onednn_primitive **out, et_onednn *library,
-                                    const et_convolution *convolution, et_dtype operands,
-                                    size_t *scratch_bytes, et_error *err) {
+                                    const et_convolution *convolution, et_dtype operands, et_error *err) {
     construction work = {add_convolution, convolution, .operands = operands};
-    return primitive_new(out, library, work, "make a convolution", scratch_bytes, err);
+    return primitive_new(out, library, work, "make a convolution", err);
 }
 
 /* ---- Running ---- */

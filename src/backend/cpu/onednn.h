@@ -20,13 +20,14 @@ typedef struct et_onednn_primitive et_onednn_primitive;
 et_status et_onednn_open(et_onednn **out, int threads, et_error *err);
 void et_onednn_close(et_onednn *library); /* accepts NULL */
 
-/* The operands are a call's first two inputs, and the result is float32. */
+/* The operands are a call's first two inputs, and the result is float32. Equal products share a primitive,
+ * since plans over sequences have most of theirs in common. */
 et_status et_onednn_product_new(et_onednn_primitive **out, et_onednn *library, const et_product *product,
-                                et_dtype operands, size_t *scratch_bytes, et_error *err);
+                                et_dtype operands, et_error *err);
 et_status et_onednn_convolution_new(et_onednn_primitive **out, et_onednn *library,
-                                    const et_convolution *convolution, et_dtype operands,
-                                    size_t *scratch_bytes, et_error *err);
+                                    const et_convolution *convolution, et_dtype operands, et_error *err);
 void et_onednn_primitive_free(et_onednn_primitive *primitive); /* accepts NULL */
+size_t et_onednn_scratch_bytes(const et_onednn_primitive *primitive);
 et_status et_onednn_primitive_run(const et_onednn_primitive *primitive, const et_call *call, void *scratch,
                                   et_error *err);
 
