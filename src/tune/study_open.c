@@ -46,7 +46,7 @@ static et_status load_trial(void *user, const json_t *row, et_error *err) {
     et_study *study = user;
     et_roster *roster = &study->roster;
     double point[ET_MOST_PARAMETERS];
-    int64_t bracket = et_get_int(row, "bracket") - 1, round = et_get_int(row, "round"),
+    int64_t bracket = ET_MAX(et_get_int(row, "bracket"), 0) - 1, round = et_get_int(row, "round"),
             turn = et_get_int(row, "turn");
     int state = et_get_choice(row, "status", ET_TRIAL_STATES);
     if (et_get_int(row, "id") != (int64_t)roster->count + 1 || state < 0 || turn < 0 ||
