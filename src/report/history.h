@@ -9,11 +9,12 @@
 typedef struct {
     int fd;
     et_path path;
-    et_text lines; /* the whole file, which each checkpoint keeps */
+    int64_t settled; /* bytes at the file's start that are known to be on the disk */
+    et_text lines;   /* the rest, which each checkpoint keeps */
 } et_history;
 
 /* `folder` must exist. The file is not touched until the run starts: then a fresh run empties it, and a
- * resumed one puts back the lines that its checkpoint holds. */
+ * resumed one cuts it to what was settled and adds the lines that its checkpoint holds. */
 et_status et_history_open(et_history *history, const char *folder, et_error *err);
 /* `history` must outlive the callback. */
 et_callback et_history_callback(et_history *history);

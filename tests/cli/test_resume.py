@@ -160,6 +160,24 @@ def test_a_run_that_stopped_early_goes_on_with_more_patience():
     assert train(*slope_task(epochs=20, early_stop=4), "--resume")["epochs"] == 7
 
 
+def test_a_long_history_survives_a_resume_and_does_not_swell_the_checkpoint():
+    task, path = slope_task(learning_rate=0.0001), Path("run/metrics.jsonl")
+    train(*task, "--set", "trainer.epochs=1500", "-o", "unbroken")
+    whole = Path("unbroken/metrics.jsonl").read_text()
+    assert len(whole) > 400_000
+    assert Path("unbroken/checkpoints/latest.ckpt").stat().st_size < 100_000
+    train(*task, "--set", "trainer.epochs=700")
+    with path.open("a") as file:
+        file.write('{"written": "after the checkpoint"}\n{"torn')
+    train(*task, "--set", "trainer.epochs=1000", "--resume")
+    assert path.read_text().splitlines() == whole.splitlines()[:1000]
+    path.write_text(whole[: whole.index("\n") + 20])
+    train(*task, "--set", "trainer.epochs=1500", "--resume")
+    first, *latest = path.read_text().splitlines()
+    assert len(latest) > 500
+    assert [first, *latest] == whole.splitlines()[:1] + whole.splitlines()[-len(latest) :]
+
+
 def test_a_new_rate_and_batch_size_apply_from_the_resumed_step():
     train(*fruit_task(epochs=1, learning_rate=0.25))
     train(*fruit_task(epochs=2, learning_rate=0.125, batch_size=70), "--resume")
