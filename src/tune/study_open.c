@@ -42,6 +42,11 @@ static et_status adopt_search(et_study *study, const json_t *about, const et_stu
     return refuse_difference(about, study->search, options, err);
 }
 
+/* Beyond any real study, and so small that a sum over all trials does not overflow. */
+static bool is_count(int64_t number) {
+    return number >= 0 && number <= INT64_MAX / 2 / ET_MOST_TRIALS;
+}
+
 static et_status load_trial(void *user, const json_t *row, et_error *err) {
     et_study *study = user;
     et_roster *roster = &study->roster;
@@ -49,7 +54,7 @@ static et_status load_trial(void *user, const json_t *row, et_error *err) {
     int64_t bracket = ET_MAX(et_get_int(row, "bracket"), 0) - 1, round = et_get_int(row, "round"),
             turn = et_get_int(row, "turn");
     int state = et_get_choice(row, "status", ET_TRIAL_STATES);
-    if (et_get_int(row, "id") != (int64_t)roster->count + 1 || state < 0 || turn < 0 ||
+    if (et_get_int(row, "id") != (int64_t)roster->count + 1 || state < 0 || !is_count(turn) ||
         !et_space_point(&roster->space, et_get(row, "params"), point))
         return et_logbook_damaged(study->book, err);
     et_bracket *open = et_roster_open_bracket(roster);
@@ -68,7 +73,8 @@ static et_status load_trial(void *user, const json_t *row, et_error *err) {
 static et_status load_epoch(void *user, const json_t *row, et_error *err) {
     et_study *study = user;
     int64_t trial = et_get_int(row, "trial"), epoch = et_get_int(row, "epoch");
-    if (trial < 1 || trial > (int64_t)study->roster.count || epoch < study->roster.records[trial - 1].epochs)
+    if (trial < 1 || trial > (int64_t)study->roster.count || !is_count(epoch) ||
+        epoch < study->roster.records[trial - 1].epochs)
         return et_logbook_damaged(study->book, err);
     et_record *record = &study->roster.records[trial - 1];
     bool go_on;

@@ -154,6 +154,8 @@ TEST(a_file_that_is_no_sound_study_is_refused) {
                                            {"UPDATE trials SET round = 9", "damaged"},
                                            {"UPDATE trials SET bracket = 0", "damaged"},
                                            {"UPDATE trials SET bracket = 1 << 63", "damaged"},
+                                           {"UPDATE trials SET turn = 1 << 62", "damaged"},
+                                           {"UPDATE trials SET epochs = 1 << 62", "damaged"},
                                            {"UPDATE trials SET epochs = 0", "damaged"},
                                            {"UPDATE trials SET params = '{\"x\": 7}'", "damaged"},
                                            {"UPDATE trials SET params = '{'", "damaged"},
