@@ -3,19 +3,10 @@
 import os
 import platform
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from commands import BenchError
 from harness import THREADS, Needs, Part
-
-
-@dataclass(frozen=True)
-class Mode:
-    suffix: str  # of its rows in the opening tables
-    remark: str  # in its section
-    variables: dict[str, str]
-
 
 # Etude's cap, and those of oneDNN, PyTorch, MKL, OpenBLAS and XLA.
 HELD_TO_AVX2 = {
@@ -26,11 +17,7 @@ HELD_TO_AVX2 = {
     "OPENBLAS_CORETYPE": "Haswell",
     "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
 }
-MODES = {
-    "native": Mode("", "", {}),
-    "avx2": Mode(" (AVX2 only)", "**Everyone held to AVX2.** ", HELD_TO_AVX2),
-    "bfloat16": Mode(" (bfloat16)", "**Both sides in bfloat16.** ", {"ETUDE_BENCH_AUTOCAST": "1"}),
-}
+MODES = {"native": {}, "avx2": HELD_TO_AVX2, "bfloat16": {"ETUDE_BENCH_AUTOCAST": "1"}}  # their variables
 
 
 def described(field: str) -> str:

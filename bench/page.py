@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 from commands import BenchError
@@ -71,21 +72,26 @@ class Rate:
 Block = str | Table | Rate
 
 
-class Section:
-    """A part's text, and its rows for the opening tables."""
+class Kernels(Enum):
+    """A part's figures for each stand side by side, since no one processor may be able to renew them all."""
 
-    def __init__(self, part: str) -> None:
-        self.part = part
-        self.paragraphs: list[str] = []
+    USUAL = "", ""  # AVX2, or any where it makes no difference
+    AVX512 = " (AVX-512)", "**With AVX-512.** "
+    BFLOAT16 = " (bfloat16)", "**Both sides in bfloat16.** "
+
+    def __init__(self, suffix: str, lead: str) -> None:
+        self.suffix = suffix  # of the subjects in the opening tables
+        self.lead = lead  # of the first paragraph
+
+
+class Section:
+    """A part's text for one kind of kernels, and its rows for the opening tables."""
+
+    def __init__(self, part: str, kernels: Kernels, blocks: list[Block], peak: float) -> None:
+        self.part, self.kernels = part, kernels
+        self.text = kernels.lead + "\n\n".join(str(block) for block in blocks if not isinstance(block, Rate))
         self.targets: list[list[str]] = []
         self.rates: list[list[str]] = []
-
-    def __str__(self) -> str:
-        return "\n\n".join(self.paragraphs)
-
-    def add(self, blocks: list[Block], peak: float, suffix: str) -> None:
-        """`suffix` tells these rows from those of the part's other modes."""
-        self.paragraphs += [str(block) for block in blocks if not isinstance(block, Rate)]
         cells = [cell for block in blocks if isinstance(block, Table) for row in block.rows for cell in row]
         groups: dict[tuple[str, str], list[Goal]] = {}
         for goal in (cell for cell in cells if isinstance(cell, Goal)):
@@ -94,10 +100,10 @@ class Section:
             outcomes = {goal.met for goal in goals}
             met = next(outcome for outcome in (False, None, True) if outcome in outcomes)
             figures = "; ".join(goal.figure for goal in goals)
-            self.targets.append([f"`{self.part}`", subject + suffix, target, figures, VERDICTS[met]])
+            self.targets.append([f"`{part}`", subject + kernels.suffix, target, figures, VERDICTS[met]])
         for rate in (block for block in blocks if isinstance(block, Rate)):
             shares = [f"{rate.flop_rate / 1e9:.0f}", f"{rate.flop_rate / peak:.0%}"]
-            self.rates.append([f"`{self.part}`", rate.workload + suffix, *shares])
+            self.rates.append([f"`{part}`", rate.workload + kernels.suffix, *shares])
 
 
 def split_at_section(page: Path, name: str) -> tuple[str, str, str]:
@@ -121,18 +127,32 @@ def parts_of(page: Path) -> list[str]:
     return [name for name in names if name not in ("targets", "rates")]
 
 
-def merged_rows(page: Path, name: str, part: str, own: list[list[str]]) -> list[list[str]]:
-    """The rows of an opening table, with a part's own replaced, in the order of the page."""
-    lines = split_at_section(page, name)[1].splitlines()
-    old = [line[2:-2].split(" | ") for line in lines if line.startswith("| `")]
-    return [row for each in parts_of(page) for row in (own if each == part else old) if row[0] == f"`{each}`"]
+def merged_text(page: Path, section: Section) -> str:
+    leads = "|".join(re.escape(kernels.lead) for kernels in Kernels if kernels.lead)
+    texts = {}
+    for text in re.split(rf"\n\n(?={leads})", split_at_section(page, section.part)[1].strip()):
+        texts[next(kernels for kernels in reversed(Kernels) if text.startswith(kernels.lead))] = text
+    texts[section.kernels] = section.text
+    return "\n\n".join(texts[kernels] for kernels in Kernels if texts.get(kernels))
+
+
+def merged_rows(page: Path, name: str, section: Section, own: list[list[str]]) -> list[list[str]]:
+    """The rows of an opening table, with a section's own replaced, in the order of the page."""
+    groups: dict[tuple[str, Kernels], list[list[str]]] = {}
+    for line in split_at_section(page, name)[1].splitlines():
+        if line.startswith("| `"):
+            row = line[2:-2].split(" | ")
+            kernels = next(kernels for kernels in reversed(Kernels) if row[1].endswith(kernels.suffix))
+            groups.setdefault((row[0].strip("`"), kernels), []).append(row)
+    groups[section.part, section.kernels] = own
+    return [row for part in parts_of(page) for kernels in Kernels for row in groups.get((part, kernels), [])]
 
 
 def publish(page: Path, section: Section) -> None:
-    replace_section(page, section.part, str(section))
-    rates = merged_rows(page, "rates", section.part, section.rates)
+    replace_section(page, section.part, merged_text(page, section))
+    rates = merged_rows(page, "rates", section, section.rates)
     replace_section(page, "rates", str(Table(RATES_HEADER, rates)))
-    targets = merged_rows(page, "targets", section.part, section.targets)
+    targets = merged_rows(page, "targets", section, section.targets)
     verdicts = [row[-1] for row in targets]
     tally = ", ".join(f"{verdicts.count(word)} {word}" for word in VERDICTS.values() if word in verdicts)
     replace_section(page, "targets", f"{tally}.\n\n{Table(TARGETS_HEADER, targets)}")

@@ -23,7 +23,7 @@ from pathlib import Path
 from commands import BenchError, Json, run, run_json, say, time_limit
 from harness import ROOT, THREADS, Bench, Needs, Part
 from machine import MODES, available_modes, modes_of, pin_to_two_cores, processor
-from page import Section, parts_of, publish
+from page import Kernels, Section, parts_of, publish
 from steps import PEER_NAMES
 
 PAGE = ROOT / "docs/performance.md"
@@ -82,7 +82,7 @@ def measure_mode(name: str, mode: str, options: argparse.Namespace, meanwhile: C
     shutil.rmtree(work, ignore_errors=True)
     work.mkdir(parents=True)
     bench = Bench(options.build, work, options.rounds, options.peers, mode == "bfloat16", meanwhile)
-    variables = MODES[mode].variables | {"ETUDE_CACHE": str(bench.cache), "ETUDE_BFLOAT16": ""}
+    variables = MODES[mode] | {"ETUDE_CACHE": str(bench.cache), "ETUDE_BFLOAT16": ""}
     if PARTS[name].needs is Needs.LITTLE:
         variables["OMP_WAIT_POLICY"] = "passive"
     with environment(variables), ExitStack() as stack:
@@ -104,18 +104,19 @@ def measure_mode(name: str, mode: str, options: argparse.Namespace, meanwhile: C
     }
 
 
-def render(name: str, modes: Json) -> Section:
-    section = Section(name)
-    for mode, taken in modes.items():
-        parts = name if taken["rounds"] == ROUNDS else f'"{name} --rounds {taken["rounds"]}"'
-        peak = f", peak {taken['peak'] / 1e9:.0f} GFLOP/s" if PARTS[name].needs is Needs.TIMING else ""
-        software = ", ".join([taken["etude"], *taken["results"].get("versions", [])])
-        circumstances = (
-            f"{MODES[mode].remark}`make bench PARTS={parts}` on {taken['date']}, on {THREADS} cores of "
-            f"{taken['processor']} with {taken['isa']}{peak}. {software}."
-        )
-        section.add([circumstances, *PARTS[name].render(taken["results"])], taken["peak"], MODES[mode].suffix)
-    return section
+def render(name: str, mode: str, taken: Json) -> Section:
+    is_timed = PARTS[name].needs is Needs.TIMING
+    kernels = Kernels.AVX512 if is_timed and taken["isa"] == "avx512" else Kernels.USUAL
+    parts = name if taken["rounds"] == ROUNDS else f'"{name} --rounds {taken["rounds"]}"'
+    held = ", to which everyone is held" if mode == "avx2" else ""
+    peak = f", peak {taken['peak'] / 1e9:.0f} GFLOP/s" if is_timed else ""
+    software = ", ".join([taken["etude"], *taken["results"].get("versions", [])])
+    circumstances = (
+        f"`make bench PARTS={parts}` on {taken['date']}, on {THREADS} cores of "
+        f"{taken['processor']} with {taken['isa']}{held}{peak}. {software}."
+    )
+    blocks = [circumstances, *PARTS[name].render(taken["results"])]
+    return Section(name, Kernels.BFLOAT16 if mode == "bfloat16" else kernels, blocks, taken["peak"])
 
 
 class Sitting:
@@ -135,10 +136,11 @@ class Sitting:
         say(f"{name} took {time.perf_counter() - start:.0f} s")
 
     def show(self, name: str) -> None:
-        section = render(name, json.loads(self.figures(name).read_text()))
-        print(section, end="\n\n", flush=True)
-        if not self.options.dry_run:
-            publish(PAGE, section)
+        for mode, taken in json.loads(self.figures(name).read_text()).items():
+            section = render(name, mode, taken)
+            print(section.text, end="\n\n", flush=True)
+            if not self.options.dry_run:
+                publish(PAGE, section)
 
     def succeeds(self, name: str, work: Callable[[str], None]) -> bool:
         try:

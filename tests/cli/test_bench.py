@@ -12,7 +12,19 @@ from support import PATIENCE, ROOT, etude, fruit_task
 sys.path.append(str(ROOT / "bench"))
 from commands import BenchError
 from harness import step_flops
-from page import Goal, Rate, Section, Table, all_of, at_least, at_most, publish, split_at_section, within
+from page import (
+    Goal,
+    Kernels,
+    Rate,
+    Section,
+    Table,
+    all_of,
+    at_least,
+    at_most,
+    publish,
+    split_at_section,
+    within,
+)
 
 NAN = float("nan")
 
@@ -28,9 +40,9 @@ def page():
 
 
 def section(part, goals, *rates):
-    made = Section(part)
-    made.add([Table(["What", "Remark"], [[goal] for goal in goals]), *rates], 200e9, "")
-    return made
+    return Section(
+        part, Kernels.USUAL, [Table(["What", "Remark"], [[goal] for goal in goals]), *rates], 200e9
+    )
 
 
 def lines(page, name):
@@ -65,6 +77,28 @@ def test_a_part_replaces_only_its_own_section_and_rows(page):
     assert lines(page, "rates")[2:] == ["| `first` | Fast | 100 | 50% |", "| `second` | Slow | 50 | 25% |"]
     assert lines(page, "targets")[0] == "2 met."
     assert page.read_text().count("On ") == 4
+
+
+def test_figures_for_other_kernels_stay(page):
+    for kernels, value in [
+        (Kernels.BFLOAT16, 1),
+        (Kernels.USUAL, 2),
+        (Kernels.AVX512, 3),
+        (Kernels.USUAL, 4),
+    ]:
+        publish(
+            page, Section("first", kernels, [f"Run {value}.", Table([""], [[at_least("A", value, 2)]])], 1)
+        )
+    assert [line for line in lines(page, "first") if "Run" in line] == [
+        "Run 4.",
+        "**With AVX-512.** Run 3.",
+        "**Both sides in bfloat16.** Run 1.",
+    ]
+    assert lines(page, "targets")[4:] == [
+        "| `first` | A | ≥ 2.00 | 4.00 | met |",
+        "| `first` | A (AVX-512) | ≥ 2.00 | 3.00 | met |",
+        "| `first` | A (bfloat16) | ≥ 2.00 | 1.00 | **missed** |",
+    ]
 
 
 def test_a_part_without_markers_leaves_the_page_alone(page):
