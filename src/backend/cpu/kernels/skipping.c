@@ -48,7 +48,9 @@ static double kept_share(const float *a, const et_product *p) {
 /* The time of skipping a's zeros in so many columns, as a share of the tiles'. In a narrow panel each term
  * waits for the one before. */
 static double relative_time(const et_product *p, double kept, int64_t columns) {
-    const double fewest_columns = 48, per_term = 1.15, per_word = 0.15, per_transposition = 8;
+    const double fewest_columns = 48, per_term = 1.15;
+    /* Marking and transposing gain nothing from AVX-512, while the tiles do. */
+    const double per_word = LANES == 16 ? 0.3 : 0.15, per_transposition = LANES == 16 ? 32 : 8;
     if (columns < LANES) return INFINITY;
     double slowness = fmax(1, fewest_columns / (double)columns);
     return slowness * (per_term * kept + per_word) +
