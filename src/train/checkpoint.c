@@ -164,7 +164,7 @@ static et_status take_copy(et_saver *saver, const et_text *position, et_buffer *
     size_t needed = is_large(saver) ? ET_MAX(start, PIECE_BYTES) : saver->size;
     if (!saver->image || needed > saver->capacity) {
         free(saver->image);
-        saver->capacity = needed + position->length; /* the history in it grows */
+        saver->capacity = needed + position->length; /* the history's lines vary in length */
         ET_ALLOC(saver->image, malloc(saver->capacity), err);
     }
     char *at = mempcpy(saver->image, &header, sizeof header);

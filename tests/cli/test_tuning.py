@@ -257,6 +257,13 @@ def test_a_crash_or_a_hang_ends_only_its_trial():
     assert not any(map(is_alive, seen))
 
 
+def test_the_winner_gets_the_whole_of_a_history_that_outgrew_its_checkpoint():
+    tune(*fruit_study(RATE, trainer={"epochs": 300, "early_stop": -1}), "--trials", 1)
+    whole = Path("study/trials/1/metrics.jsonl").read_text()
+    assert len(whole) > 2 * 65536
+    assert Path("study/best/metrics.jsonl").read_text() == whole
+
+
 def test_an_interrupt_or_the_time_limit_delivers_the_best_so_far():
     arguments = [*fruit_study(RATE, trainer=ENDLESS), "--resume", "--trials", 2]
     with start("tune", *arguments, "--json", "--jobs", 2) as process:

@@ -141,6 +141,7 @@ static et_status adopt_checkpoint(const et_winners *winners, const json_t *row, 
     ET_TRY(et_path_join(&path, winners->folder->best.text, "checkpoints", err));
     ET_TRY(et_make_folders(path.text, err));
     ET_TRY(copy_to_best(winners, trial, "logs", "logs", err));
+    ET_TRY(copy_to_best(winners, trial, "metrics.jsonl", "metrics.jsonl", err));
     return copy_to_best(winners, trial, ET_TRIAL_CHECKPOINT, "checkpoints/latest.ckpt", err);
 }
 
