@@ -173,14 +173,15 @@ static et_status find_study(const char *folder, et_error *err) {
                    folder);
 }
 
-et_status et_check_same_study(et_comm *comm, const json_t *options, et_error *err) {
+et_status et_check_same_study(et_comm *comm, const json_t *options, bool may_mix_precision, et_error *err) {
     if (!comm) return ET_OK;
     ET_TRY(et_comm_agree(comm, ET_OK, err));
     ET_TRY(et_comm_agree(comm, find_study(et_get_text(options, "output"), err), err));
     if (json_array_size(et_get(options, "program"))) return ET_OK;
+    ET_TRY(et_broadcast(comm, &may_mix_precision, sizeof may_mix_precision, err));
     et_device *device;
     ET_TRY(et_open_device(&device, 1, err));
-    et_status status = et_check_same_run(comm, NULL, et_device_describe(device)->isa, err);
+    et_arithmetic own = et_arithmetic_of(device, et_choose_precision(device, may_mix_precision, NULL));
     et_device_free(device);
-    return status;
+    return et_check_same_run(comm, NULL, own.text, err);
 }

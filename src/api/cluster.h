@@ -26,7 +26,7 @@ et_status et_share_checkpoint(et_comm *comm, et_checkpoint *checkpoint, et_error
 et_status et_check_same_run(et_comm *comm, json_t *identity, const char *kernels, et_error *err);
 
 /* Once the coordinator has made the study: refuses workers that do not see it, or whose trials would round
- * otherwise. `options` are etude_tune's. */
-et_status et_check_same_study(et_comm *comm, const json_t *options, et_error *err);
+ * otherwise. `options` are etude_tune's. Only the coordinator's `may_mix_precision` counts. */
+et_status et_check_same_study(et_comm *comm, const json_t *options, bool may_mix_precision, et_error *err);
 
 #endif

@@ -13,10 +13,10 @@ const char *et_precision_name(et_precision precision) {
     return names[precision];
 }
 
-et_arithmetic et_arithmetic_of(const et_executor *executor) {
+et_arithmetic et_arithmetic_of(const et_device *device, et_precision precision) {
     et_arithmetic arithmetic;
-    snprintf(arithmetic.text, sizeof arithmetic.text, "%s in %s", et_device_describe(executor->device)->isa,
-             et_precision_name(executor->precision));
+    snprintf(arithmetic.text, sizeof arithmetic.text, "%s in %s", et_device_describe(device)->isa,
+             et_precision_name(precision));
     return arithmetic;
 }
 

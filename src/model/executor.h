@@ -60,7 +60,7 @@ typedef struct {
     char text[48];
 } et_arithmetic;
 
-et_arithmetic et_arithmetic_of(const et_executor *executor);
+et_arithmetic et_arithmetic_of(const et_device *device, et_precision precision);
 
 /* Makes a plan ahead of its first use, so that using it allocates nothing. Plans over sequences depend on the
  * rows' lengths, so this one is for rows of the mean length, and others are made as they are needed. */

@@ -92,12 +92,13 @@ et_status et_trainer_save(et_trainer *trainer, et_error *err) {
     if (trainer->saved_step == trainer->state.step || et_comm_rank(trainer->job->comm) > 0) return ET_OK;
     /* A closing evaluation reports the last step's rate and loss, after a resume too. */
     const et_progress *latest = &trainer->result->progress;
+    const et_executor *executor = trainer->job->executor;
     json_t *position;
     ET_ALLOC(position,
              json_pack("{so sI si ss so so s{}}", "state", et_state_to_json(&trainer->state),
                        "first_batch_size", (json_int_t)et_get_int(trainer->settings, "batch_size"), "workers",
                        et_comm_size(trainer->job->comm), "arithmetic",
-                       et_arithmetic_of(trainer->job->executor).text, "learning_rate",
+                       et_arithmetic_of(executor->device, executor->precision).text, "learning_rate",
                        et_json_number(latest->learning_rate), "training_loss",
                        et_json_number(latest->epoch_loss), "memos"),
              err);

@@ -19,6 +19,7 @@ import pytest
 import yaml
 
 import checkpoints
+from studies import RATE, fruit_study
 from support import (
     BINARY,
     LIBRARY,
@@ -385,6 +386,29 @@ def test_a_study_refuses_a_worker_whose_trials_would_differ_or_be_lost(one_mpi, 
     done = one_mpi.launch("-n", 1, *tune, ":", "-n", 1, "env", *difference, *tune, status=2)
     assert "worker 1 on " in done.stderr
     assert reason in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("parameters", "trainer", "status"),
+    [
+        (RATE, {}, 0),
+        (RATE, {"use_mixed_precision": True}, 2),
+        ({"trainer.use_mixed_precision": {"space": "choice", "categories": [False, True]}}, {}, 2),
+    ],
+    ids=["unused", "by_the_config", "by_a_parameter"],
+)
+def test_a_study_compares_precisions_if_a_trial_may_mix_them(one_mpi, parameters, trainer, status):
+    tune = [
+        BINARY,
+        "tune",
+        *fruit_study(parameters, rows=100, trainer={"epochs": 1} | trainer),
+        "--trials",
+        2,
+    ]
+    done = one_mpi.launch(
+        "-n", 1, *tune, ":", "-n", 1, "env", "ETUDE_BFLOAT16=simulate", *tune, status=status
+    )
+    assert ("in simulated_bfloat16 and the coordinator's" in done.stderr) == (status == 2)
 
 
 TRIAL = """

@@ -106,7 +106,7 @@ static et_status run_trials(tuning *work, et_error *err) {
                             .cancelled = &work->context->cancelled,
                             .watch = watch,
                             .user = work};
-    ET_TRY(et_check_same_study(work->context->comm, work->options, err));
+    ET_TRY(et_check_same_study(work->context->comm, work->options, work->setup.may_mix_precision, err));
     ET_TRY(open_workers(&plan.workers, work, err));
     work->board = et_leaderboard_on(work->context->display);
     et_status status = et_coordinate(&plan, &work->finished, err);
@@ -175,7 +175,7 @@ static et_status run_stages(tuning *work, et_error *err) {
 
 static et_status tune(etude_context *context, const json_t *options, et_error *err) {
     if (et_comm_rank(context->comm) > 0) {
-        ET_TRY(et_check_same_study(context->comm, options, err));
+        ET_TRY(et_check_same_study(context->comm, options, false, err));
         return et_relay(context->comm, &context->cancelled, err);
     }
     et_comm_step_out(context->comm, &context->cancelled);

@@ -9,19 +9,6 @@
 #include "train/settings.h"
 
 #include <math.h>
-#include <stdlib.h>
-
-static et_precision choose_precision(const et_device *device, const json_t *trainer,
-                                     const et_notices *notices) {
-    const char *request = getenv("ETUDE_BFLOAT16");
-    if (!et_get_bool(trainer, "use_mixed_precision")) return ET_FLOAT32;
-    if (request && strcmp(request, "simulate") == 0) return ET_SIMULATED_BFLOAT16;
-    if (et_device_describe(device)->bfloat16) return ET_BFLOAT16;
-    bool capped = et_isa_cap() && strcmp(et_isa_cap(), "avx512") != 0;
-    et_notice(notices, "%s no bfloat16 instructions, so training uses float32",
-              capped ? "ETUDE_ISA allows" : "this processor has");
-    return ET_FLOAT32;
-}
 
 /* A config's threads are kept even on fewer cores, because they can change bfloat16's bits. Only the option,
  * or OpenMP's own limit, lowers them. */
@@ -50,8 +37,9 @@ static et_status open_device(et_device **device, const json_t *trainer, const js
 static et_status open_executor(et_engine *engine, const et_preparation *prepared, const et_notices *notices,
                                et_error *err) {
     const json_t *trainer = et_section_of(prepared, "trainer");
-    ET_TRY(et_executor_open(&engine->executor, prepared->model, engine->device,
-                            choose_precision(engine->device, trainer, notices), err));
+    ET_TRY(et_executor_open(
+        &engine->executor, prepared->model, engine->device,
+        et_choose_precision(engine->device, et_get_bool(trainer, "use_mixed_precision"), notices), err));
     engine->executor.recomputes = et_get_bool(trainer, "enable_gradient_checkpointing");
     return ET_OK;
 }
@@ -66,7 +54,7 @@ et_status et_engine_open_dry(et_engine *engine, const et_preparation *prepared, 
 static void notice_other_arithmetic(const et_engine *engine, const et_checkpoint *resumed,
                                     const et_notices *notices) {
     const char *before = et_get_text(resumed->position, "arithmetic");
-    et_arithmetic now = et_arithmetic_of(&engine->executor);
+    et_arithmetic now = et_arithmetic_of(engine->device, engine->executor.precision);
     if (before && strcmp(before, now.text) != 0)
         et_notice(notices,
                   "the kernels change from %s to %s, so from here the results differ from an unbroken run's",

@@ -166,7 +166,8 @@ static et_status run_stages(run *work, json_t **summary, et_error *err) {
     et_comm *comm = work->comm;
     ET_TRY(et_comm_agree(comm, coordinates(work) ? open_folder(work, err) : ET_OK, err));
     ET_TRY(et_comm_agree(comm, prepare(work, err), err));
-    ET_TRY(et_check_same_run(comm, work->identity, et_arithmetic_of(&work->engine.executor).text, err));
+    et_arithmetic own = et_arithmetic_of(work->engine.device, work->engine.executor.precision);
+    ET_TRY(et_check_same_run(comm, work->identity, own.text, err));
     ET_TRY(et_comm_agree(comm, train_and_deliver(work, summary, err), err));
     ET_TRY(et_comm_agree(comm, et_broadcast_json(comm, summary, err), err));
     return explain_ending(&work->trained, err);

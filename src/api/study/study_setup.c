@@ -196,6 +196,19 @@ static et_status record_rows(const builder *self, et_error *err) {
     return et_json_set(self->setup->shared, "test_rows", json_integer(splits[ET_TEST].rows.count), err);
 }
 
+/* A parameter may name the key, or hold it in a choice among whole sections. */
+static et_status record_precision(const builder *self, et_error *err) {
+    static const char key[] = "use_mixed_precision";
+    et_text parameters = {0};
+    et_json_write(&parameters, et_get(self->search, "parameters"), JSON_COMPACT);
+    et_status status = parameters.failed ? et_fail_memory(err) : ET_OK;
+    self->setup->may_mix_precision =
+        status == ET_OK &&
+        (et_get_bool(et_section_of(&self->base, "trainer"), key) || strstr(parameters.data, key));
+    et_text_free(&parameters);
+    return status;
+}
+
 static et_status check_initial_model(const builder *self, et_error *err) {
     const char *output = et_get_text(self->given, "output");
     et_path study, model;
@@ -237,6 +250,7 @@ static et_status set_up_network(builder *self, et_error *err) {
     ET_TRY(et_lay_down_rules(self->setup->shared, self->written, &self->base, self->notices, err));
     ET_TRY(record_data(self, err));
     ET_TRY(record_rows(self, err));
+    ET_TRY(record_precision(self, err));
     /* Here the user sees a download's progress, and its failure costs no trials. */
     if (!self->base.initial.model) ET_TRY(et_fetch_bases(self->base.model, self->notices, err));
     ET_TRY(share_memory(self, err));

@@ -18,7 +18,8 @@ typedef struct {
     json_t *identity; /* what else the scores depend on */
     uint64_t seed;
     int jobs;
-    size_t room; /* the memory for all workers of a host, besides the data that they share */
+    bool may_mix_precision; /* by the config, or by a parameter */
+    size_t room;            /* the memory for all workers of a host, besides the data that they share */
     et_job_memory typical;
 } et_study_setup;
 
