@@ -111,7 +111,7 @@ def limits_row(model: Mlp, samples: Json) -> Row:
     step, floor = best(samples["float32"]), best(samples["floor"])
     waiting = median(sample["input"] for taken in samples["float32"].values() for sample in taken)
     subject = "Medium and wide MLP: a step's share of the speed of its bare products"
-    share = at_least(subject, floor / step, FLOOR_TARGET, "{:.0%}")
+    share = at_least(subject, floor / step, FLOOR_TARGET, "{:.1%}")
     return [
         model.label,
         f"{floor * 1e6:,.0f}",
