@@ -134,11 +134,9 @@ static void multiply_windows(const et_call *call, et_range rows, et_range depths
         block = next_block(&of, block.end, side, rows.end);
         view a = view_windows(&of, block, depths, scratch);
         s.a_row = a.stride;
-        for (int64_t row = block.begin; row < block.end; row += TILE_ROWS) {
-            s.a = a.data + (row - block.begin) * a.stride;
-            s.c = y + row * width + columns.begin;
-            multiply_strip(&s, ET_MIN(TILE_ROWS, block.end - row));
-        }
+        s.a = a.data;
+        s.c = y + block.begin * width + columns.begin;
+        multiply_downwards(&s, block.end - block.begin);
         if (after) finish_block(after, &whole, y, 0, block, columns);
     }
 }
@@ -244,11 +242,9 @@ static void add_steps(const et_call *call, windows *of, et_range steps, et_range
         et_range block = block_from(first, BLOCK_SIDE, rows.end);
         view a = view_windows(of, steps, block, scratch);
         s.a_column = a.stride;
-        for (int64_t row = first; row < block.end; row += TILE_ROWS) {
-            s.a = a.data + (row - first);
-            s.c = sums.dw + row * filters + columns.begin;
-            multiply_strip(&s, ET_MIN(TILE_ROWS, block.end - row));
-        }
+        s.a = a.data;
+        s.c = sums.dw + first * filters + columns.begin;
+        multiply_downwards(&s, block.end - first);
     }
 }
 

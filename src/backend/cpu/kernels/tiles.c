@@ -12,6 +12,11 @@ INLINE void fetch_ahead(lookahead *next) {
     }
 }
 
+INLINE void fetch_for_tile(strip *s) {
+    fetch_ahead(&s->next_a);
+    fetch_ahead(&s->next_b);
+}
+
 INLINE void multiply_at(const strip *s, int64_t column, const int rows, const int vectors,
                         int64_t last_lanes) {
     const factors of = {s->a, s->b + column * s->depth, s->a_row, s->a_column, TILE_WIDTH, LINE, s->depth};
@@ -31,11 +36,11 @@ INLINE void multiply_at(const strip *s, int64_t column, const int rows, const in
 INLINE void multiply_rows(strip *s, const int rows) {
     int64_t column = 0;
     for (; column + TILE_WIDTH <= s->width; column += TILE_WIDTH) {
-        fetch_ahead(&s->next_a);
-        fetch_ahead(&s->next_b);
+        fetch_for_tile(s);
         multiply_at(s, column, rows, TILE_VECTORS, LANES);
     }
     int64_t left = s->width - column;
+    if (column == 0) fetch_for_tile(s);
 #pragma GCC unroll 4
     for (int vectors = 1; vectors <= TILE_VECTORS; vectors++) {
         int64_t last_lanes = left - (int64_t)(vectors - 1) * LANES;
@@ -51,6 +56,39 @@ void multiply_strip(strip *s, int64_t rows) {
     case 4: multiply_rows(s, 4); break;
     case 5: multiply_rows(s, 5); break;
     default: multiply_rows(s, TILE_ROWS);
+    }
+}
+
+/* A tile of one vector has too few sums to hide the latency of a multiply-add, so two run abreast. */
+static void multiply_two_narrow_strips(strip *s) {
+    factors upper = {s->a, s->b, s->a_row, s->a_column, TILE_WIDTH, LINE, s->depth}, lower = upper;
+    const int64_t c_row = s->c_row, lanes = s->width;
+    float *c = s->c;
+    tile above, below;
+    lower.a += TILE_ROWS * lower.a_row;
+    fetch_for_tile(s);
+    fetch_for_tile(s);
+#pragma GCC unroll 6
+    for (int64_t i = 0; i < TILE_ROWS; i++) {
+        start_row(above[i], s->accumulate, c + i * c_row, 1, lanes);
+        start_row(below[i], s->accumulate, c + (TILE_ROWS + i) * c_row, 1, lanes);
+    }
+    for (int64_t k = upper.depth; k > 0; k--) {
+        add_products(above, &upper, TILE_ROWS, 1);
+        add_products(below, &lower, TILE_ROWS, 1);
+    }
+    store_tile(above, c, c_row, TILE_ROWS, 1, lanes);
+    store_tile(below, c + TILE_ROWS * c_row, c_row, TILE_ROWS, 1, lanes);
+}
+
+void multiply_downwards(strip *s, int64_t rows) {
+    const int64_t pair = 2 * (int64_t)TILE_ROWS;
+    for (int64_t taken; rows > 0; rows -= taken, s->a += taken * s->a_row, s->c += taken * s->c_row) {
+        taken = s->width <= LANES && rows >= pair ? pair : ET_MIN(rows, TILE_ROWS);
+        if (taken > TILE_ROWS)
+            multiply_two_narrow_strips(s);
+        else
+            multiply_strip(s, taken);
     }
 }
 

@@ -47,6 +47,9 @@ INLINE int64_t even_block(int64_t total, int64_t limit, int64_t grain) {
 
 #define multiply_strip ISA(et_multiply_strip)
 void multiply_strip(strip *s, int64_t rows);
+/* Any number of rows. Moves `a` and `c` past them. */
+#define multiply_downwards ISA(et_multiply_downwards)
+void multiply_downwards(strip *s, int64_t rows);
 
 /* From b's rows, or from its columns, that lie `stride` apart. */
 #define pack_b_rows ISA(et_pack_b_rows)
