@@ -40,6 +40,7 @@ typedef struct {
     et_status (*new_lane)(et_device **out, const et_device *parent, et_error *err);
     void (*free_primitive)(void *primitive);
     void (*close)(et_device *device); /* releases what the back end added to the device; may be NULL */
+    bool (*prefers_float32)(const et_device *device, const et_op *op, const et_call *call); /* may be NULL */
 } et_backend;
 
 /* A back end's own state may follow this struct in the same allocation. */

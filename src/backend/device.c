@@ -57,6 +57,10 @@ void et_device_expect_bfloat16(et_device *device) {
     device->opens_regions = true;
 }
 
+bool et_device_prefers_float32(const et_device *device, const et_op *op, const et_call *call) {
+    return device->backend->prefers_float32 && device->backend->prefers_float32(device, op, call);
+}
+
 const et_device_info *et_device_describe(const et_device *device) {
     return &device->info;
 }

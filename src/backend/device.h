@@ -15,6 +15,7 @@ typedef struct {
     int threads;      /* as granted, which may be fewer than asked for */
     bool bfloat16;    /* whether products in bfloat16 are faster than in float32 */
     bool skips_zeros; /* whether a dense layer saves the time of its input's zeros */
+    bool amx;         /* whether a matrix unit computes bfloat16, several times faster than vectors do */
 } et_device_info;
 
 /* Who computes float32 products and convolutions. Those of bfloat16 are always oneDNN's; giving it these too
@@ -45,6 +46,8 @@ et_status et_device_hold(et_device *device, et_status (*body)(void *user, et_err
 
 /* Says that plans in bfloat16 will be made while the device is held. Call it before the first. */
 void et_device_expect_bfloat16(et_device *device);
+/* Whether it has a method for this call that beats rounding the operands to bfloat16. */
+bool et_device_prefers_float32(const et_device *device, const et_op *op, const et_call *call);
 
 /* Turns a new device, and its later lanes, into a dry one: its buffers have a size and no memory, reads give
  * zeros, and its plans are made but not run. Any set-up code can so be asked what it would take. */

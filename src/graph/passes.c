@@ -165,17 +165,18 @@ void et_graph_optimise(et_graph *graph) {
 }
 
 /* Converting an operand costs a pass over it, which a skinny product does not earn back. */
-static bool worth_narrowing(et_graph *graph, const et_node *node) {
+static bool worth_narrowing(et_graph *graph, const et_node *node, et_exemption exemption) {
     const double least_flops_per_byte = 8;
     et_call call;
     if (!node->op->narrows) return false;
     graph->status = et_call_describe(&call, graph, node, &graph->pool, &graph->error);
     if (graph->status != ET_OK) return false;
+    if (exemption.spares && exemption.spares(exemption.user, node->op, &call)) return false;
     et_cost cost = et_call_cost(node->op, &call);
     return cost.flops >= least_flops_per_byte * cost.bytes;
 }
 
-void et_graph_narrow(et_graph *graph, et_dtype stored) {
+void et_graph_narrow(et_graph *graph, et_dtype stored, et_exemption exemption) {
     et_value *narrowed = et_graph_alloc(graph, (size_t)graph->value_count, sizeof *narrowed);
     if (!narrowed) return;
     int old_count;
@@ -184,7 +185,7 @@ void et_graph_narrow(et_graph *graph, et_dtype stored) {
         et_node node = old[n];
         graph->layer = node.layer;
         graph->backward = node.backward;
-        unsigned operands = worth_narrowing(graph, &node) ? node.op->narrows : 0;
+        unsigned operands = worth_narrowing(graph, &node, exemption) ? node.op->narrows : 0;
         for (int i = 0; operands >> i; i++) {
             et_value wide = node.inputs[i];
             if (!(operands & ET_INPUT(i))) continue;

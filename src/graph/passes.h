@@ -3,6 +3,7 @@
 #define ET_GRAPH_PASSES_H
 
 #include "graph/graph.h"
+#include "graph/op.h"
 
 /* Reverse-mode differentiation. `gradients` has an entry for each value that the graph holds now. On entry it
  * holds the seeds, such as a loss's gradient for its predictions; on return, every value's gradient, or
@@ -26,8 +27,14 @@ void et_graph_checkpoint(et_graph *graph);
 /* The passes that every model's graph goes through, in order. */
 void et_graph_optimise(et_graph *graph);
 
+/* The calls that stay in float32. Zeroed, it spares none. */
+typedef struct {
+    bool (*spares)(const void *user, const et_op *op, const et_call *call);
+    const void *user;
+} et_exemption;
+
 /* Mixed precision: rounds the operands of matrix products to bfloat16, each once. They are stored as
  * `stored`: ET_BF16, or ET_F32 to get the same rounding on a processor without the type. */
-void et_graph_narrow(et_graph *graph, et_dtype stored);
+void et_graph_narrow(et_graph *graph, et_dtype stored, et_exemption exemption);
 
 #endif

@@ -15,8 +15,9 @@ const char *et_precision_name(et_precision precision) {
 
 et_arithmetic et_arithmetic_of(const et_device *device, et_precision precision) {
     et_arithmetic arithmetic;
-    snprintf(arithmetic.text, sizeof arithmetic.text, "%s in %s", et_device_describe(device)->isa,
-             et_precision_name(precision));
+    const et_device_info *info = et_device_describe(device);
+    snprintf(arithmetic.text, sizeof arithmetic.text, "%s in %s%s", info->isa, et_precision_name(precision),
+             precision == ET_BFLOAT16 && info->amx ? " on AMX" : "");
     return arithmetic;
 }
 
@@ -76,13 +77,25 @@ size_t et_executor_bytes(const et_executor *executor) {
            et_buffer_bytes(executor->panels) + et_device_arena_bytes(executor->device);
 }
 
+static bool is_faster_in_float32(const void *device, const et_op *op, const et_call *call) {
+    return et_device_prefers_float32(device, op, call);
+}
+
+/* A simulation rounds all that any processor would. */
+static void narrow(const et_executor *executor, et_graph *graph) {
+    if (executor->precision == ET_BFLOAT16)
+        et_graph_narrow(graph, ET_BF16, (et_exemption){is_faster_in_float32, executor->device});
+    else
+        et_graph_narrow(graph, ET_F32, (et_exemption){0});
+}
+
 static et_status make_plan(et_executor *executor, et_cached_plan *entry, et_error *err) {
     const et_model *model = executor->model;
     et_graph *graph;
     et_plan *plan;
     ET_TRY(et_model_graph(model, entry->size, &graph, &entry->layout, &entry->results, err));
     if (executor->recomputes && entry->size.mode == ET_TRAINING_STEP) et_graph_checkpoint(graph);
-    if (entry->size.narrows) et_graph_narrow(graph, executor->precision == ET_BFLOAT16 ? ET_BF16 : ET_F32);
+    if (entry->size.narrows) narrow(executor, graph);
     ET_TRY(et_plan_new(&plan, executor->device, graph, err));
     et_status status = et_buffer_reserve(&executor->batch, executor->device, entry->layout.bytes, err);
     if (status == ET_OK && entry->size.mode != ET_TRAINING_STEP)

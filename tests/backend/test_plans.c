@@ -116,7 +116,7 @@ TEST(fusion_spares_a_value_that_is_needed_elsewhere) {
 
 static et_graph *narrowed_step(et_dtype stored) {
     et_graph *graph = optimised_step();
-    et_graph_narrow(graph, stored);
+    et_graph_narrow(graph, stored, (et_exemption){0});
     return graph;
 }
 

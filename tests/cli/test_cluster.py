@@ -281,7 +281,7 @@ def test_a_lone_shard_with_idle_threads_keeps_its_bits_in_mixed_precision(one_mp
     np.savez(
         "data.npz", image=random.integers(256, size=(100, 28, 28, 1), dtype=np.uint8), y=np.arange(100) % 3
     )
-    cnn = {"type": "stacked_cnn", "num_conv_layers": 2, "out_channels": 32}
+    cnn = {"type": "stacked_cnn", "num_conv_layers": 2, "out_channels": 32, "kernel_size": 5}
     trainer = {"shards": 2, "threads": 1, "batch_size": 35, "epochs": 1, "use_mixed_precision": True}
     config = write_config({"image": {"type": "image", "encoder": cnn}}, {"y": "category"}, (), trainer)
     arguments = ["data.npz", "-c", config, "--threads", 2]

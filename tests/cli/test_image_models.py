@@ -1,5 +1,6 @@
 """Models for images and masks: against their twins in PyTorch, resumed, and misconfigured."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -183,3 +184,24 @@ def test_a_prediction_does_not_depend_on_its_neighbours():
 )
 def test_a_model_that_cannot_fit_is_refused(encoder, mask, words):
     assert words in refused("train", *task((9, 10), {"type": "stacked_cnn"} | encoder, mask), "-o", "run")
+
+
+def test_mixed_precision_leaves_a_layer_to_winograds_method_where_that_is_faster():
+    layers = [{"kernel_size": size, "activation": "tanh", "pool_function": "average"} for size in (3, 3, 5)]
+    cnn = {"type": "stacked_cnn", "conv_layers": layers, "out_channels": 32, "fc_activation": "tanh"}
+    arguments = task((48, 48), cnn)
+    mixing = [*arguments, "--set", "trainer.use_mixed_precision=true"]
+    if train(*mixing)["engine"]["precision"] == "float32":
+        pytest.skip("this processor has no bfloat16")
+    ops = json.loads(Path("run/profile.json").read_text())["ops"]
+    kernels = {(op["layer"], op["kernel"]) for op in ops if op["op"].startswith("convolve")}
+    has_amx = "amx_bf16" in Path("/proc/cpuinfo").read_text()
+    assert {kernel for kernel in kernels if kernel[0] != "encoders.image.conv.0"} == {
+        ("encoders.image.conv.1", "onednn" if has_amx else "winograd"),
+        ("encoders.image.conv.2", "onednn"),
+    }
+    start, exact = twins.descend(arguments, 0, "start"), twins.descend(arguments, 1, "exact")
+    mixed = twins.descend(mixing, 1, "mixed")
+    for name in (f"encoders.image.conv.{layer}.weight" for layer in range(3)):
+        error = np.linalg.norm(mixed[name] - exact[name]) / np.linalg.norm(start[name] - exact[name])
+        assert 1e-4 < error < 2e-2

@@ -84,6 +84,12 @@ static et_status lower(et_device *device, et_step *step, et_error *err) {
     return ET_OK;
 }
 
+/* Vectors of bfloat16 double the rate of multiplications, and Winograd's method needs a quarter of them. */
+static bool prefers_float32(const et_device *device, const et_op *op, const et_call *call) {
+    const et_kernel_entry *entry = et_find_kernel(((const cpu_device *)device)->isa.kernels, op);
+    return !device->info.amx && entry && entry->method && strcmp(entry->method(call), ET_WINOGRAD) == 0;
+}
+
 typedef struct {
     const et_plan *plan;
     const et_step *first, *end;
@@ -181,14 +187,15 @@ static void close_device(et_device *device) {
 }
 
 et_status et_cpu_device_new(et_device **out, const et_cpu_options *options, et_error *err) {
-    static const et_backend backend = {lower, run, new_lane, free_primitive, close_device};
+    static const et_backend backend = {lower, run, new_lane, free_primitive, close_device, prefers_float32};
     *out = NULL;
     et_isa isa, narrow_isa;
     ET_TRY(et_choose_isa(&isa, options->isa, err));
     ET_TRY(et_choose_isa(&narrow_isa, strcmp(isa.name, "avx512") == 0 ? "avx2" : isa.name, err));
     cpu_device *cpu;
     ET_ALLOC(cpu, calloc(1, sizeof *cpu), err);
-    et_device_info info = {isa.name, et_team_granted(options->threads), isa.bfloat16, isa.skips_zeros};
+    et_device_info info = {isa.name, et_team_granted(options->threads), isa.bfloat16, isa.skips_zeros,
+                           isa.amx};
     *cpu = (cpu_device){.device = {.backend = &backend,
                                    .info = info,
                                    .library_threads = options->serial_library ? 1 : info.threads},

@@ -6,6 +6,8 @@
 #include "backend/kernel.h"
 #include "graph/ops/convolution.h"
 
+#define ET_WINOGRAD "winograd" /* a method's name */
+
 typedef struct {
     const et_op *op; /* NULL ends a table */
     et_kernel *run;

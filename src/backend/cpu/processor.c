@@ -1,7 +1,17 @@
 #include "backend/cpu/processor.h"
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <xmmintrin.h>
+#endif
+
+#if defined(ET_WITH_AVX512)
+/* Not every compiler's __builtin_cpu_supports knows it. */
+static bool has_amx(void) {
+    const unsigned amx_bf16 = 1U << 22;
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (edx & amx_bf16);
+}
 #endif
 
 et_status et_choose_isa(et_isa *out, const char *cap, et_error *err) {
@@ -18,7 +28,7 @@ et_status et_choose_isa(et_isa *out, const char *cap, et_error *err) {
     if (up_to_avx512 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
         *out = (et_isa){"avx512", et_kernels_avx512, __builtin_cpu_supports("avx512bf16") != 0,
-                        .skips_zeros = true};
+                        .skips_zeros = true, .amx = has_amx()};
 #endif
     return ET_OK;
 }

@@ -9,6 +9,7 @@ typedef struct {
     const et_kernel_entry *const *kernels;
     bool bfloat16;    /* native instructions, not oneDNN's slower emulation */
     bool skips_zeros; /* its products do (kernels/skipping.h) */
+    bool amx;         /* with bfloat16 */
 } et_isa;
 
 /* The widest instruction set that runs here, and is no wider than `cap` (NULL: any). */

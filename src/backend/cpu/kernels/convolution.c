@@ -91,7 +91,7 @@ static bool adjoint_sweeps(const et_call *call, int64_t index, sweep *out) {
 /* ---- Running them. One that suits Winograd's method is its call's only sweep. ---- */
 
 static const char *method_for(const sweep *s) {
-    return suits_winograd(s) ? "winograd" : "patches";
+    return suits_winograd(s) ? ET_WINOGRAD : "patches";
 }
 
 static void run_sweeps(sweeps *get, const et_call *call, et_worker worker, float *scratch) {
