@@ -133,7 +133,7 @@ static et_status compare_runs(const json_t *own, const json_t *theirs, et_error 
         return et_fail(
             err, ET_INVALID,
             "its kernels are %s and the coordinator's %s, which round differently; set ETUDE_ISA to "
-            "the narrower on all workers, and use mixed precision only if all have it",
+            "the narrower on all workers, and turn mixed precision off unless their processors are alike",
             et_get_text(own, "kernels"), et_get_text(theirs, "kernels"));
     for (size_t i = 0; i < ET_COUNT(parts); i++) {
         const json_t *mine = et_get(et_get(own, "run"), parts[i]),

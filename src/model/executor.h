@@ -8,7 +8,7 @@
 typedef enum {
     ET_FLOAT32,
     ET_BFLOAT16,
-    ET_SIMULATED_BFLOAT16 /* the same rounding, computed in float32 */
+    ET_SIMULATED_BFLOAT16 /* rounds what AMX would, and computes in float32 */
 } et_precision;
 
 const char *et_precision_name(et_precision precision);

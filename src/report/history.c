@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 static const char MEMO[] = "history", SETTLED_MEMO[] = "history_offset";
@@ -39,22 +40,27 @@ static et_status settle(et_history *history, et_error *err) {
     return ET_OK;
 }
 
-/* The whole lines among the first `length` bytes, of a file that someone may have cut or removed. */
-static et_status find_settled(et_history *history, int64_t length, et_error *err) {
+/* The whole lines among the first `length` bytes, of a file that someone may have cut or removed. An earlier
+ * resume has then put the `unsettled` lines within those bytes, and they are not counted twice. */
+static et_status find_settled(et_history *history, int64_t length, const char *unsettled, et_error *err) {
     if (length <= 0 || !et_path_exists(history->path.text)) return ET_OK;
     et_blob old;
     ET_TRY(et_blob_open(&old, history->path.text, err));
-    size_t end = ET_MIN(old.size, (size_t)length);
-    while (end > 0 && ((const char *)old.data)[end - 1] != '\n') end--;
+    const char *text = old.data;
+    size_t end = ET_MIN(old.size, (size_t)length), first_line = strcspn(unsettled, "\n");
+    const char *restored = end && first_line ? memmem(text, end, unsettled, first_line) : NULL;
+    if (restored) end = (size_t)(restored - text);
+    while (end > 0 && text[end - 1] != '\n') end--;
     et_blob_close(&old);
     history->settled = (int64_t)end;
     return ET_OK;
 }
 
 static et_status start(et_history *history, const json_t *memos, et_error *err) {
-    ET_TRY(find_settled(history, json_integer_value(json_object_get(memos, SETTLED_MEMO)), err));
-    const char *earlier = json_string_value(json_object_get(memos, MEMO));
-    et_text_puts(&history->lines, earlier ? earlier : "");
+    const char *unsettled = json_string_value(json_object_get(memos, MEMO));
+    if (!unsettled) unsettled = "";
+    ET_TRY(find_settled(history, json_integer_value(json_object_get(memos, SETTLED_MEMO)), unsettled, err));
+    et_text_puts(&history->lines, unsettled);
     int emptying = history->settled ? 0 : O_TRUNC;
     history->fd = open(history->path.text, O_WRONLY | O_CREAT | emptying | O_APPEND | O_CLOEXEC, 0666);
     if (history->fd < 0 || (history->settled && truncate(history->path.text, history->settled) != 0))

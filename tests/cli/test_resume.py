@@ -178,6 +178,18 @@ def test_a_long_history_survives_a_resume_and_does_not_swell_the_checkpoint():
     assert [first, *latest] == whole.splitlines()[:1] + whole.splitlines()[-len(latest) :]
 
 
+def test_a_removed_history_is_restored_once_however_often_a_checkpoint_is_resumed():
+    task, path = slope_task(learning_rate=0.0001), Path("run/metrics.jsonl")
+    train(*task, "--set", "trainer.epochs=700")
+    saved = CHECKPOINT.read_bytes()
+    path.unlink()
+    train(*task, "--set", "trainer.epochs=1400", "--resume")
+    restored = path.read_text()
+    CHECKPOINT.write_bytes(saved)
+    train(*task, "--set", "trainer.epochs=1400", "--resume")
+    assert path.read_text().splitlines() == restored.splitlines()
+
+
 def test_a_new_rate_and_batch_size_apply_from_the_resumed_step():
     train(*fruit_task(epochs=1, learning_rate=0.25))
     train(*fruit_task(epochs=2, learning_rate=0.125, batch_size=70), "--resume")
