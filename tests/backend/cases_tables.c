@@ -71,6 +71,7 @@ static void products(case_visitor *visitor) {
     if (visitor->op == &et_op_dense_weight_grad) {
         visit_product(visitor, (product){70, 295, 7, .zeros = 2});
         visit_product(visitor, (product){33, 50, 261, .zeros = 2});
+        visit_product(visitor, (product){401, 100, 19, .zeros = 2}); /* repays the dearest transposition */
         visit_product(visitor, (product){65, 64, 24, 2, .zeros = 2});
     }
     visit_product(visitor, (product){64, 129, 96, .dtype = ET_BF16, .fused = 7});

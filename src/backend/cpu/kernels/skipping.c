@@ -45,16 +45,28 @@ static double kept_share(const float *a, const et_product *p) {
     return v_sum(kept) / (double)(SAMPLES * lanes);
 }
 
+/* Of a kept term, of marking any term and of transposing a result, in the tiles' time for a term. */
+typedef struct {
+    double term, mark, transposition;
+} prices;
+
+/* Marking and transposing gain nothing from AVX-512, while the tiles do. Intel's was measured on Ice Lake. */
+static prices prices_here(void) {
+#if LANES == 16
+    return __builtin_cpu_is("intel") ? (prices){1.75, 0.3, 80} : (prices){1.15, 0.3, 32};
+#else
+    return (prices){1.15, 0.15, 8};
+#endif
+}
+
 /* The time of skipping a's zeros in so many columns, as a share of the tiles'. In a narrow panel each term
  * waits for the one before. */
 static double relative_time(const et_product *p, double kept, int64_t columns) {
-    const double fewest_columns = 48, per_term = 1.15;
-    /* Marking and transposing gain nothing from AVX-512, while the tiles do. */
-    const double per_word = LANES == 16 ? 0.3 : 0.15, per_transposition = LANES == 16 ? 32 : 8;
+    const double fewest_columns = 48;
     if (columns < LANES) return INFINITY;
+    const prices of = prices_here();
     double slowness = fmax(1, fewest_columns / (double)columns);
-    return slowness * (per_term * kept + per_word) +
-           (p->c.column == 1 ? 0 : per_transposition / (double)p->k);
+    return slowness * (of.term * kept + of.mark) + (p->c.column == 1 ? 0 : of.transposition / (double)p->k);
 }
 
 double skipping_saves(et_product p, double a_zeros, double b_zeros) {
