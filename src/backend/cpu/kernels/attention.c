@@ -38,30 +38,20 @@ static void transpose(const float *from, int64_t from_stride, int64_t rows, int6
     }
 }
 
-static void multiply_strips(strip s, int64_t rows) {
-    const float *a = s.a;
-    float *c = s.c;
-    int64_t height = even_block(rows, TILE_ROWS, 1);
-    for (int64_t row = 0; row < rows; row += height) {
-        s.a = a + row * s.a_row;
-        s.c = c + row * s.c_row;
-        multiply_strip(&s, ET_MIN(height, rows - row));
-    }
-}
-
 /* dots [keys, lanes] = block [keys, width] * by [width, lanes] */
 static void dot_with_block(const panel *p, const float *block, int64_t keys, const float *by, float *dots) {
-    multiply_strips((strip){block, by, dots, .a_row = p->h.key_stride, .a_column = 1, .c_row = TILE_WIDTH,
-                            .depth = p->h.width, .width = p->lanes},
-                    keys);
+    multiply_downwards(&(strip){block, by, dots, .a_row = p->h.key_stride, .a_column = 1, .c_row = TILE_WIDTH,
+                                .depth = p->h.width, .width = p->lanes},
+                       keys);
 }
 
 /* sums [width, lanes] (+)= the transposed block * weights [keys, lanes] */
 static void weigh_block(const panel *p, const float *block, int64_t keys, const float *weights, float *sums,
                         bool accumulate) {
-    multiply_strips((strip){block, weights, sums, .a_row = 1, .a_column = p->h.key_stride,
-                            .c_row = TILE_WIDTH, .depth = keys, .width = p->lanes, .accumulate = accumulate},
-                    p->h.width);
+    multiply_downwards(&(strip){block, weights, sums, .a_row = 1, .a_column = p->h.key_stride,
+                                .c_row = TILE_WIDTH, .depth = keys, .width = p->lanes,
+                                .accumulate = accumulate},
+                       p->h.width);
 }
 
 INLINE vi sees(const panel *p, int64_t lane, int64_t key) {
@@ -166,10 +156,10 @@ static void attend_panel(const panel *p, float *scratch) {
 /* block [keys, width] (+)= weights [keys, queries] * rows [queries, width], which are packed */
 static void add_to_block(const panel *p, const float *weights, int64_t keys, const float *rows,
                          float *block) {
-    multiply_strips((strip){weights, rows, block, .a_row = TILE_WIDTH, .a_column = 1,
-                            .c_row = p->h.key_stride, .depth = p->count, .width = p->h.width,
-                            .accumulate = true},
-                    keys);
+    multiply_downwards(&(strip){weights, rows, block, .a_row = TILE_WIDTH, .a_column = 1,
+                                .c_row = p->h.key_stride, .depth = p->count, .width = p->h.width,
+                                .accumulate = true},
+                       keys);
 }
 
 /* Turns scores into the weights that the forward pass used, and the gradients of those into the scores'.

@@ -81,14 +81,22 @@ static void multiply_two_narrow_strips(strip *s) {
     store_tile(below, c + TILE_ROWS * c_row, c_row, TILE_ROWS, 1, lanes);
 }
 
+INLINE void move_down(strip *s, int64_t rows) {
+    s->a += rows * s->a_row;
+    s->c += rows * s->c_row;
+}
+
 void multiply_downwards(strip *s, int64_t rows) {
     const int64_t pair = 2 * (int64_t)TILE_ROWS;
-    for (int64_t taken; rows > 0; rows -= taken, s->a += taken * s->a_row, s->c += taken * s->c_row) {
-        taken = s->width <= LANES && rows >= pair ? pair : ET_MIN(rows, TILE_ROWS);
-        if (taken > TILE_ROWS)
-            multiply_two_narrow_strips(s);
-        else
-            multiply_strip(s, taken);
+    for (; s->width <= LANES && rows >= pair; rows -= pair) {
+        multiply_two_narrow_strips(s);
+        move_down(s, pair);
+    }
+    if (!rows) return;
+    for (int64_t height = even_block(rows, TILE_ROWS, 1); rows > 0; rows -= height) {
+        height = ET_MIN(height, rows);
+        multiply_strip(s, height);
+        move_down(s, height);
     }
 }
 
